@@ -1,0 +1,75 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// TaintEffect is what a taint does to pods that do not tolerate it.
+type TaintEffect string
+
+// The effects that lastcall may set. NoExecute would evict past every budget.
+const (
+	NoSchedule       TaintEffect = "NoSchedule"
+	PreferNoSchedule TaintEffect = "PreferNoSchedule"
+)
+
+// Taint is a node taint. It keeps every field, as taints are written as a list.
+type Taint struct {
+	Key       string      `json:"key"`
+	Value     string      `json:"value,omitempty"`
+	Effect    TaintEffect `json:"effect"`
+	TimeAdded time.Time   `json:"timeAdded,omitzero"`
+}
+
+// Condition is the type of a node condition.
+type Condition string
+
+// Node is what lastcall needs to know about a node.
+type Node struct {
+	Name string
+	UID  UID
+	// Version is the resourceVersion, which makes a write conditional.
+	Version     string
+	Created     time.Time
+	ProviderID  string
+	Labels      map[string]string
+	Annotations map[string]string
+	Cordoned    bool
+	Taints      []Taint
+	// Conditions lists the conditions whose status is True.
+	Conditions   []Condition
+	VolumesInUse []string
+}
+
+// Ready reports the node's Ready condition.
+func (n Node) Ready() bool { return slices.Contains(n.Conditions, "Ready") }
+
+// ControlPlane reports whether the node has a control-plane role.
+func (n Node) ControlPlane() bool {
+	_, current := n.Labels["node-role.kubernetes.io/control-plane"]
+	_, legacy := n.Labels["node-role.kubernetes.io/master"]
+	return current || legacy
+}
+
+// Clone returns a copy whose labels, annotations and taints can be edited.
+func (n Node) Clone() Node {
+	labels, annotations := map[string]string{}, map[string]string{}
+	maps.Copy(labels, n.Labels)
+	maps.Copy(annotations, n.Annotations)
+	n.Labels, n.Annotations, n.Taints = labels, annotations, slices.Clone(n.Taints)
+	return n
+}
+
+// SameMarks reports whether two nodes agree in every field that lastcall writes.
+func (n Node) SameMarks(other Node) bool {
+	return n.Cordoned == other.Cordoned && slices.Equal(n.Taints, other.Taints) &&
+		maps.Equal(n.Labels, other.Labels) && maps.Equal(n.Annotations, other.Annotations)
+}
+
+// Usage is what a node is using.
+type Usage struct {
+	CPUMillicores int64 `json:"cpuMillicores"`
+	MemoryBytes   int64 `json:"memoryBytes"`
+}

@@ -1,0 +1,103 @@
+// Package model holds the plain values that the other packages exchange: the
+// few facts about nodes, pods and API replies that a drain depends on. It has
+// no client and does no I/O.
+package model
+
+import (
+	"cmp"
+	"time"
+)
+
+// UID tells an object from an earlier or later one of the same name.
+type UID string
+
+// Ref names a namespaced object.
+type Ref struct {
+	Namespace string
+	Name      string
+}
+
+func (r Ref) String() string { return r.Namespace + "/" + r.Name }
+
+// Compare orders by namespace and then by name.
+func (r Ref) Compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name))
+}
+
+// OwnerKind is the kind of a pod's controller.
+type OwnerKind string
+
+// The controllers that get special treatment.
+const (
+	DaemonSet   OwnerKind = "DaemonSet"
+	ReplicaSet  OwnerKind = "ReplicaSet"
+	Job         OwnerKind = "Job"
+	StatefulSet OwnerKind = "StatefulSet"
+)
+
+// Owner is the controller that replaces a pod. A bare pod has the zero Owner.
+type Owner struct {
+	Kind OwnerKind
+	Name string
+	UID  UID
+	// Custom is set for a controller outside the apps group, such as an
+	// extension's own kind of DaemonSet.
+	Custom bool
+}
+
+// PriorityClass is the name of a pod's priority class.
+type PriorityClass string
+
+// The built-in classes, whose pods stop after ordinary ones.
+const (
+	ClusterCritical PriorityClass = "system-cluster-critical"
+	NodeCritical    PriorityClass = "system-node-critical"
+)
+
+// Pod is what a drain needs to know about a pod.
+type Pod struct {
+	Ref
+	UID      UID
+	Node     string
+	Labels   map[string]string
+	Created  time.Time
+	Owner    Owner
+	Priority PriorityClass
+	// Grace is the pod's own termination grace period.
+	Grace time.Duration
+	// Claims are the PersistentVolumeClaims that the pod mounts.
+	Claims []string
+	Hints  Hints
+	// Release is set while the pod is kept out of its ReplicaSet.
+	Release *Release
+
+	Mirror          bool
+	EmptyDir        bool
+	ToleratesCordon bool
+	Ready           bool
+	// Unstarted is the Pending phase, in which no budget protects a pod.
+	Unstarted bool
+	// Finished means that no container runs or will run again.
+	Finished bool
+	// DeleteAt is the deletion timestamp: when the pod's grace runs out.
+	DeleteAt time.Time
+}
+
+// Terminating reports whether the pod has been told to stop, by anyone.
+func (p Pod) Terminating() bool { return !p.DeleteAt.IsZero() }
+
+// Bare reports whether nothing would replace the pod. A released pod has no
+// owner reference, yet its ReplicaSet is already replacing it.
+func (p Pod) Bare() bool { return p.Owner == Owner{} && p.Release == nil }
+
+// Budget is a PodDisruptionBudget, reduced to what predicts an eviction.
+type Budget struct {
+	Ref
+	// Allowed is how many healthy pods may go now.
+	Allowed int
+	// FreesUnready reports whether a pod that is not Ready may go regardless.
+	FreesUnready bool
+}
+
+// ByName orders pods by namespace and name.
+func ByName(a, b Pod) int { return a.Compare(b.Ref) }

@@ -1,0 +1,38 @@
+package model
+
+const (
+	// ReleaseAnnotation marks a pod that was taken out of its ReplicaSet. It
+	// holds a Release as JSON and is written in the same patch as the release.
+	ReleaseAnnotation = "lastcall/released"
+	// HashLabel ties a Deployment's pod to its ReplicaSet.
+	HashLabel = "pod-template-hash"
+	// ReleaseVersion is the format of ReleaseAnnotation.
+	ReleaseVersion = 1
+)
+
+// Release holds all that is needed to finish or undo the release of a pod, by
+// a process that remembers nothing else.
+type Release struct {
+	Version       int    `json:"version"`
+	Deployment    string `json:"deployment"`
+	ReplicaSet    string `json:"replicaSet"`
+	ReplicaSetUID UID    `json:"replicaSetUID"`
+	Hash          string `json:"hash"`
+	// Manual marks the work of `lastcall drain`, which an agent leaves alone
+	// while the node is cordoned.
+	Manual bool `json:"manual,omitempty"`
+}
+
+// Eligibility says whether a pod's replacement can start before it stops.
+type Eligibility struct {
+	Deployment string
+	// Obstacle is why it cannot, or empty if it can.
+	Obstacle string
+}
+
+// Replicas counts a Deployment's pods from the point of view of one node.
+type Replicas struct {
+	Desired int
+	// Elsewhere counts the Ready pods on other nodes that are there to stay.
+	Elsewhere int
+}

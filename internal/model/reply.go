@@ -1,0 +1,75 @@
+package model
+
+import (
+	"errors"
+	"time"
+)
+
+// Outcome classifies the API server's answer to a call.
+type Outcome string
+
+// The outcomes. The zero value means that no call was made.
+const (
+	Accepted Outcome = "accepted"
+	// Gone means that the object does not exist.
+	Gone Outcome = "gone"
+
+	// BudgetSpent means that a disruption budget allows no eviction now.
+	BudgetSpent Outcome = "budget spent"
+	// ManyBudgets means that several budgets match, which eviction cannot handle.
+	ManyBudgets Outcome = "several budgets"
+	// NamespaceTerminating means that eviction is closed, though delete is not.
+	NamespaceTerminating Outcome = "namespace terminating"
+	// Forbidden is a refusal by authorization, admission or validation.
+	Forbidden Outcome = "forbidden"
+	// Unsupported means that the server has no such resource or subresource.
+	Unsupported Outcome = "unsupported"
+
+	// Conflict is a failed precondition or a lost race. It does not mean Gone.
+	Conflict    Outcome = "conflict"
+	Throttled   Outcome = "throttled"
+	ServerError Outcome = "server error"
+	// TimedOut is a call that hung while the server was answering others.
+	TimedOut Outcome = "timed out"
+	// Unreachable means that the server never considered the call.
+	Unreachable Outcome = "unreachable"
+)
+
+// Refusal reports whether the server considered the call and said no.
+func (o Outcome) Refusal() bool {
+	switch o {
+	case BudgetSpent, ManyBudgets, NamespaceTerminating, Forbidden, Unsupported:
+		return true
+	default:
+		return false
+	}
+}
+
+// Reply is a classified answer.
+type Reply struct {
+	Outcome Outcome
+	// Budget names the budget that refused, if the server said.
+	Budget     string
+	RetryAfter time.Duration
+	// Message is the server's own explanation, for people only.
+	Message string
+}
+
+// CallError is the error of every failed API call.
+type CallError struct{ Reply }
+
+func (e *CallError) Error() string { return e.Message }
+
+// ReplyOf returns the reply that an API call's error stands for.
+func ReplyOf(err error) Reply {
+	if err == nil {
+		return Reply{Outcome: Accepted}
+	}
+	if failed, ok := errors.AsType[*CallError](err); ok {
+		return failed.Reply
+	}
+	return Reply{Outcome: Unreachable, Message: err.Error()}
+}
+
+// Is reports whether an API call's error has the given outcome.
+func Is(err error, outcome Outcome) bool { return ReplyOf(err).Outcome == outcome }
