@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// Facts is what is known about a pod beyond the pod itself.
+type Facts struct {
+	// Budgets are those that select the pod.
+	Budgets []model.Budget
+	// Eligibility is needed for a pod that wants its replacement first.
+	Eligibility model.Eligibility
+}
+
+// Outlook is what a drain will do with one pod, at the latest.
+type Outlook struct {
+	Standing
+	// Verb is Evict or Delete, or empty if the pod is never told to stop.
+	Verb Verb
+	// At and Stop count from the start of the window. Stop is zero for a pod
+	// that is still there at the deadline.
+	At, Stop time.Duration
+	Grace    time.Duration
+	// Wait is the last thing that the pod waited for, if anything.
+	Wait Status
+}
+
+// Forecast runs the planner against the slowest cluster that the facts allow:
+// every pod uses all of its grace, no budget regains room, and no replacement
+// becomes Ready. A real drain does each thing at the time given or earlier.
+func Forecast(rules Rules, w Window, pods []model.Pod, facts map[model.UID]Facts) []Outlook {
+	ledger := NewLedger()
+	for _, pod := range pods {
+		ledger.Observe(pod)
+	}
+	until := w.Deadline
+	if !w.Hard() {
+		until = w.Start.Add(time.Hour)
+	}
+	in := Input{Now: w.Start, Rules: rules, Window: w, Began: w.Start, Gate: w.Start, Ledger: ledger}
+	sim := Simulate(in, &slowWorld{facts: facts, spent: map[model.Ref]int{}}, until)
+
+	told := map[model.UID]Call{}
+	for _, c := range sim.Calls {
+		if c.Answer.Outcome == model.Accepted && (c.Verb == Evict || c.Verb == Delete) {
+			told[c.Pod.UID] = c
+		}
+	}
+	outlooks := make([]Outlook, len(sim.Final.Pods))
+	for i, s := range sim.Final.Pods {
+		o := Outlook{Standing: s, Wait: sim.Waits[s.UID]}
+		if c, ok := told[s.UID]; ok {
+			o.Verb, o.At, o.Grace = c.Verb, c.At.Sub(w.Start), c.Grace
+		}
+		if at, ok := sim.Stops[s.UID]; ok {
+			o.Stop = at.Sub(w.Start)
+		}
+		outlooks[i] = o
+	}
+	return outlooks
+}
+
+type slowWorld struct {
+	facts map[model.UID]Facts
+	spent map[model.Ref]int
+}
+
+func (w *slowWorld) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
+	if pod.Finished {
+		return 0
+	}
+	return grace
+}
+
+func (w *slowWorld) Answer(_ time.Time, a Action) (Answer, time.Duration) {
+	facts := w.facts[a.Pod.UID]
+	answer := Answer{Reply: model.Reply{Outcome: model.Accepted}, Eligibility: facts.Eligibility}
+	switch a.Verb {
+	case Evict:
+		answer.Reply = w.evict(a.Pod, facts.Budgets)
+	case Count:
+		answer.Outcome = model.Unreachable // An unknown count frees no pod.
+	default:
+	}
+	return answer, 0
+}
+
+// evict follows the API server's own order of checks.
+func (w *slowWorld) evict(pod model.Pod, budgets []model.Budget) model.Reply {
+	switch {
+	case len(budgets) == 0, pod.Finished, pod.Unstarted:
+	case len(budgets) > 1:
+		return model.Reply{Outcome: model.ManyBudgets}
+	case !pod.Ready && budgets[0].FreesUnready:
+	case w.spent[budgets[0].Ref] < budgets[0].Allowed:
+		w.spent[budgets[0].Ref]++
+	default:
+		return model.Reply{Outcome: model.BudgetSpent, Budget: budgets[0].Name}
+	}
+	return model.Reply{Outcome: model.Accepted}
+}

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// seed fixes the cases, unless -rapid.seed asks for others.
+func seed(t *testing.T) {
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		require.NoError(t, flag.Set("rapid.seed", "1"))
+		require.NoError(t, flag.Set("rapid.checks", "1500"))
+	}
+}
+
+func seconds(t *rapid.T, label string, most int) time.Duration {
+	return time.Duration(rapid.IntRange(0, most).Draw(t, label)) * s
+}
+
+func drawScenario(t *rapid.T) scenario {
+	c := scenario{
+		rules: Rules{
+			Margin: seconds(t, "margin", 10), LBDelay: seconds(t, "lb", 20), OverrideBudgets: rapid.Bool().Draw(t, "override"),
+			Surge: rapid.SampledFrom([]SurgeMode{SurgeOff, SurgeAnnotated, SurgeAll}).Draw(t, "surge"),
+		},
+		window:  seconds(t, "window", 120),
+		latency: time.Duration(rapid.IntRange(1, 100).Draw(t, "latency")) * time.Millisecond,
+	}
+	outcomes := rapid.SampledFrom([]model.Outcome{
+		model.Accepted, model.Gone, model.BudgetSpent, model.ManyBudgets, model.NamespaceTerminating, model.Forbidden,
+		model.Conflict, model.Throttled, model.ServerError, model.TimedOut, model.Unreachable,
+	})
+	for i := range rapid.IntRange(0, 8).Draw(t, "pods") {
+		a := pod(fmt.Sprint("p", i), seconds(t, "grace", 150), seconds(t, "needs", 150))
+		a.Owner.Kind = rapid.SampledFrom([]model.OwnerKind{model.ReplicaSet, model.ReplicaSet, model.Job, model.DaemonSet, ""}).Draw(t, "owner")
+		if a.Owner.Kind == "" {
+			a.Owner = model.Owner{}
+		}
+		a.Priority = rapid.SampledFrom([]model.PriorityClass{"", "", model.ClusterCritical, model.NodeCritical}).Draw(t, "priority")
+		a.Hints = model.Hints{
+			Evict:    rapid.SampledFrom([]model.EvictMode{"", "", "", model.EvictLate, model.EvictLast, model.EvictNever}).Draw(t, "evict"),
+			Surge:    model.Choice(rapid.IntRange(0, 2).Draw(t, "surge")),
+			Override: model.Choice(rapid.IntRange(0, 2).Draw(t, "override")),
+		}
+		a.replacedAfter, a.refill = seconds(t, "replaced", 30), seconds(t, "refill", 10)
+		a.budget = rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "budget")
+		for _, outcome := range rapid.SliceOfN(outcomes, 0, 4).Draw(t, "replies") {
+			a.replies = append(a.replies, model.Reply{Outcome: outcome, RetryAfter: seconds(t, "retry after", 32)})
+		}
+		c.apps = append(c.apps, a)
+	}
+	return c
+}
+
+func TestInvariants(t *testing.T) {
+	seed(t)
+	rapid.Check(t, func(t *rapid.T) {
+		c := drawScenario(t)
+		window, sim := c.input().Window, c.simulate()
+		firstTry := map[model.UID]time.Time{}
+		for _, call := range sim.Calls {
+			p, cutoff := call.Pod, c.rules.Cutoff(window, call.Pod)
+			_, exempt := c.rules.Exempt(p)
+			require.False(t, exempt, "an exempt pod is touched")
+			require.True(t, window.Hard() || !p.Bare(), "a soft drain touches a bare pod")
+			if call.Verb != Evict && call.Verb != Delete {
+				continue
+			}
+
+			require.GreaterOrEqual(t, call.Grace, s)
+			require.LessOrEqual(t, call.Grace, max(p.Grace, s))
+			if !window.Hard() || !call.At.After(cutoff) {
+				require.Equal(t, max(p.Grace, s), call.Grace, "grace is cut without need")
+			} else if call.Grace > s {
+				require.LessOrEqual(t, call.At.Add(call.Grace).Sub(window.Deadline), lateness-c.rules.MarginOf(window), "grace runs into the margin")
+			}
+
+			_, tried := firstTry[p.UID]
+			if call.Verb == Delete {
+				require.True(t, window.Hard() && !call.At.Before(cutoff), "a delete before the cutoff")
+				require.True(t, c.rules.OverrideBudgets && p.Hints.Override != model.No, "a forbidden delete")
+				require.True(t, tried, "a delete before any eviction")
+			} else if !tried {
+				firstTry[p.UID] = call.At
+			}
+		}
+		if !window.Hard() {
+			return
+		}
+
+		for _, standing := range sim.Final.Pods {
+			if standing.Status.Stays() {
+				continue
+			}
+			at, tried := firstTry[standing.UID]
+			cutoff := c.rules.Cutoff(window, standing.Pod)
+			require.True(t, tried && (at.Equal(start) || !at.After(cutoff)), "%s is not acted on by its cutoff", standing.Name)
+		}
+	})
+}
+
+// With a server that answers, and the right to override, nothing keeps a pod
+// past the deadline.
+func TestEveryHardDrainEnds(t *testing.T) {
+	seed(t)
+	rapid.Check(t, func(t *rapid.T) {
+		c := drawScenario(t)
+		c.window, c.rules.Margin, c.rules.OverrideBudgets = c.window+15*s, 5*s, true
+		for _, a := range c.apps {
+			a.Hints.Override = model.Unset
+			for i, reply := range a.replies {
+				if reply.Outcome == model.Unreachable || reply.Outcome == model.TimedOut {
+					a.replies[i].Outcome = model.Throttled
+				}
+			}
+		}
+		require.True(t, c.simulate().Final.Done)
+	})
+}

@@ -1,0 +1,214 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/pace"
+)
+
+const (
+	// failurePause is the first pause after a call that got no verdict. It
+	// doubles up to maxFailurePause, which with its jitter keeps a drain
+	// within two seconds of the end of an outage.
+	failurePause    = 200 * time.Millisecond
+	maxFailurePause = 800 * time.Millisecond
+	// refusalPause follows a refusal that only a person can mend.
+	refusalPause = 10 * time.Second
+
+	// A spent budget is asked again after a pause that grows between these.
+	minBudgetPause = 200 * time.Millisecond
+	maxBudgetPause = 5 * time.Second
+	// budgetSpacing is added per spent budget, to hold a node to about twenty
+	// such requests a second however many budgets block it.
+	budgetSpacing = 50 * time.Millisecond
+
+	// pipeDepth is how many calls are kept under way: nearly the hundred
+	// streams of one HTTP/2 connection. It limits no rate.
+	pipeDepth = 92
+	// callPatience is how long a call keeps its place in the pipe, and in its
+	// budget's queue. After that it may be hanging, and holds up nobody.
+	callPatience = time.Second
+
+	// minTimeout and maxTimeout bound the wait for a reply. The server retries
+	// a budget's status for ten seconds before it answers 409.
+	minTimeout = 2 * time.Second
+	maxTimeout = 15 * time.Second
+	// timeoutPerPod allows for a server that works through a burst in turn.
+	timeoutPerPod = 25 * time.Millisecond
+)
+
+// remove evicts a pod that nothing holds back, retries, and at the cutoff
+// deletes it.
+func (p *pass) remove(e *Entry, due bool) Status {
+	status := Asking
+	if e.Refusal.Outcome != "" {
+		status = Refused
+	}
+	spent := e.Refusal.Outcome == model.BudgetSpent
+	if e.Calling != "" {
+		if spent && !p.alarm.Reached(p.Now, e.Called.Add(callPatience)) {
+			p.queueOf(e).busy = true
+		}
+		return status
+	}
+
+	verb := Evict
+	if p.Rules.SkipEviction || (p.Rules.Manual && e.Refusal.Outcome == model.Unsupported) ||
+		(due && p.mayDelete(e) && p.evictionTried(e)) {
+		verb = Delete
+	}
+	switch {
+	case verb == Evict && e.Refusal.Outcome != "" && !due && p.tooCloseToCutoff(e):
+		// The delete is next, and must not find a call in its way.
+	case verb == Evict && e.Last.Outcome == model.BudgetSpent:
+		p.queueOf(e).add(e, p.cutoff)
+	case p.alarm.Reached(p.Now, p.retryAt(e, verb)):
+		p.send(verb, e)
+	}
+	return status
+}
+
+func (p *pass) mayDelete(e *Entry) bool {
+	return p.Rules.OverrideBudgets && e.Hints.Override != model.No && !e.Undeletable
+}
+
+func (p *pass) tooCloseToCutoff(e *Entry) bool {
+	return p.Window.Hard() && p.mayDelete(e) && p.cutoff(e).Sub(p.Now) < lateness
+}
+
+// evictionTried reports whether eviction has had its chance. A call that never
+// reached the server is no try, and one stray error is not enough.
+func (p *pass) evictionTried(e *Entry) bool {
+	switch {
+	case e.Refusal.Outcome != "":
+		return true
+	case e.Last.Verb != Evict, e.Last.Outcome == model.Unreachable, e.Last.At.Before(p.cutoff(e)):
+		return false
+	default:
+		return e.Last.Outcome == model.TimedOut || e.Failures > 1
+	}
+}
+
+// retryAt returns when the next call may go. Whatever pause the server asks
+// for, it ends at the cutoff.
+func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
+	last := e.Last
+	var pause time.Duration
+	switch {
+	case last.Verb == "", last.Outcome == model.TimedOut, verb != last.Verb && (verb == Delete || last.Outcome.Refusal()):
+		return time.Time{}
+	case last.Outcome.Refusal():
+		pause = refusalPause
+	default:
+		pause = min(failurePause<<min(e.Failures-1, 8), maxFailurePause)
+	}
+	cutoff := p.cutoff(e)
+	pastCutoff := p.Window.Hard() && !last.At.Before(cutoff)
+	if !pastCutoff {
+		pause = max(pause, last.RetryAfter)
+	}
+	at := last.At.Add(pause + pace.Spread(string(e.UID)+strconv.Itoa(e.Failures), pause/2))
+	if p.Window.Hard() && !pastCutoff && at.After(cutoff) {
+		return cutoff
+	}
+	return at
+}
+
+// removal is an eviction or a delete that is due.
+type removal struct {
+	verb Verb
+	pod  *Entry
+}
+
+func (p *pass) send(verb Verb, e *Entry) { p.removals = append(p.removals, removal{verb, e}) }
+
+// dispatch sends the removals that are due, as far as the pipe has room. The
+// server is kept just as busy either way. More at once would only open a
+// connection for each, overflow the server's queues, and carry a grace that
+// was worked out long before it arrives.
+func (p *pass) dispatch() {
+	room := pipeDepth
+	if len(p.removals) > 0 {
+		for _, e := range p.Ledger.entries {
+			if e.Calling != "" && !p.alarm.Reached(p.Now, e.Called.Add(callPatience)) {
+				room--
+			}
+		}
+	}
+	if len(p.removals) > room {
+		// The longest grace has the earliest cutoff.
+		slices.SortStableFunc(p.removals, func(a, b removal) int { return cmp.Compare(b.pod.Grace, a.pod.Grace) })
+		p.removals = p.removals[:max(room, 0)]
+		p.alarm.Set(p.Now.Add(callPatience))
+	}
+	for _, r := range p.removals {
+		p.act(Action{Verb: r.verb, Pod: r.pod.Pod, Grace: p.Rules.Grace(p.Now, p.Window, r.pod.Pod), Timeout: p.timeout(r.pod)})
+	}
+}
+
+// timeout returns how long an eviction or a delete may take. Before the cutoff
+// it leaves time for another try. Past it, calls that keep timing out get
+// longer, as a server that is merely slow would otherwise never finish one.
+func (p *pass) timeout(e *Entry) time.Duration {
+	burst := time.Duration(min(p.untold, pipeDepth)) * timeoutPerPod
+	if !p.Window.Hard() {
+		return maxTimeout + burst
+	}
+	least := minTimeout + burst
+	if e.Last.Outcome == model.TimedOut {
+		least = min(minTimeout<<min(e.timeouts-1, 8), maxTimeout) + burst
+	}
+	left := p.cutoff(e).Sub(p.Now)
+	timeout := max(least, min(left/2, maxTimeout+burst))
+	if left > 0 && e.Last.Verb != "" && p.mayDelete(e) {
+		return min(timeout, max(left, lateness))
+	}
+	return timeout
+}
+
+// queue is the pods that one budget has refused. They would all get the same
+// answer, so only one of them asks.
+type queue struct {
+	next *Entry
+	busy bool
+}
+
+func (p *pass) queueOf(e *Entry) *queue {
+	q := p.queues[e.budget()]
+	if q == nil {
+		q = &queue{}
+		p.queues[e.budget()] = q
+	}
+	return q
+}
+
+// add offers a pod for the next try. Room in the budget goes to the pod that
+// would be overridden first, and in turns among equals.
+func (q *queue) add(e *Entry, cutoff func(*Entry) time.Time) {
+	if q.next == nil || cmp.Or(cutoff(e).Compare(cutoff(q.next)), e.Last.At.Compare(q.next.Last.At)) < 0 {
+		q.next = e
+	}
+}
+
+func (p *pass) probeBudgets() {
+	least := min(max(minBudgetPause, time.Duration(len(p.queues))*budgetSpacing), maxBudgetPause)
+	for _, budget := range slices.SortedFunc(maps.Keys(p.queues), model.Ref.Compare) {
+		q := p.queues[budget]
+		if q.next != nil && !q.busy && p.alarm.Reached(p.Now, p.Ledger.budgets[budget].next(least, maxBudgetPause)) {
+			p.send(Evict, q.next)
+		}
+	}
+}
+
+// next returns when to ask again: at once if there has been no answer yet.
+func (p poll) next(least, most time.Duration) time.Time {
+	if p.answered.IsZero() {
+		return time.Time{}
+	}
+	return p.answered.Add(pace.Backoff(p.answered.Sub(p.since), least, most))
+}

@@ -1,0 +1,117 @@
+package plan
+
+import "github.com/lastcall-agent/lastcall/internal/model"
+
+// Status says where a pod stands, in words that fit after its name.
+type Status string
+
+// The statuses of a pod that the drain is not, or no longer, waiting for.
+const (
+	Stopped Status = "stopped"
+
+	IsMirror    Status = "static pod"
+	IsDaemon    Status = "DaemonSet pod"
+	IsSelf      Status = "this agent"
+	IsAbandoned Status = "terminating for too long"
+
+	KeptByAnnotation Status = "lastcall/evict is never"
+	KeptBare         Status = "no controller, and no deadline"
+	KeptReturning    Status = "keeps coming back to this node"
+	KeptTooLate      Status = "arrived after the deadline"
+)
+
+// The statuses of a pod that the drain is waiting for.
+const (
+	undecided Status = ""
+
+	AwaitsCordon      Status = "waiting for the cordon"
+	AwaitsTraffic     Status = "waiting for load balancers"
+	AwaitsWave        Status = "waiting for earlier pods"
+	AwaitsReplacement Status = "waiting for its replacement"
+	RunsLate          Status = "allowed to run on"
+	Asking            Status = "being evicted"
+	Refused           Status = "eviction refused"
+	Stopping          Status = "stopping"
+	GivenUp           Status = "cannot be evicted"
+)
+
+// Kept reports whether a workload is left on the node, to share its fate.
+func (s Status) Kept() bool {
+	return s == KeptByAnnotation || s == KeptBare || s == KeptReturning || s == KeptTooLate
+}
+
+// Stays reports whether the drain leaves the pod alone.
+func (s Status) Stays() bool {
+	return s.Kept() || s == IsMirror || s == IsDaemon || s == IsSelf || s == IsAbandoned
+}
+
+// Pending reports whether the drain is waiting for the pod.
+func (s Status) Pending() bool { return s != Stopped && !s.Stays() }
+
+const (
+	// returnLimit is how many times in a row a pod that tolerates the cordon
+	// is evicted before its owner is taken to be putting it back.
+	returnLimit = 2
+	// pinnedLimit is the same for any other pod. One that names its node in
+	// its spec comes back too, but so, for a moment, may a burst of pods that
+	// were scheduled just before the cordon.
+	pinnedLimit = 10
+)
+
+// Exempt returns the status of a pod that no drain removes.
+func (r Rules) Exempt(pod model.Pod) (Status, bool) {
+	switch {
+	case pod.Mirror:
+		return IsMirror, true
+	case pod.Ref == r.Self:
+		return IsSelf, true
+	case pod.Owner.Kind == model.DaemonSet && pod.Hints.Evict != model.EvictLast:
+		return IsDaemon, true
+	case pod.Hints.Evict == model.EvictNever:
+		return KeptByAnnotation, true
+	default:
+		return undecided, false
+	}
+}
+
+// triage returns a pod's status, or undecided if it is yet to be told to stop.
+func (p *pass) triage(e *Entry) Status {
+	if status, exempt := p.Rules.Exempt(e.Pod); exempt {
+		return status
+	}
+	told := !e.Told.IsZero()
+	switch {
+	case e.Owner.Kind == model.DaemonSet && !told && p.arrived(e):
+		return IsDaemon // Stopped once already; this is the one that replaced it.
+	case e.Gone, e.Finished && (told || e.Terminating()):
+		return Stopped // A finalizer may keep the object, but nothing runs.
+	case e.Terminating() && p.Rules.AbandonAfter > 0 && p.alarm.Reached(p.Now, e.DeleteAt.Add(p.Rules.AbandonAfter)):
+		return IsAbandoned
+	case told, e.Terminating():
+		return Stopping // A second, shorter grace would not reach the kubelet.
+	case e.Bare() && !p.Window.Hard() && !p.Rules.Manual:
+		return KeptBare
+	case e.Generation > pinnedLimit, e.Generation > returnLimit && e.ToleratesCordon:
+		return KeptReturning
+	case p.Window.Hard() && e.Created.After(p.Window.Deadline):
+		return KeptTooLate
+	case p.hopeless(e):
+		return GivenUp
+	default:
+		return undecided
+	}
+}
+
+// arrived reports whether a pod came after the drain began.
+func (p *pass) arrived(e *Entry) bool { return e.Generation > 1 || e.Created.After(p.Began) }
+
+// hopeless reports whether there is no point in asking again.
+func (p *pass) hopeless(e *Entry) bool {
+	if e.Calling != "" || !e.Last.Outcome.Refusal() {
+		return false
+	}
+	if p.Window.Hard() {
+		return !p.mayDelete(e) && p.alarm.Reached(p.Now, p.Window.Deadline)
+	}
+	return p.Rules.Manual && (e.Last.Outcome == model.ManyBudgets || e.Last.Outcome == model.Forbidden)
+}

@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+const s = time.Second
+
+var (
+	start    = time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+	defaults = Rules{Margin: 5 * s, OverrideBudgets: true, Surge: SurgeAnnotated, AwaitVolumes: true}
+)
+
+// app is a pod and how it and the cluster will behave.
+type app struct {
+	model.Pod
+	needs time.Duration
+	// replies answer its evictions in turn; the last one repeats.
+	replies []model.Reply
+	// budget, if set, lets one pod go every refill, or none if that is zero.
+	budget string
+	refill time.Duration
+	// replacedAfter is when a released pod's replacement is Ready; zero for never.
+	replacedAfter time.Duration
+	obstacle      string
+}
+
+func pod(name string, grace, needs time.Duration, edits ...func(*app)) *app {
+	a := &app{needs: needs, Pod: model.Pod{
+		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(name), Created: start.Add(-time.Hour), Grace: grace, Ready: true,
+		Owner: model.Owner{Kind: model.ReplicaSet, Name: name, UID: model.UID("owner-" + name)},
+	}}
+	for _, edit := range edits {
+		edit(a)
+	}
+	return a
+}
+
+func answers(outcomes ...model.Outcome) func(*app) {
+	return func(a *app) {
+		for _, outcome := range outcomes {
+			a.replies = append(a.replies, model.Reply{Outcome: outcome})
+		}
+	}
+}
+
+func budget(name string, refill time.Duration) func(*app) {
+	return func(a *app) { a.budget, a.refill = name, refill }
+}
+
+func hint(key, value string) func(*app) {
+	return func(a *app) { a.Hints = model.ParseHints(map[string]string{key: value}) }
+}
+
+// world is a scripted cluster. Released pods are all of one Deployment.
+type world struct {
+	apps    map[model.UID]*app
+	latency time.Duration
+	spentAt map[string]time.Time
+	// readyAt holds when each replacement is Ready.
+	readyAt []time.Time
+}
+
+func (w *world) StopsIn(p model.Pod, grace time.Duration) time.Duration {
+	return min(w.apps[p.UID].needs, grace)
+}
+
+func (w *world) Answer(now time.Time, action Action) (Answer, time.Duration) {
+	a, answer := w.apps[action.Pod.UID], Answer{Reply: model.Reply{Outcome: model.Accepted}}
+	switch action.Verb {
+	case Evict:
+		answer.Reply = w.evict(now, a)
+	case Inspect:
+		answer.Eligibility = model.Eligibility{Deployment: "web", Obstacle: a.obstacle}
+		if a.obstacle != "" {
+			answer.Eligibility.Deployment = "other"
+		}
+	case Release:
+		w.readyAt = append(w.readyAt, now.Add(a.replacedAfter))
+		if a.replacedAfter == 0 {
+			w.readyAt[len(w.readyAt)-1] = now.Add(1000 * time.Hour)
+		}
+	case Count:
+		answer.Replicas.Desired = len(w.readyAt)
+		for _, at := range w.readyAt {
+			if !now.Before(at) {
+				answer.Replicas.Elsewhere++
+			}
+		}
+	case Delete, LookUp:
+	}
+	if answer.Outcome == model.TimedOut {
+		return answer, time.Hour
+	}
+	return answer, w.latency
+}
+
+func (w *world) evict(now time.Time, a *app) model.Reply {
+	if len(a.replies) > 0 {
+		reply := a.replies[0]
+		if len(a.replies) > 1 {
+			a.replies = a.replies[1:]
+		}
+		return reply
+	}
+	if a.budget != "" {
+		if last, spent := w.spentAt[a.budget]; a.refill == 0 || (spent && now.Before(last.Add(a.refill))) {
+			return model.Reply{Outcome: model.BudgetSpent, Budget: a.budget}
+		}
+		w.spentAt[a.budget] = now
+	}
+	return model.Reply{Outcome: model.Accepted}
+}
+
+// scenario is a drain; a zero window makes it soft.
+type scenario struct {
+	rules   Rules
+	window  time.Duration
+	latency time.Duration
+	apps    []*app
+}
+
+// softLimit is how long a soft drain is simulated for.
+const softLimit = 3 * time.Minute
+
+func (c scenario) input() Input {
+	in := Input{Now: start, Rules: c.rules, Began: start, Gate: start, Ledger: NewLedger()}
+	if c.window > 0 {
+		in.Window = Window{Start: start, Deadline: start.Add(c.window)}
+	}
+	for _, a := range c.apps {
+		in.Ledger.Observe(a.Pod)
+	}
+	return in
+}
+
+func (c scenario) simulate() Simulation {
+	w := &world{apps: map[model.UID]*app{}, latency: c.latency, spentAt: map[string]time.Time{}}
+	for _, a := range c.apps {
+		w.apps[a.UID] = a
+	}
+	until := start.Add(softLimit)
+	if c.window > 0 {
+		until = start.Add(c.window)
+	}
+	return Simulate(c.input(), w, until)
+}
