@@ -1,0 +1,96 @@
+package notice
+
+import (
+	"fmt"
+	"time"
+)
+
+// spotLinger is how long a machine must outlive a spot deadline before the
+// notice counts as stale. EC2 keeps the old time when a termination fails.
+const spotLinger = 5 * time.Minute
+
+// Key identifies a notice among all sources.
+type Key struct {
+	Source SourceName `json:"source"`
+	ID     ID         `json:"id"`
+}
+
+// Entry is a notice with its deadline settled. Entries are stored in the
+// node's state, which is how a restarted agent keeps the first deadline.
+type Entry struct {
+	Key
+	Kind   Kind   `json:"kind"`
+	Detail string `json:"detail,omitempty"`
+	// Heard is when the present deadline, or the soft notice, was first seen.
+	Heard time.Time `json:"heard"`
+	// Deadline is zero for a soft notice.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Stated is the deadline as the source gave it, if it gave one.
+	Stated     time.Time `json:"stated,omitzero"`
+	Returnable bool      `json:"returnable,omitempty"`
+	Holding    bool      `json:"holding,omitempty"`
+}
+
+// Hard reports whether the machine goes at a deadline whatever we do.
+func (e Entry) Hard() bool { return !e.Deadline.IsZero() }
+
+func (e Entry) String() string {
+	s := fmt.Sprintf("%s notice from %s", e.Kind, e.Source)
+	if e.Detail != "" {
+		s += " (" + e.Detail + ")"
+	}
+	return s
+}
+
+// settle gives a notice that is seen for the first time its deadline.
+func (p Policy) settle(now time.Time, source SourceName, n Notice) Entry {
+	e := Entry{Key: Key{source, n.ID}, Kind: n.Kind, Detail: n.Detail, Heard: now, Stated: n.Deadline.UTC()}
+	e.Returnable, e.Holding = n.Returnable, n.Holding
+	switch {
+	case n.Deadline.After(now):
+		e.Deadline = e.Stated
+	case !n.Deadline.IsZero():
+		e.Deadline = now.Add(p.MinWindow)
+	case n.Window > 0:
+		e.Deadline = now.Add(n.Window)
+	}
+	return e
+}
+
+// revise returns what becomes of a known entry when its notice is seen again.
+// A deadline may always move earlier. It moves later only for a real
+// reschedule: spot capacity is never rescheduled, and a window that counts
+// from "now" would otherwise recede for ever.
+func revise(known, seen Entry) Entry {
+	restated := !seen.Stated.IsZero() && !seen.Stated.Equal(known.Stated)
+	rescheduled := seen.Kind != Spot && seen.Stated.After(seen.Heard)
+	if restated && (rescheduled || !known.Hard() || seen.Deadline.Before(known.Deadline)) {
+		return seen
+	}
+	known.Kind, known.Detail, known.Returnable, known.Holding = seen.Kind, seen.Detail, seen.Returnable, seen.Holding
+	return known
+}
+
+// startsAt returns when the entry's action is due.
+func (p Policy) startsAt(e Entry) time.Time {
+	// A machine that is being scaled in or shut down is only waiting for us.
+	if !e.Hard() || e.Holding || e.Kind == Terminate {
+		return e.Heard
+	}
+	if start := e.Deadline.Add(-p.Lead); start.After(e.Heard) {
+		return start
+	}
+	return e.Heard
+}
+
+// expiresAt returns when the entry lapses by itself, or the zero time.
+func (p Policy) expiresAt(e Entry) time.Time {
+	switch {
+	case e.Kind == Rebalance:
+		return e.Heard.Add(p.RebalanceTTL)
+	case e.Kind == Spot && e.Hard():
+		return e.Deadline.Add(spotLinger)
+	default:
+		return time.Time{}
+	}
+}

@@ -1,0 +1,86 @@
+// Package notice defines the word that a machine is about to go, the sources
+// that bring it, and how many notices merge into one goal. It has no
+// Kubernetes client.
+package notice
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// SourceName identifies a source in state, logs and metrics.
+type SourceName string
+
+// ID identifies a notice within its source, for as long as it stands. IDs
+// of the form "family:member" can be named together as "family".
+type ID string
+
+func (id ID) within(family ID) bool {
+	return id == family || strings.HasPrefix(string(id), string(family)+":")
+}
+
+// Notice is one reason to empty the node. It is hard if it has a Deadline or a
+// Window, and soft if it has neither.
+type Notice struct {
+	ID   ID
+	Kind Kind
+	// Deadline is when the source says that the machine goes.
+	Deadline time.Time
+	// Window stands in for a Deadline that is missing or unreadable. It counts
+	// from when the notice is first seen.
+	Window time.Duration
+	// Returnable means that the source can let the machine go early, as a HandBacker.
+	Returnable bool
+	// Holding means that the machine is waiting for us, and must be handed
+	// back even if the node is not drained.
+	Holding bool
+	// Detail is a few words for people. It may come from outside.
+	Detail string
+}
+
+// Begun is the Deadline of an event that is already under way.
+func Begun() time.Time { return time.Unix(1, 0).UTC() }
+
+// Report is all that a source knows at one moment.
+type Report struct {
+	// Notices is the whole current set: one that is absent is withdrawn.
+	Notices []Notice
+	// Unsure names entries that are present but were not understood. They
+	// neither start a drain nor withdraw a notice.
+	Unsure []ID
+	// Partial means that some entry could not even be named, so that absence
+	// proves nothing.
+	Partial bool
+	// Warnings are for the operator. Each is shown once while it lasts.
+	Warnings []string
+	// Err means that nothing is known. The rest of the report is ignored.
+	Err error
+}
+
+// Source tells the agent about notices.
+type Source interface {
+	Name() SourceName
+	// Watch calls report with the current set, at once and then at least on
+	// every change, until ctx ends. It never gives up.
+	Watch(ctx context.Context, report func(Report))
+}
+
+// HandBacker is a Source that can let the machine go before the deadline.
+type HandBacker interface {
+	// HandBack is called again after an error, and must be safe to repeat.
+	HandBack(ctx context.Context, id ID) error
+}
+
+// NodeObserver is a Source that reads the Node. ObserveNode must not block.
+type NodeObserver interface {
+	ObserveNode(model.Node)
+}
+
+// GraceObserver is a Source that can warn of too short a window. ObserveGrace
+// gets the window that the node's slowest pod needs, and must not block.
+type GraceObserver interface {
+	ObserveGrace(pod model.Ref, window time.Duration)
+}

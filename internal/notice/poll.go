@@ -1,0 +1,91 @@
+package notice
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+const (
+	// promptReply is how long a poll may take before the next goes without it.
+	promptReply = time.Second
+	// patientReply covers Azure's first reply, which can take two minutes.
+	patientReply = 130 * time.Second
+)
+
+// ErrNoReply is reported while a poll is overdue.
+var ErrNoReply = errors.New("the metadata service has not answered within 1s")
+
+// Poller is a Source that asks at a fixed interval.
+//
+// A service that hangs and one that is merely slow look the same, and need
+// opposite treatment. So the first overdue request is left open, in case it is
+// slow, while short ones carry on beside it, in case it hangs. Whichever was
+// sent last decides.
+type Poller struct {
+	Source   SourceName
+	Interval time.Duration
+	// Fetch may run twice at once.
+	Fetch func(context.Context) Report
+}
+
+// Name implements Source.
+func (p Poller) Name() SourceName { return p.Source }
+
+// request is a Fetch under way.
+type request struct {
+	reply  chan Report
+	cancel context.CancelFunc
+}
+
+// Watch implements Source.
+func (p Poller) Watch(ctx context.Context, report func(Report)) {
+	var fetches sync.WaitGroup
+	defer fetches.Wait()
+	send := func() request {
+		ctx, cancel := context.WithTimeout(ctx, patientReply)
+		r := request{make(chan Report, 1), cancel}
+		fetches.Go(func() {
+			defer cancel()
+			r.reply <- p.Fetch(ctx)
+		})
+		return r
+	}
+
+	var current, overdue request
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case r := <-overdue.reply:
+			overdue = request{}
+			report(r)
+		case r := <-current.reply:
+			current = request{}
+			if r.Err == nil && overdue.reply != nil {
+				overdue.cancel()
+				overdue = request{}
+			}
+			report(r)
+			if r.Err != nil {
+				timer.Reset(min(p.Interval, promptReply))
+			} else {
+				timer.Reset(p.Interval)
+			}
+		case <-timer.C:
+			if current.reply != nil {
+				if overdue.reply == nil {
+					overdue = current
+				} else {
+					current.cancel()
+				}
+				report(Report{Err: ErrNoReply})
+			}
+			current = send()
+			timer.Reset(promptReply)
+		}
+	}
+}

@@ -1,0 +1,46 @@
+package notice
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lastcall-agent/lastcall/internal/pace"
+)
+
+// firstSuccess returns how long a poller takes to report anything but an error.
+func firstSuccess(t *testing.T, delay func(sent time.Duration) time.Duration) (took time.Duration) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		Poller{Interval: 3 * time.Second, Fetch: func(ctx context.Context) Report {
+			pace.Sleep(ctx, delay(time.Since(began)))
+			return Report{Err: ctx.Err()}
+		}}.Watch(ctx, func(r Report) {
+			if r.Err == nil {
+				cancel()
+			}
+		})
+		took = time.Since(began)
+	})
+	return took
+}
+
+func TestPollerWaitsForASlowReply(t *testing.T) {
+	assert.Equal(t, 2*time.Minute, firstSuccess(t, func(time.Duration) time.Duration { return 2 * time.Minute }))
+}
+
+func TestPollerGetsPastAHang(t *testing.T) {
+	const outage = 10*time.Minute + time.Millisecond
+	took := firstSuccess(t, func(sent time.Duration) time.Duration {
+		if sent < outage {
+			return time.Hour
+		}
+		return 0
+	})
+	assert.InDelta(t, outage, took, float64(time.Second))
+}
