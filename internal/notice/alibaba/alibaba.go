@@ -1,0 +1,70 @@
+// Package alibaba hears the interruption of an Alibaba Cloud spot instance.
+package alibaba
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
+)
+
+// DefaultURL is the address of the metadata service.
+const DefaultURL = "http://100.100.100.200"
+
+const window = 5 * time.Minute
+
+type source struct {
+	client *metadata.Client
+	// token is nil until one has been asked for, and empty if none was given.
+	token atomic.Pointer[string]
+}
+
+// New returns the source.
+func New(url string) notice.Source {
+	s := &source{client: metadata.New(url)}
+	return notice.Poller{Source: "alibaba", Interval: time.Second, Fetch: s.fetch}
+}
+
+func (s *source) fetch(ctx context.Context) notice.Report {
+	body, err := s.get(ctx)
+	if metadata.HasStatus(err, http.StatusUnauthorized) || metadata.HasStatus(err, http.StatusForbidden) {
+		s.token.Store(nil)
+		body, err = s.get(ctx)
+	}
+	switch {
+	case metadata.HasStatus(err, http.StatusNotFound):
+		return notice.Report{}
+	case err != nil:
+		return notice.Report{Err: err}
+	default:
+		return parse(body)
+	}
+}
+
+func (s *source) get(ctx context.Context) ([]byte, error) {
+	token := s.token.Load()
+	if token == nil {
+		// Tokens are optional by default, so a failure here is not yet an error.
+		body, _, _ := s.client.Fetch(ctx, metadata.Request{
+			Method: http.MethodPut, Path: "/latest/api/token",
+			Header: map[string]string{"X-aliyun-ecs-metadata-token-ttl-seconds": "21600"},
+		})
+		token = new("")
+		if fields := strings.Fields(string(body)); len(fields) == 1 {
+			*token = fields[0]
+		}
+		s.token.Store(token)
+	}
+	request := metadata.Request{Path: "/latest/meta-data/instance/spot/termination-time"}
+	if *token != "" {
+		request.Header = map[string]string{"X-aliyun-ecs-metadata-token": *token}
+	}
+	body, _, err := s.client.Fetch(ctx, request)
+	return body, err
+}
+
+func parse(body []byte) notice.Report { return metadata.TerminationTime(body, window, time.UTC) }

@@ -1,0 +1,99 @@
+package aws
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/noticetest"
+	"github.com/lastcall-agent/lastcall/test/cloud"
+)
+
+var when = time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+
+const maintenance = `[
+ {"EventId":"stop","Code":"instance-stop","State":"active","NotBefore":"4 Mar 2030 05:00:00 GMT"},
+ {"EventId":"odd-date","Code":"system-reboot","State":"active","NotBefore":17},
+ {"EventId":"new-code","Code":"instance-teleport","State":"active"},
+ {"EventId":"over","Code":"instance-stop","State":"canceled"}, 42]`
+
+func spot(url string) notice.Source { return Sources(Options{URL: url})[0] }
+
+func TestSpot(t *testing.T) {
+	t.Setenv("HTTP_PROXY", "http://127.0.0.1:1")
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	server := noticetest.Server(t)
+	reports := noticetest.Watch(t, spot(server.URL))
+	reports.Await(noticetest.Quiet)
+	server.ExpireTokens()
+	deadline := server.Spot(time.Minute)
+	r := reports.Await(func(r notice.Report) bool { return !noticetest.Quiet(r) })
+	require.NoError(t, r.Err, "an expired token is renewed within the poll")
+	assert.Equal(t, deadline, r.Notices[0].Deadline)
+	assert.Equal(t, 2, server.Requests(cloud.Token))
+}
+
+func TestFaults(t *testing.T) {
+	noticetest.Faults(t, spot, func(s *cloud.Server) { s.Spot(time.Minute) })
+}
+
+func TestLostTokenNamesTheHopLimit(t *testing.T) {
+	server := noticetest.Server(t)
+	server.Break(func(w http.ResponseWriter, r *http.Request) bool {
+		return r.Method == http.MethodPut && cloud.Hang(w, r)
+	})
+	noticetest.Watch(t, spot(server.URL)).Await(func(r notice.Report) bool {
+		require.Error(t, r.Err)
+		return errors.Is(r.Err, errHopLimit)
+	})
+}
+
+func TestSlowerKeys(t *testing.T) {
+	server := noticetest.Server(t)
+	server.Set(cloud.AWSRebalance, `{"noticeTime":"2030-03-04T05:00:00Z"}`)
+	server.Set(cloud.AWSMaintenance, maintenance)
+	server.Set(cloud.AWSLifecycle, "Terminated")
+	sources := Sources(Options{URL: server.URL, LifecycleWindow: time.Minute})
+	heard := func(i int) notice.Report { return noticetest.Watch(t, sources[i]).Await(noticetest.Noticed) }
+
+	assert.Equal(t, []notice.Notice{{ID: "rebalance", Kind: notice.Rebalance}}, heard(1).Notices)
+	events := heard(2)
+	assert.Equal(t, []notice.Notice{
+		{ID: "stop", Kind: notice.Maintenance, Deadline: when, Window: maintenanceWindow, Detail: "instance-stop"},
+		{ID: "odd-date", Kind: notice.Reboot, Window: maintenanceWindow, Detail: "system-reboot"},
+	}, events.Notices)
+	assert.Equal(t, []notice.ID{"new-code"}, events.Unsure)
+	assert.True(t, events.Partial)
+	assert.Equal(t, time.Minute, heard(3).Notices[0].Window)
+}
+
+func TestSpotActions(t *testing.T) {
+	assert.Equal(t, when, parseSpot([]byte(`{"action":"stop","time":"2030-03-04T05:00:00Z"}`)).Notices[0].Deadline)
+	assert.Equal(t, notice.Begun(), parseSpot([]byte(`{"action":"hibernate"}`)).Notices[0].Deadline)
+	assert.Equal(t, notice.Notice{ID: "spot", Kind: notice.Spot, Window: spotWindow, Detail: "terminate"},
+		parseSpot([]byte(`{"action":"terminate","time":"soon"}`)).Notices[0])
+	assert.Error(t, parseSpot([]byte(`{"action":"dance","time":"2030-03-04T05:00:00Z"}`)).Err)
+}
+
+func TestWarmPool(t *testing.T) {
+	l := &lifecycle{window: time.Minute}
+	assert.Empty(t, l.parse([]byte("Warmed:Stopped")).Notices, "a first boot")
+	assert.Empty(t, l.parse([]byte("InService")).Notices)
+	assert.Len(t, l.parse([]byte("Warmed:Stopped")).Notices, 1, "a scale-in")
+}
+
+func FuzzSpot(f *testing.F) {
+	noticetest.Fuzz(f, parseSpot, `{"action":"stop","time":"2030-03-04T05:00:00Z"}`)
+}
+func FuzzRebalance(f *testing.F) {
+	noticetest.Fuzz(f, parseRebalance, `{"noticeTime":"2030-03-04T05:00:00Z"}`)
+}
+func FuzzMaintenance(f *testing.F) { noticetest.Fuzz(f, parseMaintenance, maintenance) }
+func FuzzLifecycle(f *testing.F) {
+	noticetest.Fuzz(f, new(lifecycle).parse, "InService", "Warmed:Running")
+}

@@ -1,0 +1,106 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/smithy-go"
+)
+
+// Group is this instance's Auto Scaling group. Credentials, region and
+// endpoint follow the SDK's usual rules; nothing is loaded until it is needed.
+type Group struct {
+	metadata *client
+	hook     string
+
+	mu     sync.Mutex
+	member *member
+}
+
+// member is the instance, as the Auto Scaling API knows it.
+type member struct {
+	api             *autoscaling.Client
+	instance, group *string
+}
+
+// NewGroup returns the group of the instance whose metadata is at url. hook
+// names the lifecycle hook that holds a terminating instance for us.
+func NewGroup(url, hook string) *Group { return &Group{metadata: newClient(url), hook: hook} }
+
+func (g *Group) find(ctx context.Context) (*member, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.member != nil {
+		return g.member, nil
+	}
+	id, err := g.metadata.get(ctx, "instance-id")
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithEC2RoleCredentialOptions(func(o *ec2rolecreds.Options) { o.Client = g.metadata.imds }))
+	if err != nil {
+		return nil, fmt.Errorf("load the AWS configuration: %w", err)
+	}
+	if cfg.Region == "" {
+		region, err := g.metadata.get(ctx, "placement/region")
+		if err != nil {
+			return nil, err
+		}
+		cfg.Region = strings.TrimSpace(string(region))
+	}
+
+	m := &member{api: autoscaling.NewFromConfig(cfg), instance: new(strings.TrimSpace(string(id)))}
+	found, err := m.api.DescribeAutoScalingInstances(ctx, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: []string{*m.instance}})
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("find the instance's group: %w", err)
+	case len(found.AutoScalingInstances) == 0:
+		return nil, fmt.Errorf("instance %s is in no Auto Scaling group", *m.instance)
+	}
+	m.group, g.member = found.AutoScalingInstances[0].AutoScalingGroupName, m
+	return m, nil
+}
+
+func (g *Group) heartbeat(ctx context.Context) error {
+	m, err := g.find(ctx)
+	if err == nil {
+		_, err = m.api.RecordLifecycleActionHeartbeat(ctx, &autoscaling.RecordLifecycleActionHeartbeatInput{
+			AutoScalingGroupName: m.group, InstanceId: m.instance, LifecycleHookName: &g.hook,
+		})
+	}
+	return err
+}
+
+func (g *Group) complete(ctx context.Context) error {
+	m, err := g.find(ctx)
+	if err == nil {
+		_, err = m.api.CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
+			AutoScalingGroupName: m.group, InstanceId: m.instance, LifecycleHookName: &g.hook,
+			LifecycleActionResult: aws.String("CONTINUE"), // ABANDON would skip other people's hooks.
+		})
+	}
+	if refused, ok := errors.AsType[smithy.APIError](err); ok && strings.Contains(refused.ErrorMessage(), "No active Lifecycle Action") {
+		return fmt.Errorf("hook %q is not holding the instance; check --aws-lifecycle-hook: %w", g.hook, err)
+	}
+	return err
+}
+
+// Terminate ends the instance and leaves the group's capacity as it is, so
+// that the group starts another.
+func (g *Group) Terminate(ctx context.Context) error {
+	m, err := g.find(ctx)
+	if err == nil {
+		_, err = m.api.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
+			InstanceId: m.instance, ShouldDecrementDesiredCapacity: new(false),
+		})
+	}
+	return err
+}

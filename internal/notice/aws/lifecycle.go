@@ -1,0 +1,111 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
+	"github.com/lastcall-agent/lastcall/internal/pace"
+)
+
+const (
+	lifecycleID notice.ID = "lifecycle"
+	// heartbeatEvery is a third of the shortest timeout that a hook can have.
+	heartbeatEvery = 10 * time.Second
+)
+
+// lifecycle hears that Auto Scaling is taking the instance out of service.
+type lifecycle struct {
+	notice.Poller
+	window time.Duration
+	group  *Group
+	// served is set once the instance has been seen in service.
+	served atomic.Bool
+
+	mu sync.Mutex
+	// stopBeating is non-nil from a notice until its withdrawal.
+	stopBeating context.CancelFunc
+	beatErr     error
+}
+
+func newLifecycle(c *client, o Options) *lifecycle {
+	l := &lifecycle{window: o.LifecycleWindow, group: o.Group}
+	l.Poller = c.poller("aws-autoscaling", "autoscaling/target-lifecycle-state", slowEvery, l.parse)
+	return l
+}
+
+func (l *lifecycle) parse(body []byte) notice.Report {
+	state := strings.TrimSpace(string(body))
+	switch state {
+	case "InService":
+		l.served.Store(true)
+		return notice.Report{}
+	case "Standby", "Detached": // The instance runs on.
+		return notice.Report{}
+	case "Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated":
+		// A first boot into a warm pool looks like a scale-in to it. Only having
+		// been in service tells them apart, or a notice from before a restart.
+		if !l.served.Load() {
+			return notice.Report{Unsure: []notice.ID{lifecycleID}}
+		}
+	case "Terminated", "Warmed:Terminated":
+	default:
+		return notice.Report{Err: metadata.Unexpected(body)}
+	}
+	return notice.Report{Notices: []notice.Notice{{
+		ID: lifecycleID, Kind: notice.Terminate, Window: l.window, Returnable: l.group != nil, Detail: "target state " + state,
+	}}}
+}
+
+// Watch implements notice.Source.
+func (l *lifecycle) Watch(ctx context.Context, report func(notice.Report)) {
+	var beats sync.WaitGroup
+	defer beats.Wait()
+	l.Poller.Watch(ctx, func(r notice.Report) {
+		l.mu.Lock()
+		switch {
+		case l.group == nil, r.Err != nil, slices.Contains(r.Unsure, lifecycleID):
+		case len(r.Notices) > 0 && l.stopBeating == nil:
+			var beating context.Context
+			beating, l.stopBeating = context.WithTimeout(ctx, l.window)
+			beats.Go(func() { l.beat(beating) })
+		case len(r.Notices) == 0 && l.stopBeating != nil:
+			l.stopBeating()
+			l.stopBeating, l.beatErr = nil, nil
+		}
+		if l.beatErr != nil {
+			r.Warnings = []string{l.beatErr.Error()}
+		}
+		l.mu.Unlock()
+		report(r)
+	})
+}
+
+func (l *lifecycle) beat(ctx context.Context) {
+	for live := true; live; live = pace.Sleep(ctx, heartbeatEvery) {
+		call, cancel := context.WithTimeout(ctx, heartbeatEvery)
+		err := l.group.heartbeat(call)
+		cancel()
+		l.mu.Lock()
+		if err != nil && ctx.Err() == nil && l.beatErr == nil {
+			l.beatErr = fmt.Errorf("the lifecycle hook may time out before the drain is done: %w", err)
+		}
+		l.mu.Unlock()
+	}
+}
+
+// HandBack implements notice.HandBacker.
+func (l *lifecycle) HandBack(ctx context.Context, _ notice.ID) error {
+	l.mu.Lock()
+	if l.stopBeating != nil {
+		l.stopBeating()
+	}
+	l.mu.Unlock()
+	return l.group.complete(ctx)
+}

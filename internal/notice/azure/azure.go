@@ -1,0 +1,144 @@
+// Package azure hears Azure's Scheduled Events.
+package azure
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
+)
+
+// DefaultURL is the address of the instance metadata service.
+const DefaultURL = "http://169.254.169.254"
+
+const (
+	eventsPath = "/metadata/scheduledevents?api-version=2020-07-01"
+	namePath   = "/metadata/instance/compute/name?api-version=2021-02-01&format=text"
+	// pollEvery stays well under the limit of five requests a second per machine.
+	pollEvery = 500 * time.Millisecond
+)
+
+// validName tells a name from an error page.
+var validName = regexp.MustCompile(`^[^\s<>{}"]+$`)
+
+// Source is the Scheduled Events of this machine.
+type Source struct {
+	notice.Poller
+	client  *metadata.Client
+	approve bool
+	// machine is this machine's name in Azure, which is not its Node's name.
+	machine atomic.Pointer[string]
+}
+
+// New returns the source. With approve, an event that names this machine
+// alone is started early once the node is drained.
+func New(url string, approve bool) *Source {
+	s := &Source{client: metadata.New(url), approve: approve}
+	s.Poller = notice.Poller{Source: "azure", Interval: pollEvery, Fetch: s.fetch}
+	return s
+}
+
+func (s *Source) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	reply, _, err := s.client.Fetch(ctx, metadata.Request{Method: method, Path: path, Body: body, Header: map[string]string{"Metadata": "true"}})
+	return reply, err
+}
+
+func (s *Source) fetch(ctx context.Context) notice.Report {
+	if s.machine.Load() == nil {
+		body, err := s.call(ctx, http.MethodGet, namePath, nil)
+		name := strings.TrimSpace(string(body))
+		if err == nil && !validName.MatchString(name) {
+			err = metadata.Unexpected(body)
+		}
+		if err != nil {
+			return notice.Report{Err: fmt.Errorf("read this machine's name: %w", err)}
+		}
+		s.machine.Store(&name)
+	}
+	body, err := s.call(ctx, http.MethodGet, eventsPath, nil)
+	if err != nil {
+		return notice.Report{Err: err}
+	}
+	return parse(body, *s.machine.Load(), s.approve)
+}
+
+// HandBack implements notice.HandBacker.
+func (s *Source) HandBack(ctx context.Context, id notice.ID) error {
+	type start struct {
+		EventID notice.ID `json:"EventId"`
+	}
+	body, err := json.Marshal(map[string][]start{"StartRequests": {{id}}})
+	if err == nil {
+		_, err = s.call(ctx, http.MethodPost, eventsPath, body)
+	}
+	return err
+}
+
+type event struct {
+	EventID, EventType, EventStatus, NotBefore, Description metadata.Text
+	Resources                                               []string
+}
+
+func parse(body []byte, machine string, approve bool) notice.Report {
+	var document struct{ Events []json.RawMessage }
+	if json.Unmarshal(body, &document) != nil || document.Events == nil {
+		return notice.Report{Err: metadata.Unexpected(body)}
+	}
+	ours := func(resource string) bool { return strings.EqualFold(resource, machine) }
+	var r notice.Report
+	for _, entry := range document.Events {
+		var e event
+		err := json.Unmarshal(entry, &e)
+		if err == nil && len(e.Resources) > 0 && !slices.ContainsFunc(e.Resources, ours) {
+			continue // The whole placement group's events come to every member.
+		}
+		n, known := e.notice()
+		if err != nil || len(e.Resources) == 0 || !known {
+			metadata.Skip(&r, e.EventID, entry)
+			continue
+		}
+		// An approval starts the event for every machine that it names.
+		n.Returnable = approve && len(e.Resources) == 1 && e.EventStatus == "Scheduled" && n.Kind != notice.Rebalance
+		r.Notices = append(r.Notices, n)
+	}
+	return r
+}
+
+func (e event) notice() (notice.Notice, bool) {
+	n := notice.Notice{ID: notice.ID(e.EventID), Detail: strings.TrimSuffix(fmt.Sprintf("%s: %s", e.EventType, e.Description), ": ")}
+	// Each window is the least notice that Azure documents for the type.
+	switch e.EventType {
+	case "Preempt":
+		n.Kind, n.Window = notice.Spot, 30*time.Second
+	case "Terminate":
+		n.Kind, n.Window = notice.Terminate, 5*time.Minute
+	case "Redeploy":
+		n.Kind, n.Window = notice.Maintenance, 10*time.Minute
+	case "Reboot":
+		n.Kind, n.Window = notice.Reboot, 15*time.Minute
+	case "Freeze":
+		n.Kind, n.Window = notice.Freeze, 15*time.Minute
+	case "SpotRebalanceRecommendation":
+		n.Kind = notice.Rebalance
+		return n, n.ID != ""
+	default:
+		return n, false
+	}
+	switch e.EventStatus {
+	case "Scheduled":
+		n.Deadline = metadata.Time(string(e.NotBefore), time.UTC, "Mon, 2 Jan 2006 15:04:05 GMT", time.RFC3339)
+	case "Started": // NotBefore is empty from now on.
+		n.Deadline = notice.Begun()
+	default:
+		return n, false
+	}
+	return n, n.ID != ""
+}
