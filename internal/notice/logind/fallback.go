@@ -1,0 +1,87 @@
+package logind
+
+import (
+	"context"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+)
+
+// Fallback is the source for shutdowns that bypass logind, where the first
+// that we hear is our own SIGTERM.
+type Fallback struct {
+	address  string
+	window   time.Duration
+	stopping chan struct{}
+	released chan struct{}
+	release  sync.Once
+}
+
+// NewFallback returns a source whose notice has the given window.
+func NewFallback(address string, window time.Duration) *Fallback {
+	return &Fallback{address: address, window: window, stopping: make(chan struct{}), released: make(chan struct{})}
+}
+
+// Name implements notice.Source.
+func (*Fallback) Name() notice.SourceName { return "systemd" }
+
+// Watch implements notice.Source.
+func (f *Fallback) Watch(ctx context.Context, report func(notice.Report)) {
+	report(notice.Report{})
+	select {
+	case <-f.stopping:
+		report(notice.Report{Notices: []notice.Notice{{
+			ID: shutdownID, Kind: notice.Shutdown, Window: f.window, Returnable: true, Holding: true, Detail: "the system is stopping",
+		}}})
+		<-ctx.Done()
+	case <-ctx.Done():
+	}
+}
+
+// HandBack implements notice.HandBacker: the process may exit.
+func (f *Fallback) HandBack(context.Context, notice.ID) error {
+	f.release.Do(func() { close(f.released) })
+	return nil
+}
+
+// Terminated is called once, on SIGTERM. If only the agent is being stopped it
+// returns at once. If the whole system is, it calls extend with the time that
+// it needs, raises a notice, and returns when the machine is handed back.
+func (f *Fallback) Terminated(ctx context.Context, extend func(time.Duration)) {
+	if !f.systemStopping(ctx) {
+		return
+	}
+	const slack = 5 * time.Second
+	extend(f.window + 2*slack)
+	close(f.stopping)
+	select {
+	case <-f.released:
+	case <-time.After(f.window + slack):
+	case <-ctx.Done():
+	}
+}
+
+// systemStopping is false in case of doubt: a restart must never drain.
+func (f *Fallback) systemStopping(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	var state string
+	b, err := dial(ctx, f.address)
+	if err == nil {
+		defer b.Close()
+		asking, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		err = b.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").
+			CallWithContext(asking, "org.freedesktop.DBus.Properties.Get", 0, "org.freedesktop.systemd1.Manager", "SystemState").Store(&state)
+	}
+	if err != nil && f.address == defaultAddress {
+		// The bus may be gone already, but root's systemctl has its own socket.
+		// It exits non-zero in every state except "running".
+		output, _ := exec.CommandContext(ctx, "systemctl", "is-system-running").Output()
+		state = strings.TrimSpace(string(output))
+	}
+	return state == "stopping"
+}

@@ -1,0 +1,227 @@
+// Package logind hears that systemd is about to shut the machine down, and
+// holds the shutdown until the node is drained.
+package logind
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// DropIn is the file that sets logind's limit. Drop-ins apply in name order
+// across directories, so "zz-" has the last word.
+const DropIn = "/etc/systemd/logind.conf.d/zz-lastcall.conf"
+
+const (
+	shutdownID  notice.ID = "shutdown"
+	scheduledID notice.ID = "scheduled"
+
+	// pollEvery is needed because some cancellations, and on systemd 252 every
+	// scheduled shutdown, come with no signal.
+	pollEvery      = time.Second
+	reconnectPause = 250 * time.Millisecond
+	// minPollGap keeps a flood of signals from becoming a flood of calls.
+	minPollGap = 50 * time.Millisecond
+	// lockCheckEvery is how often the other lock holders are looked at.
+	lockCheckEvery = 30 * time.Second
+	// unlockedWindow is assumed for a shutdown that we came too late to hold.
+	unlockedWindow = 15 * time.Second
+)
+
+var errIncomplete = errors.New("logind does not report PreparingForShutdown and InhibitDelayMaxUSec")
+
+// Source holds a delay lock and reports shutdowns.
+//
+// Any local user can send a PrepareForShutdown signal. So a signal is never
+// believed, whoever it seems to be from: it only prompts us to ask logind, and
+// the bus routes that question to the name's current owner.
+type Source struct {
+	address string
+
+	mu sync.Mutex
+	// lock outlives a restart of the bus, and of logind.
+	lock *os.File
+	// window is that of the shutdown under way; zero if there is none.
+	window     time.Duration
+	slowPod    model.Ref
+	slowWindow time.Duration
+	// limitWarning stays as it is for as long as the limit does.
+	limitWarning string
+	warnedLimit  time.Duration
+}
+
+// New returns a source on the given bus.
+func New(address string) *Source { return &Source{address: address} }
+
+// Name implements notice.Source.
+func (*Source) Name() notice.SourceName { return "logind" }
+
+// ObserveGrace implements notice.GraceObserver.
+func (s *Source) ObserveGrace(pod model.Ref, window time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.slowPod, s.slowWindow = pod, window
+}
+
+// HandBack implements notice.HandBacker: the shutdown goes on.
+func (s *Source) HandBack(context.Context, notice.ID) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.window > 0 { // The shutdown may have been cancelled meanwhile.
+		s.unlock()
+	}
+	return nil
+}
+
+func (s *Source) unlock() {
+	if s.lock != nil {
+		_ = s.lock.Close() // The descriptor is gone whatever this returns.
+		s.lock = nil
+	}
+}
+
+// Watch implements notice.Source.
+func (s *Source) Watch(ctx context.Context, report func(notice.Report)) {
+	for live := true; live; live = pace.Sleep(ctx, reconnectPause) {
+		report(notice.Report{Err: s.session(ctx, report)})
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unlock()
+}
+
+// session reports until the connection fails.
+func (s *Source) session(ctx context.Context, report func(notice.Report)) error {
+	b, err := dial(ctx, s.address)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	signals := make(chan *dbus.Signal, 16)
+	b.Signal(signals)
+	subscribing, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := b.AddMatchSignalContext(subscribing,
+		dbus.WithMatchSender(service), dbus.WithMatchInterface(manager), dbus.WithMatchMember("PrepareForShutdown")); err != nil {
+		return fmt.Errorf("subscribe to logind: %w", err)
+	}
+
+	var checked time.Time
+	var rival bool
+	for {
+		if time.Since(checked) > lockCheckEvery {
+			checked, rival = time.Now(), b.kubeletHoldsLock(ctx)
+		}
+		r := s.poll(ctx, b)
+		if rival {
+			r.Warnings = append(r.Warnings, KubeletWarning)
+		}
+		report(r)
+		pace.Sleep(ctx, minPollGap)
+		select {
+		case <-time.After(pollEvery):
+		case _, open := <-signals: // Closed when the connection or ctx ends.
+			if !open {
+				return errors.New("the system bus closed the connection")
+			}
+			for len(signals) > 0 {
+				<-signals
+			}
+		}
+	}
+}
+
+// poll locks before it asks, so that no shutdown can slip in between.
+func (s *Source) poll(ctx context.Context, b bus) notice.Report {
+	s.mu.Lock()
+	needsLock := s.lock == nil && s.window == 0
+	s.mu.Unlock()
+	var lock *os.File
+	var lockErr error
+	if needsLock {
+		lock, lockErr = b.inhibit(ctx)
+	}
+	now, err := b.status(ctx)
+
+	s.mu.Lock()
+	if lock != nil {
+		s.lock = lock
+	}
+	if err != nil {
+		s.mu.Unlock()
+		return notice.Report{Err: err}
+	}
+	cancelled := s.window > 0 && !now.preparing
+	r := s.interpret(now)
+	s.mu.Unlock()
+	switch {
+	case cancelled:
+		return s.poll(ctx, b) // Lock again at once.
+	case lockErr != nil && !now.preparing:
+		return notice.Report{Err: lockErr}
+	default:
+		return r
+	}
+}
+
+func (s *Source) interpret(now status) notice.Report {
+	var r notice.Report
+	switch {
+	case now.preparing:
+		// The limit is fixed when the shutdown begins; raising it then does nothing.
+		if s.window == 0 {
+			if s.window = max(now.limit, time.Second); s.lock == nil {
+				s.window = min(s.window, unlockedWindow)
+			}
+		}
+		r.Notices = []notice.Notice{{ID: shutdownID, Kind: notice.Shutdown, Window: s.window, Returnable: true, Holding: true}}
+	case now.scheduled != "":
+		s.window = 0
+		r.Notices = []notice.Notice{{ID: scheduledID, Kind: notice.Shutdown, Deadline: now.due, Detail: "scheduled " + now.scheduled}}
+	default:
+		s.window = 0
+	}
+	if s.warnedLimit != now.limit || s.limitWarning == "" {
+		s.warnedLimit, s.limitWarning = now.limit, LimitWarning(now.limit, s.slowPod, s.slowWindow)
+	}
+	if s.limitWarning != "" {
+		r.Warnings = []string{s.limitWarning}
+	}
+	return r
+}
+
+// KubeletWarning is given when the kubelet holds a delay lock too.
+const KubeletWarning = "the kubelet's own graceful shutdown is on, and will kill pods without regard to their budgets while we drain: " +
+	"set shutdownGracePeriod to 0s in the kubelet's configuration, usually /var/lib/kubelet/config.yaml"
+
+// LimitWarning says how to raise logind's limit, if a pod needs more.
+func LimitWarning(limit time.Duration, pod model.Ref, needs time.Duration) string {
+	if needs <= limit {
+		return ""
+	}
+	return fmt.Sprintf("logind holds a shutdown for %s, but pod %s needs %s: set InhibitDelayMaxSec=%d under [Login] in %s, "+
+		"then run: systemctl kill -s HUP --kill-whom=main systemd-logind",
+		text.Duration(limit), pod, text.Duration(needs), (needs+time.Second-1)/time.Second, DropIn)
+}
+
+// Inspect returns logind's limit, and whether the kubelet holds a lock. It
+// takes no lock itself.
+func Inspect(ctx context.Context, address string) (limit time.Duration, kubelet bool, err error) {
+	b, err := dial(ctx, address)
+	if err != nil {
+		return 0, false, err
+	}
+	defer b.Close()
+	now, err := b.status(ctx)
+	return now.limit, err == nil && b.kubeletHoldsLock(ctx), err
+}

@@ -1,0 +1,124 @@
+// Package node hears requests that are made on the Node object itself.
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// Annotation asks for a drain. Removing it takes the request back.
+const Annotation = "lastcall/drain"
+
+const (
+	requestID notice.ID = "request"
+	// recheck is how often the node's age is looked at.
+	recheck = time.Second
+	// ageJitter is the share of the maximum age by which a node may go early,
+	// so that nodes that were made together do not all come due together.
+	ageJitter = 10
+)
+
+// Options says what besides the annotation asks for a drain.
+type Options struct {
+	Conditions []string
+	// Taints are taint keys.
+	Taints []string
+	// MaxAge is off if zero.
+	MaxAge time.Duration
+}
+
+// Source reads the Node that the agent is watching anyway.
+type Source struct {
+	options Options
+	node    atomic.Pointer[model.Node]
+	changed chan struct{}
+}
+
+// New returns the source.
+func New(o Options) *Source { return &Source{options: o, changed: make(chan struct{}, 1)} }
+
+// Name implements notice.Source.
+func (*Source) Name() notice.SourceName { return "node" }
+
+// ObserveNode implements notice.NodeObserver.
+func (s *Source) ObserveNode(node model.Node) {
+	if old := s.node.Swap(&node); old == nil || old.Version != node.Version {
+		select {
+		case s.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Watch implements notice.Source.
+func (s *Source) Watch(ctx context.Context, report func(notice.Report)) {
+	ticker := time.NewTicker(recheck)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.changed:
+		case <-ticker.C:
+		}
+		if node := s.node.Load(); node != nil {
+			report(s.options.read(time.Now(), *node))
+		}
+	}
+}
+
+func (o Options) read(now time.Time, node model.Node) notice.Report {
+	var r notice.Report
+	if value, present := node.Annotations[Annotation]; present {
+		r = parseRequest(value)
+	}
+	soft := func(kind notice.Kind, detail string) {
+		r.Notices = append(r.Notices, notice.Notice{ID: notice.ID(string(kind) + ":" + detail), Kind: kind, Detail: detail})
+	}
+	for _, condition := range o.Conditions {
+		if slices.Contains(node.Conditions, model.Condition(condition)) {
+			soft(notice.Condition, condition)
+		}
+	}
+	for _, key := range o.Taints {
+		if slices.ContainsFunc(node.Taints, func(t model.Taint) bool { return t.Key == key }) {
+			soft(notice.Taint, key)
+		}
+	}
+	if o.MaxAge > 0 && now.Sub(node.Created) >= o.MaxAge-pace.Spread(string(node.UID), o.MaxAge/ageJitter) {
+		soft(notice.Age, "near --max-node-age")
+	}
+	return r
+}
+
+// parseRequest reads the annotation. Each value is a notice of its own, so
+// that a new duration counts from when it was written.
+func parseRequest(value string) notice.Report {
+	trimmed := strings.Trim(value, " \t\r\n\"'")
+	n := notice.Notice{ID: requestID + notice.ID(":"+trimmed), Kind: notice.Request, Detail: Annotation + "=" + trimmed}
+	window, notDuration := text.ParseDuration(trimmed)
+	deadline, notTime := time.Parse(time.RFC3339, trimmed)
+	switch {
+	case strings.EqualFold(trimmed, "now"):
+	// A bare number could as well mean "yes", and must not start a hard drain.
+	case notDuration == nil && window > 0 && !strings.ContainsAny(trimmed[len(trimmed)-1:], "0123456789."):
+		n.Window = window
+	case notTime == nil && deadline.Year() > 1970 && deadline.Year() < 2200:
+		n.Deadline = deadline
+	default:
+		// A typing error neither starts a drain nor calls one off.
+		return notice.Report{Unsure: []notice.ID{requestID}, Warnings: []string{fmt.Sprintf(
+			`annotation %s=%q is ignored: use "now", a duration such as "10m", or an RFC 3339 time such as "2030-03-04T05:06:07Z"`,
+			Annotation, text.Clip(value, 64))}}
+	}
+	return notice.Report{Notices: []notice.Notice{n}}
+}
