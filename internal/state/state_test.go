@@ -1,0 +1,76 @@
+package state
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+var (
+	taint    = model.Taint{Key: DefaultTaintKey, Effect: model.NoSchedule}
+	all      = Marks{Cordon: true, Taint: taint, Exclude: true}
+	draining = State{Phase: Draining}
+	idle     = State{Phase: Idle}
+)
+
+func TestOnlyOurMarksAreUndone(t *testing.T) {
+	for theirs := range 8 {
+		before := model.Node{Cordoned: theirs&1 != 0}.Clone()
+		if theirs&2 != 0 {
+			before.Taints = []model.Taint{{Key: "other", Effect: model.NoSchedule}, taint}
+		}
+		if theirs&4 != 0 {
+			before.Labels[ExcludeLabel] = "true"
+		}
+		marked := Reconcile(before, draining, all)
+		require.True(t, marked.Cordoned)
+		require.Contains(t, marked.Taints, taint)
+		require.Contains(t, marked.Labels, ExcludeLabel)
+		require.True(t, Reconcile(marked, draining, all).SameMarks(marked), "a second write")
+		assert.True(t, Reconcile(marked, idle, Marks{}).SameMarks(before), "case %d", theirs)
+	}
+}
+
+func TestPeopleAndTheAgentDoNotUndoEachOther(t *testing.T) {
+	marked := Reconcile(model.Node{}, draining, all)
+	byBoth := CordonByHand(marked)
+	assert.True(t, Reconcile(byBoth, State{Phase: Idle, Changed: all}, Marks{}).Cordoned)
+
+	handedOver := UncordonByHand(byBoth)
+	assert.True(t, handedOver.Cordoned)
+	assert.False(t, Reconcile(handedOver, idle, Marks{}).Cordoned)
+	assert.True(t, Erase(marked).SameMarks(model.Node{}))
+}
+
+func TestALostRecordFallsBackOnMemory(t *testing.T) {
+	marked := Reconcile(model.Node{}, draining, all)
+	delete(marked.Annotations, Annotation)
+	assert.True(t, Reconcile(marked, State{Phase: Idle, Changed: all}, Marks{}).SameMarks(model.Node{}))
+}
+
+func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
+	for _, raw := range []string{"", "{", "null", `{"version":2}`} {
+		node := model.Node{Annotations: map[string]string{Annotation: raw}}
+		_, err := Read(node)
+		require.ErrorContains(t, err, Annotation)
+		assert.True(t, Reconcile(node, idle, Marks{}).SameMarks(node))
+		_, err = Read(Reconcile(node, draining, all))
+		assert.NoError(t, err)
+	}
+}
+
+// The file holds every field of format 1. It must open whole in every release.
+func TestFormat1(t *testing.T) {
+	raw, err := os.ReadFile("testdata/v1.json")
+	require.NoError(t, err)
+	stored, err := Read(model.Node{Annotations: map[string]string{Annotation: strings.TrimSpace(string(raw))}})
+	require.NoError(t, err)
+	node := model.Node{}.Clone()
+	stored.store(node)
+	assert.JSONEq(t, string(raw), node.Annotations[Annotation])
+}
