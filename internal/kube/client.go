@@ -1,0 +1,125 @@
+// Package kube is the only importer of client-go. It turns API objects into
+// the plain values of package model, and every failure into a
+// *model.CallError. No call is retried or rate-limited behind the caller's back.
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+)
+
+// defaultTimeout applies to a call whose context has no deadline.
+const defaultTimeout = 15 * time.Second
+
+// Client talks to one API server.
+type Client struct {
+	core, apps, policy, coordination, authorization, authentication *rest.RESTClient
+
+	http *http.Client
+	link *link
+	// dryRun has the server check every write and keep none.
+	dryRun bool
+}
+
+// newScheme registers the kinds that lastcall reads or writes, and no others:
+// each costs memory on every node of the cluster.
+func newScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	for version, kinds := range map[schema.GroupVersion][]runtime.Object{
+		corev1.SchemeGroupVersion: {
+			&corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{},
+			&corev1.ServiceList{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{},
+		},
+		appsv1.SchemeGroupVersion:           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
+		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudgetList{}},
+		coordinationv1.SchemeGroupVersion:   {&coordinationv1.Lease{}},
+		authorizationv1.SchemeGroupVersion:  {&authorizationv1.SelfSubjectAccessReview{}},
+		authenticationv1.SchemeGroupVersion: {&authenticationv1.SelfSubjectReview{}},
+	} {
+		scheme.AddKnownTypes(version, kinds...)
+		metav1.AddToGroupVersion(scheme, version)
+	}
+	return scheme
+}
+
+func newClient(base *rest.Config, userAgent string) (*Client, error) {
+	config := rest.CopyConfig(base)
+	config.UserAgent = userAgent
+	config.QPS = -1 // The default of five a second would take 20 s over 110 evictions.
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(newScheme()).WithoutConversion()
+	config.WarningHandler = rest.NoWarnings{}
+	config.DisableCompression = true
+
+	c := &Client{}
+	var err error
+	if c.link, c.http, err = newLink(config); err != nil {
+		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
+	}
+	for version, client := range map[schema.GroupVersion]**rest.RESTClient{
+		corev1.SchemeGroupVersion:           &c.core,
+		appsv1.SchemeGroupVersion:           &c.apps,
+		policyv1.SchemeGroupVersion:         &c.policy,
+		coordinationv1.SchemeGroupVersion:   &c.coordination,
+		authorizationv1.SchemeGroupVersion:  &c.authorization,
+		authenticationv1.SchemeGroupVersion: &c.authentication,
+	} {
+		config.GroupVersion, config.APIPath = &version, "/apis"
+		if version.Group == "" {
+			config.APIPath = "/api"
+		}
+		if *client, err = rest.RESTClientForConfigAndClient(config, c.http); err != nil {
+			return nil, fmt.Errorf("set up the client for %s: %w", version, err)
+		}
+	}
+	return c, nil
+}
+
+// DryRun returns a client whose node patches, evictions and deletes are
+// checked by the server and not kept.
+func (c *Client) DryRun() *Client {
+	dry := *c
+	dry.dryRun = true
+	return &dry
+}
+
+// do makes one call and decodes the reply into out, unless that is nil.
+func (c *Client) do(ctx context.Context, request *rest.Request, out runtime.Object) error {
+	return c.call(ctx, func(ctx context.Context) error {
+		// client-go would otherwise sleep through ten Retry-Afters.
+		result := request.MaxRetries(0).Do(ctx)
+		if out == nil {
+			return result.Error()
+		}
+		return result.Into(out)
+	})
+}
+
+func (c *Client) call(ctx context.Context, send func(context.Context) error) error {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		defer cancel()
+	}
+	err := c.link.guard(ctx, send)
+	if apierrors.IsUnauthorized(err) {
+		c.link.sever() // A rotated certificate is presented only on a new connection.
+	}
+	return classify(err, c.link.alive())
+}

@@ -1,0 +1,64 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// patch has every field that lastcall ever patches, on a node or a pod. The
+// admission policy in the Helm chart allows these and no others.
+type patch struct {
+	Metadata metadataPatch `json:"metadata"`
+	Spec     struct {
+		Unschedulable *bool `json:"unschedulable,omitempty"`
+		// An empty list clears the taints; nil leaves them.
+		Taints []model.Taint `json:"taints,omitzero"`
+	} `json:"spec,omitzero"`
+	Status struct {
+		Conditions []corev1.PodCondition `json:"conditions"`
+	} `json:"status,omitzero"`
+}
+
+type metadataPatch struct {
+	// UID and ResourceVersion are preconditions.
+	UID             model.UID `json:"uid,omitempty"`
+	ResourceVersion string    `json:"resourceVersion,omitempty"`
+	// A nil value removes its key.
+	Labels          map[string]*string      `json:"labels,omitempty"`
+	Annotations     map[string]*string      `json:"annotations,omitempty"`
+	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
+}
+
+func mapPatch(from, to map[string]string) map[string]*string {
+	changes := map[string]*string{}
+	for key := range from {
+		if _, kept := to[key]; !kept {
+			changes[key] = nil
+		}
+	}
+	for key, value := range to {
+		if old, had := from[key]; !had || old != value {
+			changes[key] = &value
+		}
+	}
+	return changes
+}
+
+func (c *Client) patch(ctx context.Context, request *rest.Request, p patch, out runtime.Object) error {
+	body, err := json.Marshal(p)
+	if err != nil {
+		return fmt.Errorf("encode a patch: %w", err)
+	}
+	if c.dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	return c.do(ctx, request.Body(body), out)
+}

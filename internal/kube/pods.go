@@ -1,0 +1,83 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+func (c *Client) podsOn(node string) *rest.Request {
+	return c.core.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+node)
+}
+
+func named(request *rest.Request, resource string, ref model.Ref) *rest.Request {
+	return request.Namespace(ref.Namespace).Resource(resource).Name(ref.Name)
+}
+
+// Pods lists the pods of a node, or of all nodes if node is empty.
+func (c *Client) Pods(ctx context.Context, node string) ([]model.Pod, error) {
+	var pods []model.Pod
+	for page := ""; ; {
+		request := c.podsOn(node)
+		if node == "" {
+			request = c.core.Get().Resource("pods").Param("limit", "500").Param("continue", page)
+		}
+		var list corev1.PodList
+		if err := c.do(ctx, request, &list); err != nil {
+			return nil, err
+		}
+		pods = append(pods, convertAll(list.Items, toPod)...)
+		if page = list.Continue; page == "" {
+			return pods, nil
+		}
+	}
+}
+
+// deleteOptions pins the UID, so that a stale view cannot remove a later pod
+// of the same name, which may be on another node.
+func (c *Client) deleteOptions(pod model.Pod, grace time.Duration) *metav1.DeleteOptions {
+	options := &metav1.DeleteOptions{
+		GracePeriodSeconds: new(max(1, int64(grace/time.Second))),
+		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+	}
+	if c.dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	return options
+}
+
+// Evict asks for a pod to stop, within its disruption budget.
+func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) error {
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: c.deleteOptions(pod, grace),
+	}
+	// The body is of the policy group, though the path is the pod's.
+	return c.do(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod.Ref).SubResource("eviction").Body(eviction), nil)
+}
+
+// MarkDisrupted sets the DisruptionTarget condition, as an eviction does and a
+// delete does not. A Job's podFailurePolicy reads it.
+func (c *Client) MarkDisrupted(ctx context.Context, pod model.Pod) error {
+	p := patch{Metadata: metadataPatch{UID: pod.UID}}
+	p.Status.Conditions = []corev1.PodCondition{{
+		Type:               corev1.DisruptionTarget,
+		Status:             corev1.ConditionTrue,
+		Reason:             "DeletionByLastcall",
+		Message:            "lastcall: deleting the pod to drain its node",
+		LastTransitionTime: metav1.Now(),
+	}}
+	return c.patch(ctx, named(c.core.Patch(types.StrategicMergePatchType), "pods", pod.Ref).SubResource("status"), p, nil)
+}
+
+// Delete tells a pod to stop, whatever its disruption budget says.
+func (c *Client) Delete(ctx context.Context, pod model.Pod, grace time.Duration) error {
+	return c.do(ctx, named(c.core.Delete(), "pods", pod.Ref).Body(c.deleteOptions(pod, grace)), nil)
+}
