@@ -1,0 +1,107 @@
+package health
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+// Metrics is a report.Sink that counts. Every label takes its values from a
+// fixed list, so the number of series does not grow with pods or notices.
+type Metrics struct {
+	registry *prometheus.Registry
+
+	notices, pods, drains *prometheus.CounterVec
+	overrides             prometheus.Counter
+	reaction, duration    prometheus.Histogram
+	sourceUp, lastPoll    *prometheus.GaugeVec
+	apiUp, draining       prometheus.Gauge
+}
+
+func newMetrics(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return auto.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	histogram := func(name, help string, buckets ...float64) prometheus.Histogram {
+		return auto.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+
+	m := &Metrics{
+		registry:  registry,
+		notices:   counter("lastcall_notices_total", "Notices heard.", "source", "kind"),
+		pods:      counter("lastcall_pods_total", "Pods by how their part in a drain ended.", "outcome"),
+		drains:    counter("lastcall_drains_total", "Drains by how they ended.", "result"),
+		overrides: counter("lastcall_budget_overrides_total", "Pods deleted past a disruption budget, counted at the delete.").WithLabelValues(),
+		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod being told.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
+		duration:  histogram("lastcall_drain_duration_seconds", "Time from the start of a drain to its result.", 1, 5, 10, 20, 30, 60, 120, 300, 900, 1800),
+		sourceUp:  gauge("lastcall_source_up", "Whether the source's latest poll worked.", "source"),
+		lastPoll:  gauge("lastcall_source_last_success_timestamp_seconds", "When the source last had a good poll; 0 if never.", "source"),
+		apiUp:     gauge("lastcall_api_up", "Whether the node and its pods are being watched.").WithLabelValues(),
+		draining:  gauge("lastcall_draining", "Whether a drain is under way.").WithLabelValues(),
+	}
+	gauge("lastcall_build_info", "The agent's version.", "version").WithLabelValues(version).Set(1)
+	// A counter that appears with its first count is missed by increase().
+	for _, outcome := range report.PodOutcomes() {
+		m.pods.WithLabelValues(string(outcome))
+	}
+	for _, ending := range state.Endings() {
+		m.drains.WithLabelValues(string(ending))
+	}
+	return m
+}
+
+// Report implements report.Sink.
+func (m *Metrics) Report(e report.Event) {
+	switch e.Type {
+	case report.NoticeHeard:
+		m.notices.WithLabelValues(string(e.Notice.Source), string(e.Notice.Kind)).Inc()
+	case report.DrainStarted, report.DrainResumed:
+		m.draining.Set(1)
+	case report.PodOverridden:
+		m.overrides.Inc()
+	default:
+	}
+	if e.Outcome != "" {
+		m.pods.WithLabelValues(string(e.Outcome)).Inc()
+	}
+	if e.Reaction > 0 {
+		m.reaction.Observe(e.Reaction.Seconds())
+	}
+	if e.Result != nil {
+		m.draining.Set(0)
+		m.drains.WithLabelValues(string(e.Result.Ending)).Inc()
+		m.duration.Observe(e.Result.Finished.Sub(e.Result.Started).Seconds())
+	}
+}
+
+func (m *Metrics) polled(source notice.SourceName, err error) {
+	m.sourceUp.WithLabelValues(string(source)).Set(oneIf(err == nil))
+	if last := m.lastPoll.WithLabelValues(string(source)); err == nil {
+		last.SetToCurrentTime()
+	}
+}
+
+func (m *Metrics) handler() http.Handler {
+	// A gzip writer holds more memory than the whole page.
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

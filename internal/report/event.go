@@ -1,0 +1,145 @@
+// Package report carries the one stream of drain events to the log, to
+// Kubernetes Events and to a webhook. No sink ever blocks the drain.
+package report
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+// Type says what happened. It is also the reason of the Kubernetes Event.
+type Type string
+
+// Events about the node.
+const (
+	NoticeHeard   Type = "NoticeHeard"
+	NoticeMoved   Type = "NoticeMoved"
+	NoticeEnded   Type = "NoticeEnded"
+	DrainWaiting  Type = "DrainWaiting"
+	DrainStarted  Type = "DrainStarted"
+	DrainResumed  Type = "DrainResumed"
+	DrainComplete Type = "DrainComplete"
+	// DrainIncomplete ends a drain that missed its deadline or failed.
+	DrainIncomplete Type = "DrainIncomplete"
+	DrainCancelled  Type = "DrainCancelled"
+	NodeCordoned    Type = "NodeCordoned"
+	NodeRestored    Type = "NodeRestored"
+	HandedBack      Type = "MachineHandedBack"
+	// Problem is something that an operator should put right.
+	Problem Type = "Problem"
+	// Trouble is a passing fault, and Recovered its end.
+	Trouble   Type = "Trouble"
+	Recovered Type = "Recovered"
+	// Rehearsed is what a dry run would have done.
+	Rehearsed Type = "Rehearsed"
+)
+
+// Events about one pod.
+const (
+	PodEvicted    Type = "PodEvicted"
+	PodRefused    Type = "PodRefused"
+	PodDeleted    Type = "PodDeleted"
+	PodOverridden Type = "BudgetOverridden"
+	PodStopped    Type = "PodStopped"
+	PodLost       Type = "NotStoppedInTime"
+	PodKept       Type = "PodKept"
+	PodReleased   Type = "PodReleased"
+	PodNotSurged  Type = "PodNotSurged"
+	PodReadopted  Type = "PodReadopted"
+	BadAnnotation Type = "BadAnnotation"
+)
+
+// Level returns how much attention an event of this type needs.
+func (t Type) Level() slog.Level {
+	switch t {
+	case DrainIncomplete, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
+		return slog.LevelWarn
+	default:
+		return slog.LevelInfo
+	}
+}
+
+// PodOutcome is how a pod's part in a drain ended.
+type PodOutcome string
+
+// The outcomes.
+const (
+	// Evicted pods stopped after an eviction.
+	Evicted PodOutcome = "evicted"
+	// Overridden pods stopped after a delete past their budget.
+	Overridden PodOutcome = "overridden"
+	// Deleted pods stopped after a delete that no budget had refused.
+	Deleted PodOutcome = "deleted"
+	// Gone pods were removed by somebody else.
+	Gone PodOutcome = "gone"
+	// Lost pods were still there at the deadline.
+	Lost PodOutcome = "lost"
+	// Kept pods were left on the node by rule.
+	Kept PodOutcome = "kept"
+)
+
+// PodOutcomes lists every outcome.
+func PodOutcomes() []PodOutcome { return []PodOutcome{Evicted, Overridden, Deleted, Gone, Lost, Kept} }
+
+// Event is one step in the story of a drain.
+type Event struct {
+	Type Type
+	Time time.Time
+	// Text tells a person what happened. For a pod it does not repeat the name.
+	Text string
+
+	Node    string
+	NodeUID model.UID
+	// Notice is the notice that the event is about, or that the drain is for.
+	Notice *notice.Entry
+	// Started and Deadline are those of the drain under way.
+	Started  time.Time
+	Deadline time.Time
+
+	Pod *model.Pod
+	// Grace is what a pod was given.
+	Grace time.Duration
+	// Outcome is set on the last event of each pod.
+	Outcome PodOutcome
+	// Reaction is set on the event of the first pod told: the time since the
+	// drain became due.
+	Reaction time.Duration
+	// Pods is, at the start, how many pods have to go.
+	Pods int
+	// Result is set on the event that ends a drain.
+	Result *state.Result
+}
+
+// Sink receives events. Report must not block.
+type Sink interface {
+	Report(Event)
+}
+
+// flusher is a Sink that delivers in the background.
+type flusher interface {
+	Flush(context.Context)
+}
+
+// Sinks passes each event to all of its members.
+type Sinks []Sink
+
+// Report implements Sink.
+func (sinks Sinks) Report(e Event) {
+	for _, sink := range sinks {
+		sink.Report(e)
+	}
+}
+
+// Flush waits until all that was reported is delivered or given up, or ctx ends.
+func (sinks Sinks) Flush(ctx context.Context) {
+	for _, sink := range sinks {
+		if background, ok := sink.(flusher); ok {
+			background.Flush(ctx)
+		}
+	}
+}

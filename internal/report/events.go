@@ -1,0 +1,87 @@
+package report
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// Recorder writes Kubernetes Events.
+type Recorder interface {
+	Record(context.Context, model.Event) error
+}
+
+// Events records the main steps as Kubernetes Events on the Node. A pod gets
+// one only when its owner has something to learn or to fix.
+type Events struct {
+	// The node's events have their own outbox so that a crowd of pods cannot
+	// keep the result from being written before the machine goes.
+	node, pods outbox
+}
+
+// NewEvents returns a sink that delivers until ctx ends.
+func NewEvents(ctx context.Context, recorder Recorder, log *slog.Logger) *Events {
+	deliver := func(ctx context.Context, e Event) error {
+		err := recorder.Record(ctx, toKubernetes(e))
+		if outcome := model.ReplyOf(err).Outcome; outcome.Refusal() || outcome == model.Gone {
+			return finalError{err}
+		}
+		return err
+	}
+	var warn sync.Once
+	failed := func(err error, final bool) {
+		if final && !model.Is(err, model.NamespaceTerminating) {
+			warn.Do(func() { log.Warn("Kubernetes Events are being dropped", "error", err) })
+		}
+	}
+	return &Events{
+		node: outbox{ctx: ctx, deliver: deliver, failed: failed},
+		pods: outbox{ctx: ctx, deliver: deliver, failed: failed},
+	}
+}
+
+// Report implements Sink.
+func (s *Events) Report(e Event) {
+	switch e.Type {
+	case PodOverridden, PodLost, BadAnnotation:
+		s.pods.add(e)
+	case PodKept:
+		e.Text, e.Pod = e.Pod.String()+": "+e.Text, nil
+		s.pods.add(e)
+	case Trouble, Recovered, Rehearsed:
+	default:
+		if e.Pod == nil {
+			s.node.add(e)
+		}
+	}
+}
+
+// Flush waits until every Event is written or ctx ends.
+func (s *Events) Flush(ctx context.Context) {
+	s.node.Flush(ctx)
+	s.pods.Flush(ctx)
+}
+
+func toKubernetes(e Event) model.Event {
+	event := model.Event{
+		Time: e.Time, Node: e.Node, UID: e.NodeUID,
+		Warning: e.Type.Level() >= slog.LevelWarn, Reason: string(e.Type), Message: e.Text,
+	}
+	if e.Pod != nil {
+		event.Pod, event.UID = e.Pod.Ref, e.Pod.UID
+	}
+	event.ID = digest(e.Node, string(event.UID), e.Time.Format(time.RFC3339Nano), e.Text)
+	return event
+}
+
+// digest returns a short identifier that depends only on its parts.
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:10])
+}
