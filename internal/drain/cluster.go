@@ -1,0 +1,27 @@
+// Package drain performs what package plan decides. One goroutine owns all
+// state; API calls run beside it and hand their results back to it.
+package drain
+
+import (
+	"context"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// Cluster is the API server. Its errors are classified by model.ReplyOf.
+type Cluster interface {
+	WatchNode(ctx context.Context, name string) model.Feed[model.Node]
+	WatchPods(ctx context.Context, node string) model.Feed[model.Pod]
+	UpdateNode(ctx context.Context, node model.Node, edit func(model.Node) model.Node) (model.Node, error)
+
+	Evict(ctx context.Context, pod model.Pod, grace time.Duration) error
+	MarkDisrupted(ctx context.Context, pod model.Pod) error
+	Delete(ctx context.Context, pod model.Pod, grace time.Duration) error
+
+	Inspect(ctx context.Context, pod model.Pod) (model.Eligibility, error)
+	Release(ctx context.Context, pod model.Pod, release model.Release) error
+	Readopt(ctx context.Context, pod model.Pod) error
+	Replicas(ctx context.Context, deployment model.Ref, node string) (model.Replicas, error)
+	Volumes(ctx context.Context, pod model.Pod) ([]string, error)
+}

@@ -1,0 +1,47 @@
+package drain
+
+import (
+	"fmt"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// rehearse stands in for the drain in a dry run: it says what would be done.
+func (a *agent) rehearse(goal notice.Goal) {
+	before := a.rehearsed
+	a.rehearsed = goal
+	if goal.Action == before.Action && goal.Cause.Key == before.Cause.Key {
+		return
+	}
+	say := func(e report.Event) {
+		e.Type, e.Text = report.Rehearsed, "dry run: "+e.Text
+		a.emit(e)
+	}
+	if goal.Action == notice.ReportOnly {
+		if before.Action != "" {
+			say(report.Event{Text: "would restore the node"})
+		}
+		return
+	}
+	say(report.Event{Notice: &goal.Cause, Text: "would cordon the node"})
+	if goal.Action != notice.Drain {
+		return
+	}
+
+	// Without the right to read budgets, the agent cannot tell which would refuse.
+	rules, window := a.cfg.Rules, windowOf(goal)
+	rules.Surge, window.Start = plan.SurgeOff, a.now
+	for _, o := range plan.Forecast(rules, window, a.view.sortedPods(), nil) {
+		event := report.Event{Pod: &o.Pod, Grace: o.Grace, Text: "would leave: " + string(o.Status)}
+		switch {
+		case o.Verb != "" && o.At == 0:
+			event.Text = "would evict now"
+		case o.Verb != "":
+			event.Text = fmt.Sprintf("would evict within %s (%s)", text.Duration(o.At), o.Wait)
+		}
+		say(event)
+	}
+}
