@@ -1,0 +1,119 @@
+// Package screen prints for people. All text passes through text.Plain, as it
+// may come from a cloud or from an object in the cluster.
+package screen
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+const defaultWidth = 80
+
+// Color is an ANSI colour.
+type Color int
+
+// The colours.
+const (
+	Red    Color = 31
+	Green  Color = 32
+	Yellow Color = 33
+)
+
+// Screen is standard output, which may be a terminal.
+type Screen struct {
+	out               io.Writer
+	terminal, colored bool
+	width             int
+}
+
+// New looks at where output goes.
+func New(out io.Writer) Screen {
+	s := Screen{out: out, width: defaultWidth}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		s.terminal, s.colored = true, os.Getenv("NO_COLOR") == ""
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width >= 20 {
+			s.width = width
+		}
+	}
+	return s
+}
+
+// Width is the terminal's, or 80.
+func (s Screen) Width() int { return s.width }
+
+// Paint colours a word of our own, where that is wanted.
+func (s Screen) Paint(color Color, word string) string {
+	if !s.colored {
+		return word
+	}
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", color, word)
+}
+
+// Line prints one line.
+func (s Screen) Line(line string) { fmt.Fprintln(s.out, text.Plain(line)) }
+
+// Wrap prints a paragraph after a label, folded under a hanging indent of the
+// given width. The label may be painted.
+func (s Screen) Wrap(label string, indent int, paragraph string) {
+	line, used := label, indent
+	for i, word := range strings.Fields(text.Plain(paragraph)) {
+		size := utf8.RuneCountInString(word)
+		switch {
+		case i > 0 && used+1+size > s.width:
+			fmt.Fprintln(s.out, line)
+			line, used = strings.Repeat(" ", indent), indent
+		case i > 0:
+			line, used = line+" ", used+1
+		}
+		line, used = line+word, used+size
+	}
+	fmt.Fprintln(s.out, line)
+}
+
+// Table prints rows in columns. On a terminal, the first column gives up its
+// middle if the rows would not fit otherwise.
+func (s Screen) Table(rows [][]string) {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	room := s.width
+	for i := 1; i < len(widths); i++ {
+		room -= widths[i] + 2
+	}
+	var table strings.Builder
+	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			if cell = text.Plain(cell); i == 0 && s.terminal {
+				cell = squeeze(cell, max(room, 16))
+			}
+			fmt.Fprint(w, cell, "\t")
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // It writes to memory.
+	for line := range strings.Lines(table.String()) {
+		fmt.Fprintln(s.out, strings.TrimRight(line, " \n"))
+	}
+}
+
+// squeeze keeps both ends of a name, as a pod's last letters tell it apart.
+func squeeze(name string, width int) string {
+	const tail = 5
+	runes := []rune(name)
+	if len(runes) <= width {
+		return name
+	}
+	return string(runes[:width-tail-1]) + "…" + string(runes[len(runes)-tail:])
+}
