@@ -1,0 +1,78 @@
+# The latest tag, or else a pre-release that sorts by commit.
+ifndef VERSION
+VERSION := $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | cut -c2-),\
+	0.0.0-dev.$(shell git rev-list --count HEAD 2>/dev/null || echo 0).g$(shell git rev-parse --short HEAD 2>/dev/null))
+endif
+PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
+SEEDS  ?= 100
+# Go compiles every dependency again for each set of flags, so there are only
+# two sets: the release's, and -race for linters and tests.
+BUILD   = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# TOOL prints the path of a program, which it installs first if need be.
+TOOL    = CGO_ENABLED=0 go run -trimpath ./test/cmd/tool
+
+.PHONY: build version install test test-node lint manifest demo bench chaos binaries packages image push dist clean
+
+build:
+	$(BUILD) -o bin/lastcall ./cmd/agent
+
+version:
+	@echo $(VERSION)
+
+install: build
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install -m 755 bin/lastcall $(DESTDIR)$(PREFIX)/bin/lastcall
+	ln -sf lastcall $(DESTDIR)$(PREFIX)/bin/kubectl-lastcall
+
+# The tests mostly wait, so more of them run at once than there are cores.
+test:
+	go test -race -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./...
+
+# Real systemd, kubelet and containerd. It needs root; see CONTRIBUTING.md.
+test-node: ARCHES = $(shell go env GOARCH)
+test-node: packages image
+	test/node/run.sh -ldflags '-X github.com/lastcall-agent/lastcall/test/node.version=$(VERSION)'
+
+lint:
+	go vet -race -tags node ./...
+	GOFLAGS=-race "$$($(TOOL) golangci-lint)" run ./...
+	packaging/manifest.sh "$$($(TOOL) helm)" | diff -u deploy/daemonset.yaml - || { echo 'run: make manifest'; exit 1; }
+
+manifest:
+	packaging/manifest.sh "$$($(TOOL) helm)" > deploy/daemonset.yaml
+
+demo:
+	@go run ./test/cmd/demo
+
+bench:
+	go run ./test/cmd/bench $(BENCH)
+
+chaos:
+	go test ./internal/drain -count=1 -timeout 1h -run Chaos -seeds 40000
+	go test ./test/e2e -race -count=1 -parallel 8 -timeout 2h -run Chaos -seeds $(SEEDS)
+
+binaries:
+	for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(BUILD) -o dist/lastcall-linux-$$arch ./cmd/agent || exit; done
+
+packages: binaries
+	rm -f dist/*.deb dist/*.rpm
+	nfpm=$$($(TOOL) nfpm) && for arch in $(ARCHES); do for format in deb rpm; do \
+		ARCH=$$arch VERSION=$(VERSION) "$$nfpm" package -f packaging/nfpm.yaml -p $$format -t dist/ || exit; done; done
+
+image: binaries
+	packaging/image.sh $(VERSION) oci-archive:dist/lastcall-image.tar:localhost/lastcall:$(VERSION) $(ARCHES)
+
+# Pushes the image, and writes a manifest that names it.
+push: binaries
+	@test -n '$(IMAGE)' || { echo 'usage: make push IMAGE=registry.example.com/lastcall'; exit 1; }
+	packaging/image.sh $(VERSION) docker://$(IMAGE):$(VERSION) $(ARCHES)
+	sed 's|image: .*|image: $(IMAGE):$(VERSION)|' deploy/daemonset.yaml > dist/daemonset.yaml
+
+dist: packages image
+	rm -f dist/*.tgz
+	"$$($(TOOL) helm)" package deploy/helm --version $(VERSION) --app-version $(VERSION) --destination dist
+	cd dist && sha256sum lastcall[-_]* > SHA256SUMS
+
+clean:
+	rm -rf bin dist

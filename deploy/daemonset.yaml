@@ -1,0 +1,252 @@
+# Generated from deploy/helm by `make manifest`. Set the image, then apply.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lastcall
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lastcall
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+rules:
+  # Watch this node and its pods.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # Cordon, evict and report.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # Tell the volumes of pods that stay from those that must be unmounted.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  # Override a budget at a pod's cutoff.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Start replacements first.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lastcall
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lastcall}
+subjects:
+  - {kind: ServiceAccount, name: lastcall, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lastcall
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+rules:
+  # Take turns at soft drains. RBAC cannot limit a create by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, update]
+    resourceNames:
+      - lastcall-soft-drain-0
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lastcall
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lastcall}
+subjects:
+  - {kind: ServiceAccount, name: lastcall, namespace: kube-system}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: lastcall
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lastcall
+      app.kubernetes.io/instance: "lastcall"
+  # A node must never have two agents, so there is no surge.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: lastcall
+        app.kubernetes.io/instance: "lastcall"
+    spec:
+      serviceAccountName: lastcall
+      priorityClassName: "system-node-critical"
+      # EC2's token reply crosses one hop, and GKE's proxy for pods hides preemptions.
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: lastcall
+          image: registry.example.com/lastcall:dev
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --listen=127.0.0.1:9740
+            - "--lease-namespace=kube-system"
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+          ports:
+            - {name: http, containerPort: 9740}
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: http, path: /healthz}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: http, path: /readyz}
+            timeoutSeconds: 5
+            periodSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+---
+# Confines the agent's token to its own node, and to the fields that it uses.
+# Evictions are not confined: admission does not see which node they are for.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lastcall
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:kube-system:lastcall'
+  variables:
+    - name: target
+      expression: >-
+        request.resource.resource + (request.?subResource.orValue('') == '' ? '' : '/status') +
+        (request.operation == 'DELETE' ? ':delete' : '')
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: dyn(oldObject)
+    - name: updates
+      expression: request.operation == 'UPDATE'
+    - name: labels
+      expression: >-
+        variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
+        variables.target == 'pods' ? ['pod-template-hash'] : []
+    - name: annotations
+      expression: "variables.target == 'nodes' ? ['lastcall/state'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+    # Each of these holds the value before and after the write.
+    - name: annotationSets
+      expression: "[variables.old.metadata.?annotations.orValue({}), variables.new.metadata.?annotations.orValue({})]"
+    - name: conditions
+      expression: "[variables.old.status.?conditions.orValue([]), variables.new.status.?conditions.orValue([])]"
+    - name: labelSets
+      expression: "[variables.old.metadata.?labels.orValue({}), variables.new.metadata.?labels.orValue({})]"
+    - name: owners
+      expression: "[variables.old.metadata.?ownerReferences.orValue([]), variables.new.metadata.?ownerReferences.orValue([])]"
+    - name: taints
+      expression: "[variables.old.spec.?taints.orValue([]), variables.new.spec.?taints.orValue([])]"
+  validations:
+    - message: lastcall may write only its own node and that node's pods
+      reason: Forbidden
+      expression: >-
+        variables.target == 'leases' ||
+        (variables.target == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
+        in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+    - message: lastcall may create only its own Leases
+      reason: Forbidden
+      expression: variables.target != 'leases' || variables.new.metadata.name.startsWith('lastcall-soft-drain-')
+    - message: lastcall may not delete a pod without grace
+      reason: Forbidden
+      expression: variables.target != 'pods:delete' || dyn(request.options).?gracePeriodSeconds.orValue(1) != 0
+    - message: lastcall may change only its own annotations
+      reason: Forbidden
+      expression: >-
+        !variables.updates || variables.annotationSets.all(set, set.all(key, key in variables.annotations ||
+        variables.annotationSets[0][?key] == variables.annotationSets[1][?key]))
+    - message: lastcall may change only its own labels
+      reason: Forbidden
+      expression: >-
+        !variables.updates || variables.labelSets.all(set, set.all(key, key in variables.labels ||
+        variables.labelSets[0][?key] == variables.labelSets[1][?key]))
+    - message: lastcall may not change finalizers, nor owners except to give a released pod back
+      reason: Forbidden
+      expression: >-
+        !variables.updates ||
+        variables.old.metadata.?finalizers == variables.new.metadata.?finalizers &&
+        (variables.owners[0] == variables.owners[1] ||
+        variables.target == 'pods' && 'lastcall/released' in variables.annotationSets[0] &&
+        variables.owners[0].filter(o, o.kind != 'ReplicaSet') == variables.owners[1].filter(o, o.kind != 'ReplicaSet'))
+    - message: lastcall may change a node's spec only to cordon it and to set its own taint
+      reason: Forbidden
+      expression: >-
+        variables.target != 'nodes' ||
+        [variables.old.spec, variables.new.spec].all(spec, spec.all(key, key in ['unschedulable', 'taints'] ||
+        variables.old.spec[?key] == variables.new.spec[?key])) &&
+        variables.taints.all(list, list.all(t, t.key in ["status-taint.cluster-autoscaler.kubernetes.io/lastcall"] && t.effect != 'NoExecute' ||
+        t in variables.taints[0] && t in variables.taints[1]))
+    - message: lastcall may not change a pod's spec
+      reason: Forbidden
+      expression: variables.target != 'pods' || variables.old.spec == variables.new.spec
+    - message: lastcall may change a pod's status only to set DisruptionTarget
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods/status' ||
+        [variables.old.status, variables.new.status].all(status, status.all(key, key == 'conditions' ||
+        variables.old.status[?key] == variables.new.status[?key])) &&
+        variables.conditions[0].filter(c, c.type != 'DisruptionTarget') == variables.conditions[1].filter(c, c.type != 'DisruptionTarget')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lastcall
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  policyName: lastcall
+  validationActions: [Deny]

@@ -1,0 +1,105 @@
+{{- $flags := include "lastcall.flags" . | fromJson -}}
+{{- $loopback := not .Values.podMonitor.enabled -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "lastcall.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "lastcall.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "lastcall.labels" . | nindent 6 }}
+  # A node must never have two agents, so there is no surge.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+  template:
+    metadata:
+      labels: {{- include "lastcall.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "lastcall.name" . }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      # EC2's token reply crosses one hop, and GKE's proxy for pods hides preemptions.
+      hostNetwork: true
+      dnsPolicy: {{ .Values.dnsPolicy }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      nodeSelector: {{- toYaml (merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux")) | nindent 8 }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      securityContext:
+        {{- if .Values.logind.enabled }}
+        # The bus drops a user that the host does not know.
+        runAsUser: 0
+        runAsGroup: 0
+        {{- else }}
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        {{- end }}
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: lastcall
+          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --listen={{ ternary "127.0.0.1" "[$(POD_IP)]" $loopback }}:{{ .Values.port }}
+            {{- range $name, $value := $flags }}
+            {{- range (ternary $value (list $value) (kindIs "slice" $value)) }}
+            - {{ printf "--%s=%s" $name (ternary (toString .) (toJson .) (kindIs "string" .)) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.webhook.secretName }}
+            - --webhook-url-file=/etc/lastcall/webhook/{{ .Values.webhook.urlKey }}
+            {{- end }}
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            {{- if not $loopback }}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- end }}
+            {{- if and .Values.webhook.secretName .Values.webhook.headersKey }}
+            - name: LASTCALL_WEBHOOK_HEADER
+              valueFrom:
+                secretKeyRef: {name: {{ .Values.webhook.secretName | quote }}, key: {{ .Values.webhook.headersKey | quote }}}
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: {{ .Values.port }}}
+          livenessProbe:
+            httpGet: { {{- if $loopback }}host: 127.0.0.1, {{ end }}port: http, path: /healthz}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { {{- if $loopback }}host: 127.0.0.1, {{ end }}port: http, path: /readyz}
+            timeoutSeconds: 5
+            periodSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          {{- if or .Values.logind.enabled .Values.webhook.secretName }}
+          volumeMounts:
+            {{- if .Values.logind.enabled }}
+            - {name: dbus, mountPath: /run/dbus, readOnly: true}
+            {{- end }}
+            {{- if .Values.webhook.secretName }}
+            - {name: webhook, mountPath: /etc/lastcall/webhook, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- if .Values.logind.enabled }}
+        # The directory, as a restart of the bus replaces the socket.
+        - {name: dbus, hostPath: {path: /run/dbus, type: Directory}}
+        {{- end }}
+        {{- if .Values.webhook.secretName }}
+        - {name: webhook, secret: {secretName: {{ .Values.webhook.secretName | quote }}}}
+        {{- end }}
+          {{- end }}

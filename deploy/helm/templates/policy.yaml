@@ -1,0 +1,99 @@
+{{- if .Values.admissionPolicy.enabled }}
+{{- $flags := include "lastcall.flags" . | fromJson }}
+{{- $taints := list "status-taint.cluster-autoscaler.kubernetes.io/lastcall" }}
+{{- with $flags.taint }}{{ $taints = append $taints (regexFind "^[^=:]*" (toString .)) }}{{ end -}}
+# Confines the agent's token to its own node, and to the fields that it uses.
+# Evictions are not confined: admission does not see which node they are for.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "lastcall.clusterName" . }}
+  labels: {{- include "lastcall.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "lastcall.name" . }}'
+  variables:
+    - name: target
+      expression: >-
+        request.resource.resource + (request.?subResource.orValue('') == '' ? '' : '/status') +
+        (request.operation == 'DELETE' ? ':delete' : '')
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: dyn(oldObject)
+    - name: updates
+      expression: request.operation == 'UPDATE'
+    - name: labels
+      expression: >-
+        variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
+        variables.target == 'pods' ? ['pod-template-hash'] : []
+    - name: annotations
+      expression: "variables.target == 'nodes' ? ['lastcall/state'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+    # Each of these holds the value before and after the write.
+    {{- range $name, $path := dict "labelSets" "metadata.?labels.orValue({})" "annotationSets" "metadata.?annotations.orValue({})" "owners" "metadata.?ownerReferences.orValue([])" "taints" "spec.?taints.orValue([])" "conditions" "status.?conditions.orValue([])" }}
+    - name: {{ $name }}
+      expression: "[variables.old.{{ $path }}, variables.new.{{ $path }}]"
+    {{- end }}
+  validations:
+    - message: lastcall may write only its own node and that node's pods
+      reason: Forbidden
+      expression: >-
+        variables.target == 'leases' ||
+        (variables.target == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
+        in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+    - message: lastcall may create only its own Leases
+      reason: Forbidden
+      expression: variables.target != 'leases' || variables.new.metadata.name.startsWith('lastcall-soft-drain-')
+    - message: lastcall may not delete a pod without grace
+      reason: Forbidden
+      expression: variables.target != 'pods:delete' || dyn(request.options).?gracePeriodSeconds.orValue(1) != 0
+    {{- range $allowed, $sets := dict "labels" "labelSets" "annotations" "annotationSets" }}
+    - message: lastcall may change only its own {{ $allowed }}
+      reason: Forbidden
+      expression: >-
+        !variables.updates || variables.{{ $sets }}.all(set, set.all(key, key in variables.{{ $allowed }} ||
+        variables.{{ $sets }}[0][?key] == variables.{{ $sets }}[1][?key]))
+    {{- end }}
+    - message: lastcall may not change finalizers, nor owners except to give a released pod back
+      reason: Forbidden
+      expression: >-
+        !variables.updates ||
+        variables.old.metadata.?finalizers == variables.new.metadata.?finalizers &&
+        (variables.owners[0] == variables.owners[1] ||
+        variables.target == 'pods' && 'lastcall/released' in variables.annotationSets[0] &&
+        variables.owners[0].filter(o, o.kind != 'ReplicaSet') == variables.owners[1].filter(o, o.kind != 'ReplicaSet'))
+    - message: lastcall may change a node's spec only to cordon it and to set its own taint
+      reason: Forbidden
+      expression: >-
+        variables.target != 'nodes' ||
+        [variables.old.spec, variables.new.spec].all(spec, spec.all(key, key in ['unschedulable', 'taints'] ||
+        variables.old.spec[?key] == variables.new.spec[?key])) &&
+        variables.taints.all(list, list.all(t, t.key in {{ toJson $taints }} && t.effect != 'NoExecute' ||
+        t in variables.taints[0] && t in variables.taints[1]))
+    - message: lastcall may not change a pod's spec
+      reason: Forbidden
+      expression: variables.target != 'pods' || variables.old.spec == variables.new.spec
+    - message: lastcall may change a pod's status only to set DisruptionTarget
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods/status' ||
+        [variables.old.status, variables.new.status].all(status, status.all(key, key == 'conditions' ||
+        variables.old.status[?key] == variables.new.status[?key])) &&
+        variables.conditions[0].filter(c, c.type != 'DisruptionTarget') == variables.conditions[1].filter(c, c.type != 'DisruptionTarget')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "lastcall.clusterName" . }}
+  labels: {{- include "lastcall.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "lastcall.clusterName" . }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,60 @@
+image:
+  # No image is published yet: push one with `make push`, and name it here.
+  repository: registry.example.com/lastcall
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Any flag of `lastcall run`, without its dashes. A list repeats the flag.
+# The agent's rights follow override-budgets, surge, max-concurrent and dry-run.
+#   flags:
+#     surge: all
+#     "on": [rebalance=drain]
+flags: {}
+# More environment variables, as in a container's spec.
+env: []
+
+# The pool to protect. By default, every Linux node.
+nodeSelector: {}
+affinity: {}
+# The agent has to outlast every taint of a node that is going.
+tolerations:
+  - operator: Exists
+
+webhook:
+  # A Secret in the release's namespace that holds the URL.
+  secretName: ""
+  urlKey: url
+  # A key of that Secret with headers, one "Name: value" to a line.
+  headersKey: ""
+
+# Hold a reboot or a poweroff until the node is drained. The agent then runs as
+# uid 0, with no capabilities, and mounts the host's /run/dbus.
+logind:
+  enabled: false
+
+# Confine the agent's token to its own node.
+admissionPolicy:
+  enabled: true
+
+# Probes and metrics, on the host's network. The port is on loopback unless the
+# PodMonitor is on.
+port: 9740
+podMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+
+serviceAccount:
+  # For example eks.amazonaws.com/role-arn.
+  annotations: {}
+priorityClassName: system-node-critical
+dnsPolicy: ClusterFirstWithHostNet
+# There is no CPU limit, as throttling would come out of the pods' grace.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 256Mi

@@ -1,0 +1,41 @@
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'lastcall_source_up{instance="a",source="aws"}', values: 1 1 0x20}
+      - {series: 'lastcall_source_up{instance="blip",source="aws"}', values: 1 1 0 0 1x20}
+      - {series: 'lastcall_api_up{instance="a"}', values: 1 1 0x20}
+      - {series: 'lastcall_pods_total{instance="a",outcome="lost"}', values: 0 0 0 2 stale}
+      - {series: 'lastcall_pods_total{instance="fine",outcome="evicted"}', values: 0 0 0 50x20}
+      - {series: 'lastcall_budget_overrides_total{instance="a"}', values: 0 0 0 1x30}
+    alert_rule_test:
+      - {alertname: LastcallSourceDeaf, eval_time: 4m}
+      - {alertname: LastcallBudgetsOverridden, eval_time: 25m}
+      - alertname: LastcallSourceDeaf
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, source: aws}
+            exp_annotations:
+              summary: "a cannot hear aws"
+              description: A notice would be missed. The agent's /readyz and lastcall doctor give the cause.
+      - alertname: LastcallAPIUnreachable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "a cannot watch its node"
+              description: A notice would be heard and could not be acted on. The agent's /readyz gives the cause.
+      - alertname: LastcallPodsLost
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, outcome: lost}
+            exp_annotations:
+              summary: "Pods on a did not stop before the deadline"
+              description: Each has a NotStoppedInTime Event that says why.
+      - alertname: LastcallBudgetsOverridden
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations:
+              summary: "Pods on a were deleted past their disruption budget"
+              description: Each has a BudgetOverridden Event. lastcall plan shows where it would happen again.

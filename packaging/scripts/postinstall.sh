@@ -1,0 +1,18 @@
+#!/bin/sh
+# dpkg passes "configure" and any earlier version; rpm passes the number of
+# versions installed.
+set -e
+fresh=no
+if [ "$1" = 1 ] || { [ "$1" = configure ] && { [ -z "${2:-}" ] || [ -e /var/lib/lastcall-removed ]; }; }; then
+	fresh=yes
+	rm -f /var/lib/lastcall-removed
+	! command -v systemctl >/dev/null || systemctl enable --quiet lastcall.service
+fi
+[ -d /run/systemd/system ] || exit 0
+
+systemctl daemon-reload
+# SIGHUP rereads the drop-ins and keeps the locks; before systemd 253 there is no reload.
+systemctl kill -s HUP --kill-who=main systemd-logind.service || true
+if [ $fresh = yes ]; then action=start; else action=try-restart; fi
+systemctl $action lastcall.service ||
+	echo "lastcall did not start. See journalctl -u lastcall, and edit /etc/default/lastcall." >&2

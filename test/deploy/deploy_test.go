@@ -1,0 +1,87 @@
+// Package deploy tests what ships in deploy/ without a cluster.
+package deploy
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lastcall-agent/lastcall/internal/health"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/test/tools"
+)
+
+func run(t *testing.T, program string, args ...string) (string, error) {
+	path, err := tools.Find(t.Context(), program)
+	require.NoError(t, err)
+	cmd := exec.Command(path, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+func TestAlerts(t *testing.T) {
+	output, err := run(t, "promtool", "test", "rules", "../../deploy/monitoring/alerts_test.yaml")
+	require.NoError(t, err, output)
+}
+
+func TestEveryMetricThatIsNamedExists(t *testing.T) {
+	monitor := health.NewMonitor("test", &health.Systemd{})
+	monitor.SetSource("aws", nil)
+	monitor.Report(report.Event{Type: report.NoticeHeard, Notice: &notice.Entry{}})
+	page := httptest.NewRecorder()
+	monitor.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+
+	for _, path := range []string{"deploy/monitoring/dashboard.json", "deploy/monitoring/alerts.yaml", "docs/monitoring.md"} {
+		content, err := os.ReadFile("../../" + path)
+		require.NoError(t, err)
+		require.Equal(t, path == "deploy/monitoring/dashboard.json", json.Valid(content))
+		names := regexp.MustCompile(`lastcall_\w+`).FindAllString(string(content), -1)
+		require.NotEmpty(t, names)
+		for _, name := range names {
+			assert.Regexp(t, `(?m)^(# TYPE )?`+name+`[ {]`, page.Body.String(), path)
+		}
+	}
+}
+
+func TestChart(t *testing.T) {
+	for values, c := range map[string]struct{ has, lacks []string }{
+		"port=9740": {
+			has:   []string{"runAsNonRoot: true", "--listen=127.0.0.1:9740", "verbs: [delete]", "deployments", "ValidatingAdmissionPolicy"},
+			lacks: []string{"hostPath", "PodMonitor", "FlowSchema"},
+		},
+		"flags.override-budgets=false,flags.surge=off": {
+			has: []string{"--override-budgets=false"}, lacks: []string{"verbs: [delete]", "resources: [pods/status]", "deployments"},
+		},
+		"flags.dry-run=true":                                {lacks: []string{"verbs: [patch]", "verbs: [create]", "kind: Role\n"}},
+		"flags.max-concurrent=3":                            {has: []string{"lastcall-soft-drain-2"}},
+		"flags.on={rebalance=drain,freeze=cordon}":          {has: []string{`"--on=rebalance=drain"`, `"--on=freeze=cordon"`}},
+		"flags.taint=example.com/going:NoSchedule":          {has: []string{`,"example.com/going"]`}},
+		"logind.enabled=true,flags.source=aws":              {has: []string{"runAsUser: 0", "path: /run/dbus, type: Directory", "--source=aws,logind", "drop: [ALL]"}},
+		"podMonitor.enabled=true":                           {has: []string{"kind: PodMonitor", "--listen=[$(POD_IP)]:9740"}, lacks: []string{"127.0.0.1"}},
+		"webhook.secretName=s,webhook.headersKey=h":         {has: []string{"--webhook-url-file=/etc/lastcall/webhook/url", `secretName: "s"`, "LASTCALL_WEBHOOK_HEADER"}},
+		"nodeSelector.pool=a,admissionPolicy.enabled=false": {has: []string{"pool: a", "kubernetes.io/os: linux"}, lacks: []string{"Admission"}},
+	} {
+		output, err := run(t, "helm", "template", "lastcall", "../../deploy/helm", "--namespace=kube-system", "--kube-version=1.34.0", "--set="+values)
+		require.NoError(t, err, output)
+		for _, part := range c.has {
+			assert.Contains(t, output, part, values)
+		}
+		for _, part := range c.lacks {
+			assert.NotContains(t, output, part, values)
+		}
+	}
+	for _, values := range []string{"flag.surge=all", "flags.surge=some", "flags.listen=:1", "port=http"} {
+		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
+		require.Error(t, err, values)
+		assert.Contains(t, output, "schema", values)
+	}
+}
