@@ -1,0 +1,57 @@
+// Package e2e tests the real binary on a real control plane, with the rights
+// and the admission policy of deploy/daemonset.yaml.
+package e2e
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lastcall-agent/lastcall/test/rig"
+)
+
+const second = time.Second
+
+// cluster is shared; each test has a scene of its own in it.
+var cluster *rig.Cluster
+
+func TestMain(m *testing.M) {
+	code := 1
+	rig.Run(func(t rig.T) {
+		cluster = rig.StartCluster(t, rig.Options{Race: true})
+		code = m.Run()
+	})
+	os.Exit(code)
+}
+
+func scene(t *testing.T) (*rig.Scene, *rig.Node) {
+	t.Parallel()
+	s := cluster.NewScene(t)
+	return s, s.Node
+}
+
+var allMarks = []string{"cordon", "taint", "label"}
+
+func requireClean(t *testing.T, lives []rig.Life, count int) {
+	t.Helper()
+	require.Len(t, lives, count)
+	for _, life := range lives {
+		assert.True(t, life.Clean, "%s was given %s and did not stop cleanly", life.Name, life.Grace)
+	}
+}
+
+// blocked is a pod whose budget never lets it go.
+func blocked(name string) rig.App { return rig.App{Name: name, Budgets: rig.MaxUnavailable(0)} }
+
+func annotated(key, value string) map[string]string { return map[string]string{key: value} }
+
+// awaitRefusals waits until the agent has been refused a few more evictions,
+// by which time it would have done anything else that it was going to.
+func awaitRefusals(t *testing.T, node *rig.Node) {
+	t.Helper()
+	since := time.Now()
+	rig.Await(t, "refused evictions", func() bool { return len(rig.Filter(node.Requests(since), rig.Request.Eviction)) >= 3 })
+}

@@ -1,0 +1,222 @@
+package e2e
+
+import (
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/test/cloud"
+	"github.com/lastcall-agent/lastcall/test/rig"
+)
+
+func surging(name string) rig.App {
+	return rig.App{Name: name, StartsIn: 3 * second, Annotations: annotated(model.SurgeAnnotation, "true")}
+}
+
+// withDisk makes a bound ReadWriteOnce claim, and returns an edit that mounts it.
+func withDisk(t *testing.T, s *rig.Scene, name string) func(*corev1.PodTemplateSpec) {
+	size, once := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	rig.Must(s.CoreV1().PersistentVolumes().Create(t.Context(), &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name + name}, Spec: corev1.PersistentVolumeSpec{Capacity: size, AccessModes: once,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "disk.example.com", VolumeHandle: s.Name + name}}},
+	}, metav1.CreateOptions{}))(t)
+	rig.Must(s.CoreV1().PersistentVolumeClaims(s.Name).Create(t.Context(), &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotated("pv.kubernetes.io/bind-completed", "yes")},
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: once, VolumeName: s.Name + name, Resources: corev1.VolumeResourceRequirements{Requests: size}},
+	}, metav1.CreateOptions{}))(t)
+	return func(p *corev1.PodTemplateSpec) {
+		p.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
+	}
+}
+
+func expose(t *testing.T, s *rig.Scene, name string, selector map[string]string) {
+	rig.Must(s.CoreV1().Services(s.Name).Create(t.Context(), &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Selector: selector, Ports: []corev1.ServicePort{{Port: 80}}},
+	}, metav1.CreateOptions{}))(t)
+}
+
+// countOutages exposes an app, and from then on counts the versions of its
+// EndpointSlice that have no ready endpoint.
+func countOutages(t *testing.T, s *rig.Scene, app string) *atomic.Int32 {
+	expose(t, s, app, map[string]string{"app": app})
+	watcher := rig.Must(s.DiscoveryV1().EndpointSlices(s.Name).Watch(t.Context(),
+		metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + app, ResourceVersion: "0"}))(t)
+	var outages atomic.Int32
+	var served atomic.Bool
+	go func() {
+		for event := range watcher.ResultChan() {
+			if slice, ok := event.Object.(*discoveryv1.EndpointSlice); !ok {
+				return
+			} else if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return *e.Conditions.Ready }) {
+				served.Store(true)
+			} else if served.Load() {
+				outages.Add(1)
+			}
+		}
+	}()
+	rig.Await(t, "a ready endpoint", served.Load)
+	return &outages
+}
+
+// awaitSettled waits until an app has exactly n pods, all in a ReplicaSet and unmarked.
+func awaitSettled(t *testing.T, s *rig.Scene, app string, n int) {
+	t.Helper()
+	rig.Await(t, app+" to settle", func() bool {
+		pods := s.Pods(app)
+		return len(pods) == n && !slices.ContainsFunc(pods, func(p corev1.Pod) bool {
+			return p.Labels[model.HashLabel] == "" || p.Annotations[model.ReleaseAnnotation] != "" || len(p.OwnerReferences) != 1
+		})
+	})
+}
+
+func TestReplacementFirstKeepsTheServiceUp(t *testing.T) {
+	s, node := scene(t)
+	guarded, pair, control := surging("guarded"), surging("pair"), surging("control")
+	guarded.Budgets, pair.Replicas, control.Annotations = rig.MinAvailable(1), 2, nil
+	apps := []rig.App{surging("single"), guarded, pair, control}
+	s.Deploy(apps...)
+	s.AddNode("spare")
+	outages := map[string]*atomic.Int32{}
+	for _, app := range apps {
+		outages[app.Name] = countOutages(t, s, app.Name)
+	}
+	node.Run()
+
+	node.Cloud.Spot(2 * time.Minute)
+	assert.Zero(t, node.AwaitPhase(state.Drained).LastResult.Overridden.Count)
+	for _, app := range apps {
+		awaitSettled(t, s, app.Name, max(app.Replicas, 1))
+		assert.Equal(t, app.Name == "control", outages[app.Name].Load() > 0, "outages of %s", app.Name)
+	}
+}
+
+func TestNoReleasedPodIsStranded(t *testing.T) {
+	// There is no spare node yet, so the released pod's replacement is Pending.
+	release := func(t *testing.T, window time.Duration) (*rig.Scene, *rig.Node, *rig.Agent) {
+		s, node := scene(t)
+		s.Deploy(surging("web"))
+		agent := node.Run()
+		node.Cloud.Spot(window)
+		rig.Await(t, "the replacement", func() bool { return len(s.Pods("web")) == 2 })
+		return s, node, agent
+	}
+	t.Run("the agent is killed", func(t *testing.T) {
+		s, node, agent := release(t, 10*time.Minute)
+		agent.Stop(syscall.SIGKILL)
+		node.Run().AwaitOutput(t, "DrainResumed")
+		assert.Empty(t, node.Told())
+		s.AddNode("spare")
+		node.AwaitGone("web")
+		awaitSettled(t, s, "web", 1)
+	})
+	t.Run("the notice is withdrawn while the agent is down", func(t *testing.T) {
+		s, node, agent := release(t, 10*time.Minute)
+		agent.Stop(syscall.SIGKILL)
+		node.Cloud.Set(cloud.AWSSpot, "")
+		node.Run()
+		awaitSettled(t, s, "web", 1)
+	})
+	rollOut := func(t *testing.T, s *rig.Scene) {
+		s.Kubectl(t, "patch", "deployment", "web", "-n", s.Name, "-p",
+			`{"spec":{"revisionHistoryLimit":0,"strategy":{"rollingUpdate":{"maxUnavailable":1}},"template":{"metadata":{"labels":{"v":"2"}}}}}`)
+	}
+	t.Run("a rollout replaces the replacement", func(t *testing.T) {
+		s, node, _ := release(t, 10*time.Minute)
+		rollOut(t, s)
+		s.AddNode("spare")
+		node.AwaitGone("web")
+		awaitSettled(t, s, "web", 1)
+	})
+	t.Run("a rollout removes its ReplicaSet and then the notice is withdrawn", func(t *testing.T) {
+		s, node, _ := release(t, 10*time.Minute)
+		rollOut(t, s)
+		s.Kubectl(t, "delete", "replicaset", "-n", s.Name, "-l", "!v", "--ignore-not-found")
+		node.Cloud.Set(cloud.AWSSpot, "")
+		awaitSettled(t, s, "web", 1)
+		assert.Equal(t, "2", s.Pods("web")[0].Labels["v"])
+	})
+	t.Run("the replacement never schedules", func(t *testing.T) {
+		s, node, _ := release(t, 25*second)
+		life := node.AwaitGone("web")[0]
+		assert.False(t, life.Told.Before(node.State().Deadline.Add(-15*second)), "it did not wait until its cutoff")
+		awaitSettled(t, s, "web", 1)
+	})
+}
+
+func TestPodsThatCannotSurgeSayWhy(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(rig.App{Name: "recreate"}, rig.App{Name: "no-surge"}, rig.App{Name: "by-hash"}, rig.App{Name: "disk", Edit: withDisk(t, s, "disk")})
+	s.Kubectl(t, "patch", "deployment", "recreate", "-n", s.Name, "-p", `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`)
+	s.Kubectl(t, "patch", "deployment", "no-surge", "-n", s.Name, "-p", `{"spec":{"strategy":{"rollingUpdate":{"maxSurge":"0%"}}}}`)
+	expose(t, s, "pinned", s.Pods("by-hash")[0].Labels)
+	node.Patch(`{"status":{"volumesInUse":["kubernetes.io/csi/disk.example.com^stuck"]}}`, "status")
+	plan, _ := lastcall(s, "plan", node.Name, "--surge=all", "-o=json")
+	agent := node.Run("--surge=all")
+
+	node.Cloud.Spot(20 * second)
+	result := node.AwaitPhase(state.Overdue).LastResult
+	assert.Equal(t, []string{"kubernetes.io/csi/disk.example.com^stuck"}, result.Mounted.Names)
+	assert.Equal(t, 4, result.Stopped)
+	assert.NotContains(t, agent.Output(), "PodReleased")
+	for _, reason := range []string{"strategy is Recreate", "maxSurge 0", "Service pinned selects on", "volume disk is ReadWriteOnce"} {
+		assert.Contains(t, agent.Output(), reason)
+		assert.Contains(t, plan, reason)
+	}
+}
+
+func TestAnOverrideIsNoFailureOfAJob(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(rig.App{Name: "batch", Kind: rig.Job, Grace: 2 * second, StopsIn: rig.Never, Budgets: rig.MinAvailable(1)})
+	spare := s.AddNode("spare")
+	node.Run()
+	node.Cloud.Spot(8 * second)
+
+	require.False(t, node.AwaitGone("batch")[0].Evicted())
+	rig.Await(t, "the Job's second pod", func() bool { return len(spare.Lives("batch")) == 1 })
+	assert.Zero(t, rig.Must(s.BatchV1().Jobs(s.Name).Get(t.Context(), "batch", metav1.GetOptions{}))(t).Status.Failed)
+}
+
+func TestStopOrder(t *testing.T) {
+	s, node := scene(t)
+	class := func(name model.PriorityClass) func(*corev1.PodTemplateSpec) {
+		return func(p *corev1.PodTemplateSpec) { p.Spec.PriorityClassName = string(name) }
+	}
+	waves := []rig.App{
+		{Name: "first", Annotations: annotated(model.OrderAnnotation, "-1"), Edit: class(model.NodeCritical)},
+		{Name: "ordinary", Annotations: annotated(model.OrderAnnotation, "high")},
+		{Name: "dns", Edit: class(model.ClusterCritical)},
+		{Name: "proxy", Edit: class(model.NodeCritical)},
+		{Name: "logs", Kind: rig.DaemonSet, Annotations: annotated(model.EvictAnnotation, "last"), Edit: func(p *corev1.PodTemplateSpec) {
+			p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		}},
+	}
+	for i := range waves {
+		waves[i].StopsIn = second
+	}
+	s.Deploy(append(waves, rig.App{Name: "cni", Kind: rig.DaemonSet}, rig.App{Name: "pinned", Annotations: annotated(model.EvictAnnotation, "never")})...)
+	node.Run("--lb-delay=2s")
+	assert.Contains(t, s.AwaitEvent(s.Name, node.Lives("ordinary")[0].Name, "BadAnnotation")[0].Message, `lastcall/order="high"`)
+
+	previous := time.Now().Add(2 * second)
+	node.Cloud.Spot(5 * time.Minute)
+	node.AwaitPhase(state.Drained)
+	s.AwaitReady("logs", 1)
+	for _, wave := range waves {
+		told := node.Told(wave.Name)
+		require.Len(t, told, 1, wave.Name)
+		assert.True(t, told[0].Told.After(previous), "%s was told too early", wave.Name)
+		previous = told[0].Stopped
+	}
+	assert.Empty(t, node.Told("cni", "pinned"))
+}

@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/test/rig"
+)
+
+func TestHardNoticeTakesOverASoftDrain(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(blocked("frozen"), rig.App{Name: "bare", Kind: rig.Bare}, rig.App{Name: "web", Grace: 10 * time.Minute})
+	node.Run("--drain-on-condition=KernelDeadlock")
+
+	node.Patch(`{"status":{"conditions":[{"type":"Ready","status":"True"},{"type":"KernelDeadlock","status":"True"}]}}`, "status")
+	assert.Equal(t, 10*time.Minute, node.AwaitGone("web")[0].Grace)
+	awaitRefusals(t, node)
+	assert.Empty(t, node.Told("frozen", "bare"))
+
+	node.Cloud.Spot(15 * second)
+	assert.Equal(t, 3, node.AwaitPhase(state.Drained).LastResult.Stopped)
+	assert.Len(t, node.AwaitEvent("DrainStarted"), 1)
+}
+
+func TestFiveAgentsShareOneSlot(t *testing.T) {
+	s, first := scene(t)
+	nodes := []*rig.Node{first, s.AddNode("b"), s.AddNode("c"), s.AddNode("d"), s.AddNode("e")}
+	for i, node := range nodes {
+		s.Deploy(rig.App{Name: fmt.Sprint("app", i), Kind: rig.Loose, Node: node, StopsIn: 2 * second})
+		node.Start(rig.Launch{Source: "none"})
+	}
+	for _, node := range nodes {
+		node.Annotate("lastcall/drain", "now")
+	}
+	var lives []rig.Life
+	for _, node := range nodes {
+		lives = append(lives, node.AwaitGone()...)
+	}
+	slices.SortFunc(lives, func(a, b rig.Life) int { return a.Told.Compare(b.Told) })
+	for i := 1; i < len(lives); i++ {
+		assert.True(t, lives[i].Told.After(lives[i-1].Stopped), "%s and %s drained at once", lives[i-1].Node, lives[i].Node)
+	}
+}
+
+func TestASlotExpiresWithItsHolderAndHardNoticesNeedNone(t *testing.T) {
+	s, node := scene(t)
+	other := s.AddNode("b")
+	s.Deploy(rig.App{Name: "soft", Kind: rig.Loose}, rig.App{Name: "hard", Kind: rig.Loose, Node: other})
+	node.Run()
+	other.Run()
+	client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Admin}))(t)
+	slot := model.Ref{Namespace: s.Name, Name: "lastcall-soft-drain-0"}
+	require.NoError(t, client.WriteLease(t.Context(), model.Lease{Ref: slot, Holder: "dead", Renewed: time.Now(), Term: time.Hour}))
+
+	node.Annotate("lastcall/drain", "now")
+	other.Annotate("lastcall/drain", "10m")
+	other.AwaitGone()
+	node.AwaitPhase(state.Waiting)
+	assert.Contains(t, node.AwaitEvent("DrainWaiting")[0].Message, "no slot is free")
+	assert.Empty(t, node.Marks())
+
+	lease := rig.Must(client.Lease(t.Context(), slot))(t)
+	lease.Term = second
+	require.NoError(t, client.WriteLease(t.Context(), lease))
+	node.AwaitGone()
+}
+
+func TestSoftDrainThatCannotFinishBacksOff(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(blocked("frozen"))
+	node.Run("--soft-timeout=2s")
+	node.Annotate("lastcall/drain", "now")
+
+	assert.Equal(t, corev1.EventTypeWarning, node.AwaitEvent("DrainIncomplete")[0].Type)
+	node.AwaitEvent("NodeRestored")
+	stored := node.State()
+	assert.Equal(t, state.Failed, stored.LastResult.Ending)
+	assert.WithinDuration(t, stored.LastResult.Finished.Add(10*time.Minute), stored.Backoff.Until, second)
+	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.Told())
+}
+
+func TestBadRequestChangesNothing(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(blocked("frozen"))
+	node.Run()
+	node.Annotate("lastcall/drain", "20m")
+	first := node.AwaitPhase(state.Draining)
+
+	node.Annotate("lastcall/drain", "yes please")
+	event := node.AwaitEvent("Problem")[0]
+	assert.Equal(t, corev1.EventTypeWarning, event.Type)
+	assert.Contains(t, event.Message, `use "now", a duration`)
+	assert.Equal(t, first, node.State())
+
+	node.Annotate("lastcall/drain", "")
+	node.AwaitPhase(state.Idle)
+	assert.Empty(t, node.Marks())
+}

@@ -1,0 +1,91 @@
+package rig
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// auditPolicy records every request but those of the rig and the controllers.
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+- {level: None, users: [admin, "system:apiserver"]}
+- {level: Metadata}
+`
+
+// Request is an entry of the API server's audit log.
+type Request struct {
+	Stage, Verb, RequestURI, UserAgent string
+	User                               struct {
+		Username string
+		Extra    map[string][]string
+	}
+	ObjectRef      struct{ Resource, Subresource, Namespace, Name string }
+	ResponseStatus struct{ Code int }
+	Received       time.Time `json:"requestReceivedTimestamp"`
+	Answered       time.Time `json:"stageTimestamp"`
+}
+
+// Writes reports whether the request could change anything. A review is a
+// question, though it is sent as a create.
+func (r Request) Writes() bool {
+	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) &&
+		!slices.Contains([]string{"selfsubjectaccessreviews", "selfsubjectreviews"}, r.ObjectRef.Resource)
+}
+
+// Eviction reports whether the request is one.
+func (r Request) Eviction() bool { return r.ObjectRef.Subresource == "eviction" }
+
+// Actor returns the node of an agent's token, and otherwise the user's name.
+func (r Request) Actor() string {
+	if node := r.User.Extra["authentication.kubernetes.io/node-name"]; len(node) > 0 {
+		return node[0]
+	}
+	return r.User.Username
+}
+
+type auditLog struct {
+	path string
+
+	mu       sync.Mutex
+	offset   int64
+	requests []Request
+}
+
+// Requests returns what an actor has asked of the API server since a time.
+func (c *Cluster) Requests(t T, actor string, since time.Time) []Request {
+	a := &c.audit
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	file := Must(os.Open(a.path))(t)
+	defer file.Close()
+	Must(file.Seek(a.offset, io.SeekStart))(t)
+	for lines := bufio.NewReader(file); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			break // A line without its end is read next time.
+		}
+		a.offset += int64(len(line))
+		var r Request
+		if json.Unmarshal(line, &r) == nil && (r.Verb == "watch") == (r.Stage == "ResponseStarted") {
+			a.requests = append(a.requests, r)
+		}
+	}
+	return Filter(a.requests, func(r Request) bool { return r.Actor() == actor && !r.Received.Before(since) })
+}
+
+// Filter returns the items that keep accepts.
+func Filter[V any](items []V, keep func(V) bool) (kept []V) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,148 @@
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// AgentUser is the service account of the shipped manifest.
+const AgentUser = "system:serviceaccount:kube-system:lastcall"
+
+// Cluster is a running control plane.
+type Cluster struct {
+	*kubernetes.Clientset
+	URL string
+	// Admin is the path of a kubeconfig that may do anything.
+	Admin string
+	// Binary is the lastcall that scenes run.
+	Binary string
+	Dir    string
+
+	adminToken string
+	ca         clientCA
+	kubelets   *kubelets
+	scenes     atomic.Int32
+	audit      auditLog
+}
+
+// Options configures a cluster.
+type Options struct {
+	// Race builds lastcall with the race detector.
+	Race bool
+	// Empty leaves out deploy/daemonset.yaml.
+	Empty bool
+}
+
+// StartCluster starts a control plane that lasts as long as t.
+func StartCluster(t T, o Options) *Cluster {
+	c := &Cluster{Binary: Build(t, o.Race), Dir: TempDir(t), adminToken: rand.Text()}
+	file := func(name string, content []byte) string {
+		path := filepath.Join(c.Dir, name)
+		require.NoError(t, os.WriteFile(path, content, 0o600))
+		return path
+	}
+
+	etcd, peer := "http://"+FreeAddress(), "http://"+FreeAddress()
+	store := Command(Tool(t, "etcd"), "--data-dir="+filepath.Join(c.Dir, "etcd"), "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer, "--unsafe-no-fsync")
+	store.Env = append(store.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
+	Start(t, store)
+
+	address := FreeAddress()
+	_, port, _ := net.SplitHostPort(address)
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	require.NoError(t, err)
+	signer := file("sa.key", Must(keyutil.MakeEllipticPrivateKeyPEM())(t))
+	c.URL, c.audit.path = "https://"+address, filepath.Join(c.Dir, "audit.log")
+	server := Start(t, Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--tls-cert-file="+file("ca.crt", certificate), "--tls-private-key-file="+file("tls.key", key),
+		"--client-ca-file="+file("client-ca.crt", c.newClientCA(t)),
+		"--token-auth-file="+file("tokens.csv", fmt.Appendf(nil, "%s,admin,admin,system:masters\n", c.adminToken)),
+		"--service-account-key-file="+signer, "--service-account-signing-key-file="+signer, "--service-account-issuer=https://kubernetes.default.svc",
+		"--service-cluster-ip-range=10.96.0.0/16", "--authorization-mode=Node,RBAC",
+		"--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
+		"--audit-policy-file="+file("audit.yaml", []byte(auditPolicy)), "--audit-log-path="+c.audit.path, "--audit-log-maxsize=4096"))
+
+	c.Admin = c.Kubeconfig(t, c.URL, api.AuthInfo{Token: c.adminToken})
+	c.Clientset = Client(t, c.Admin)
+	Await(t, "the API server", func() bool {
+		require.True(t, server.Running(), "the API server has exited")
+		return c.RESTClient().Get().AbsPath("/readyz").Do(context.Background()).Error() == nil
+	})
+
+	// At their default request rates these two would be what a test measures.
+	common := []string{"--kubeconfig=" + c.Admin, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"}
+	Start(t, Command(Tool(t, "kube-scheduler"), common...))
+	Start(t, Command(Tool(t, "kube-controller-manager"), append(common, "--root-ca-file="+filepath.Join(c.Dir, "ca.crt"),
+		"--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,namespace,serviceaccount,"+
+			"garbagecollector,endpointslice,root-ca-cert-publisher")...))
+	c.kubelets = startKubelets(t, c.Clientset)
+	if !o.Empty {
+		c.Kubectl(t, "apply", "--validate=false", "-f", filepath.Join(Root(), "deploy", "daemonset.yaml"))
+	}
+	return c
+}
+
+// Kubeconfig writes a kubeconfig and returns its path. A server other than the
+// cluster's own is a proxy, whose certificate is not checked.
+func (c *Cluster) Kubeconfig(t T, server string, user api.AuthInfo) string {
+	cluster := &api.Cluster{Server: server, InsecureSkipTLSVerify: true}
+	if server == c.URL {
+		cluster = &api.Cluster{Server: server, CertificateAuthorityData: Must(os.ReadFile(filepath.Join(c.Dir, "ca.crt")))(t)}
+	}
+	path := filepath.Join(TempDir(t), "kubeconfig")
+	require.NoError(t, clientcmd.WriteToFile(api.Config{
+		Clusters: map[string]*api.Cluster{"rig": cluster}, AuthInfos: map[string]*api.AuthInfo{"rig": &user},
+		Contexts: map[string]*api.Context{"rig": {Cluster: "rig", AuthInfo: "rig"}}, CurrentContext: "rig",
+	}, path))
+	return path
+}
+
+// Client returns a client with no rate limit.
+func Client(t T, kubeconfig string) *kubernetes.Clientset {
+	config := Must(clientcmd.BuildConfigFromFlags("", kubeconfig))(t)
+	config.QPS, config.ContentType, config.WarningHandler, config.UserAgent = -1, runtime.ContentTypeProtobuf, rest.NoWarnings{}, "rig"
+	return Must(kubernetes.NewForConfig(config))(t)
+}
+
+// KubectlCommand returns a kubectl command that uses the given kubeconfig.
+func KubectlCommand(t T, kubeconfig string, args ...string) *exec.Cmd {
+	return Command(Tool(t, "kubectl"), append([]string{"--kubeconfig=" + kubeconfig}, args...)...)
+}
+
+// Kubectl runs kubectl as the administrator.
+func (c *Cluster) Kubectl(t T, args ...string) string {
+	t.Helper()
+	return Shell(t, KubectlCommand(t, c.Admin, args...))
+}
+
+// Events returns the Events that lastcall has recorded about an object.
+func (c *Cluster) Events(t T, namespace, name string) []corev1.Event {
+	selector := metav1.ListOptions{FieldSelector: "source=lastcall,involvedObject.name=" + name}
+	return Must(c.CoreV1().Events(namespace).List(context.Background(), selector))(t).Items
+}
+
+// JSON encodes a value that is known to be encodable.
+func JSON[V any](t T, value V) string { return string(Must(json.Marshal(value))(t)) }
+
+// AdminToken returns a credential that, unlike a certificate, passes through a Proxy.
+func (c *Cluster) AdminToken() api.AuthInfo { return api.AuthInfo{Token: c.adminToken} }

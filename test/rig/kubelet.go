@@ -1,0 +1,161 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Pod annotations that script a simulated application.
+const (
+	startsIn = "rig/starts-in"
+	stopsIn  = "rig/stops-in"
+)
+
+// Never is the time that an application takes if it does not start or stop.
+const Never = 1000 * time.Hour
+
+// Life is what a kubelet saw of one pod.
+type Life struct {
+	Namespace, Name, App, Node string
+	// OwnGrace is the pod's, and Grace is the first that it was given.
+	OwnGrace, Grace time.Duration
+	// Told is when its deletion timestamp appeared, and Stopped when it ended.
+	Told, Stopped time.Time
+	// Clean means that the application finished before it was killed.
+	Clean bool
+	// Disruption is the reason of its DisruptionTarget condition when it was told.
+	Disruption string
+	Ready      bool
+	// Gone means that the object has been removed.
+	Gone bool
+}
+
+// Evicted reports whether the pod was told through the eviction API.
+func (l Life) Evicted() bool { return l.Disruption == "EvictionByEvictionAPI" }
+
+// kubelets plays the kubelet of every simulated node, and records the pods of
+// real ones too.
+type kubelets struct {
+	ctx    context.Context
+	client *kubernetes.Clientset
+
+	mu    sync.Mutex
+	alive map[string]bool
+	lives map[types.UID]*Life
+	// byNamespace keeps lookups quick in a cluster of thousands of pods.
+	byNamespace map[string][]*Life
+}
+
+func startKubelets(t T, client *kubernetes.Clientset) *kubelets {
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(cancel)
+	k := &kubelets{ctx: ctx, client: client, alive: map[string]bool{}, lives: map[types.UID]*Life{}, byNamespace: map[string][]*Life{}}
+	handle := func(gone bool) func(any) {
+		return func(object any) {
+			if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
+				k.observe(pod, gone)
+			}
+		}
+	}
+	informer := coreinformers.NewPodInformer(client, "", 0, nil)
+	Must(informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: handle(false), UpdateFunc: func(_, pod any) { handle(false)(pod) }, DeleteFunc: handle(true),
+	}))(t)
+	go informer.RunWithContext(ctx)
+	return k
+}
+
+func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	scripted := func(key string) time.Duration {
+		d, _ := time.ParseDuration(pod.Annotations[key]) // No script means no delay.
+		return d
+	}
+	life := k.lives[pod.UID]
+	if life == nil {
+		life = &Life{Namespace: pod.Namespace, Name: pod.Name, App: pod.Labels["app"], Node: pod.Spec.NodeName}
+		life.OwnGrace = time.Duration(*pod.Spec.TerminationGracePeriodSeconds) * time.Second
+		k.lives[pod.UID], k.byNamespace[pod.Namespace] = life, append(k.byNamespace[pod.Namespace], life)
+		k.after(scripted(startsIn), life, func() { k.start(pod, life, len(k.lives)) })
+	}
+	life.Gone, life.Ready = gone, false
+	for _, c := range pod.Status.Conditions {
+		life.Ready = life.Ready || (c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue)
+		if c.Type == corev1.DisruptionTarget && life.Told.IsZero() {
+			life.Disruption = c.Reason
+		}
+	}
+	if pod.DeletionTimestamp == nil || !life.Told.IsZero() {
+		return
+	}
+	// Like the real one, this kubelet honours only the first grace.
+	life.Told, life.Grace = time.Now(), time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second
+	needs := scripted(stopsIn)
+	k.after(min(needs, life.Grace), life, func() {
+		life.Stopped, life.Clean = time.Now(), needs <= life.Grace
+		go k.stop(pod, life.Clean)
+	})
+}
+
+// after runs f under the lock, unless the pod's machine is dead by then.
+func (k *kubelets) after(delay time.Duration, life *Life, f func()) {
+	time.AfterFunc(delay, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.alive[life.Node] {
+			f()
+		}
+	})
+}
+
+func (k *kubelets) start(pod *corev1.Pod, life *Life, serial int) {
+	if life.Told.IsZero() {
+		ip := fmt.Sprintf("10.%d.%d.%d", 100+serial>>16, serial>>8&255, serial&255)
+		go k.setStatus(pod, fmt.Sprintf(`{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}],"conditions":[{"type":"Ready","status":"True"}]}`, ip))
+	}
+}
+
+func (k *kubelets) stop(pod *corev1.Pod, clean bool) {
+	if len(pod.Finalizers) > 0 { // A Job reads the final phase before it lets go.
+		phase := map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[clean]
+		k.setStatus(pod, fmt.Sprintf(`{"phase":%q}`, phase))
+	}
+	// Errors here and below mean that the pod or the cluster has gone.
+	_ = k.client.CoreV1().Pods(pod.Namespace).Delete(k.ctx, pod.Name,
+		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+}
+
+func (k *kubelets) setStatus(pod *corev1.Pod, status string) {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, pod.UID, status)
+	_, _ = k.client.CoreV1().Pods(pod.Namespace).Patch(k.ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+}
+
+func (k *kubelets) setAlive(node string, alive bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.alive[node] = alive
+}
+
+// Lives returns every pod that a namespace has had on any node, by name.
+func (c *Cluster) Lives(namespace string) []Life {
+	c.kubelets.mu.Lock()
+	defer c.kubelets.mu.Unlock()
+	var lives []Life
+	for _, life := range c.kubelets.byNamespace[namespace] {
+		lives = append(lives, *life)
+	}
+	slices.SortStableFunc(lives, func(a, b Life) int { return strings.Compare(a.Name, b.Name) })
+	return lives
+}
