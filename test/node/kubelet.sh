@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Runs containerd and a kubelet in PID, mount and UTS namespaces of their own.
+# Usage: kubelet.sh DIR KUBELET KUBECONFIG NODE LABELS IMAGE_ARCHIVE...
+set -euo pipefail
+[ $$ = 1 ] || exec unshare --pid --fork --kill-child --mount-proc --uts "$0" "$@"
+dir=$1 kubelet=$2 kubeconfig=$3 node=$4 labels=$5
+shift 5
+export PATH=$PATH:/usr/sbin:/sbin
+
+# The kubelet sets these sysctls, and they are the whole machine's. It finds
+# plain files here instead, which already hold what it wants.
+for pair in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+	kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+	file=$dir/sysctl-$(basename "${pair%=*}")
+	echo "${pair#*=}" >"$file"
+	mount --bind "$file" "/proc/sys/${pair%=*}"
+done
+for path in /run /var/log /var/lib/kubelet /var/lib/cni "$dir/containerd"; do
+	mkdir -p "$path"
+	mount -t tmpfs tmpfs "$path"
+	mount --make-shared "$path"
+done
+hostname "$node"
+
+mkdir -p "$dir/cni"
+echo '{"cniVersion": "1.0.0", "name": "lo", "plugins": [{"type": "loopback"}]}' >"$dir/cni/lo.conflist"
+cat >"$dir/containerd.toml" <<END
+version = 2
+root = "$dir/containerd"
+[plugins."io.containerd.internal.v1.opt"]
+path = "$dir/opt"
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "localhost/busybox:test"
+restrict_oom_score_adj = true
+disable_apparmor = true
+cni = {bin_dir = "/usr/lib/cni", conf_dir = "$dir/cni"}
+END
+cat >"$dir/kubelet.yaml" <<END
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+enableServer: false
+healthzPort: 0
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+failSwapOn: false
+makeIPTablesUtilChains: false
+oomScoreAdj: 0
+resolvConf: ""
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 1Mi}
+volumePluginDir: $dir/plugins
+END
+
+containerd --config "$dir/containerd.toml" --log-level warn &
+until ctr version >/dev/null 2>&1; do sleep 0.1; done
+for archive; do ctr -n k8s.io images import "$archive"; done
+"$kubelet" --config "$dir/kubelet.yaml" --kubeconfig "$kubeconfig" --node-labels "$labels" \
+	--container-runtime-endpoint unix:///run/containerd/containerd.sock &
+wait -n
