@@ -1,0 +1,27 @@
+name: ci
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, test-node, dist]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The version comes from the history.
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: sudo .ci/install
+      - if: matrix.target == 'lint' || matrix.target == 'test'
+        run: make ${{ matrix.target }}
+      - if: matrix.target == 'test-node' || matrix.target == 'dist'
+        run: sudo env "PATH=$PATH" make ${{ matrix.target }}
