@@ -65,6 +65,14 @@ func (o Operator) Cordon(ctx context.Context, node model.Node) error {
 // Uncordon lets a node take pods again, unless the agent is holding it. With
 // force it also removes all that the agent has put on the node.
 func (o Operator) Uncordon(ctx context.Context, node model.Node, force bool) error {
+	if err := o.lift(ctx, node, force); err != nil {
+		return err
+	}
+	return o.readopt(ctx, node.Name, force)
+}
+
+// lift is the part of Uncordon that edits the node.
+func (o Operator) lift(ctx context.Context, node model.Node, force bool) error {
 	edit := state.UncordonByHand
 	if force {
 		edit = state.Erase
@@ -81,7 +89,7 @@ func (o Operator) Uncordon(ctx context.Context, node model.Node, force bool) err
 	default:
 		o.say("node/%s already uncordoned", node.Name)
 	}
-	return o.readopt(ctx, node.Name, force)
+	return nil
 }
 
 // readopt gives back the pods that a manual drain released, or with all, any.
