@@ -190,13 +190,14 @@ func (d *Doctor) logind(ctx context.Context, pods []model.Pod) {
 		return
 	}
 	slowest, needs := d.Rules.Slowest(slices.Values(pods))
-	if problem, fix, short := strings.Cut(logind.LimitWarning(limit, slowest, needs), ": "); short {
-		d.add(Warn, "logind", problem, fix)
+	if advice := logind.LimitAdvice(limit, slowest, needs); advice != nil {
+		d.add(Warn, "logind", advice.Problem, advice.Fix)
 	} else {
 		d.add(Pass, "logind", "holds a shutdown for up to "+text.Duration(limit), "")
 	}
-	if problem, fix, _ := strings.Cut(logind.KubeletWarning, ": "); kubelet {
-		d.add(Warn, "logind", problem, fix)
+	if kubelet {
+		advice := logind.KubeletAdvice()
+		d.add(Warn, "logind", advice.Problem, advice.Fix)
 	}
 }
 

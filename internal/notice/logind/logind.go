@@ -15,12 +15,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/pace"
-	"github.com/lastcall-agent/lastcall/internal/text"
 )
-
-// DropIn is the file that sets logind's limit. Drop-ins apply in name order
-// across directories, so "zz-" has the last word.
-const DropIn = "/etc/systemd/logind.conf.d/zz-lastcall.conf"
 
 const (
 	shutdownID  notice.ID = "shutdown"
@@ -55,9 +50,9 @@ type Source struct {
 	window     time.Duration
 	slowPod    model.Ref
 	slowWindow time.Duration
-	// limitWarning stays as it is for as long as the limit does.
-	limitWarning string
-	warnedLimit  time.Duration
+	// limitAdvice stays as it is for as long as the limit does.
+	limitAdvice *Advice
+	warnedLimit time.Duration
 }
 
 // New returns a source on the given bus.
@@ -124,7 +119,7 @@ func (s *Source) session(ctx context.Context, report func(notice.Report)) error 
 		}
 		r := s.poll(ctx, b)
 		if rival {
-			r.Warnings = append(r.Warnings, KubeletWarning)
+			r.Warnings = append(r.Warnings, KubeletAdvice().String())
 		}
 		report(r)
 		pace.Sleep(ctx, minPollGap)
@@ -191,27 +186,13 @@ func (s *Source) interpret(now status) notice.Report {
 	default:
 		s.window = 0
 	}
-	if s.warnedLimit != now.limit || s.limitWarning == "" {
-		s.warnedLimit, s.limitWarning = now.limit, LimitWarning(now.limit, s.slowPod, s.slowWindow)
+	if s.warnedLimit != now.limit || s.limitAdvice == nil {
+		s.warnedLimit, s.limitAdvice = now.limit, LimitAdvice(now.limit, s.slowPod, s.slowWindow)
 	}
-	if s.limitWarning != "" {
-		r.Warnings = []string{s.limitWarning}
+	if s.limitAdvice != nil {
+		r.Warnings = []string{s.limitAdvice.String()}
 	}
 	return r
-}
-
-// KubeletWarning is given when the kubelet holds a delay lock too.
-const KubeletWarning = "the kubelet's own graceful shutdown is on, and will kill pods without regard to their budgets while we drain: " +
-	"set shutdownGracePeriod to 0s in the kubelet's configuration, usually /var/lib/kubelet/config.yaml"
-
-// LimitWarning says how to raise logind's limit, if a pod needs more.
-func LimitWarning(limit time.Duration, pod model.Ref, needs time.Duration) string {
-	if needs <= limit {
-		return ""
-	}
-	return fmt.Sprintf("logind holds a shutdown for %s, but pod %s needs %s: set InhibitDelayMaxSec=%d under [Login] in %s, "+
-		"then run: systemctl kill -s HUP --kill-whom=main systemd-logind",
-		text.Duration(limit), pod, text.Duration(needs), (needs+time.Second-1)/time.Second, DropIn)
 }
 
 // Inspect returns logind's limit, and whether the kubelet holds a lock. It
