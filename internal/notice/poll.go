@@ -43,17 +43,29 @@ type request struct {
 func (p Poller) Watch(ctx context.Context, report func(Report)) {
 	var fetches sync.WaitGroup
 	defer fetches.Wait()
+	idle := make(chan func())
+	defer close(idle)
 	send := func() request {
 		ctx, cancel := context.WithTimeout(ctx, patientReply)
 		r := request{make(chan Report, 1), cancel}
-		fetches.Go(func() {
+		fetch := func() {
 			defer cancel()
 			r.reply <- p.Fetch(ctx)
-		})
+		}
+		select {
+		case idle <- fetch: // An earlier fetch's goroutine has grown its stack already.
+		default:
+			fetches.Go(func() {
+				for ; fetch != nil; fetch = <-idle {
+					fetch()
+				}
+			})
+		}
 		return r
 	}
 
 	var current, overdue request
+	began := time.Now()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -70,11 +82,13 @@ func (p Poller) Watch(ctx context.Context, report func(Report)) {
 				overdue = request{}
 			}
 			report(r)
+			beat := p.Interval
 			if r.Err != nil {
-				timer.Reset(min(p.Interval, promptReply))
-			} else {
-				timer.Reset(p.Interval)
+				beat = min(beat, promptReply)
 			}
+			// Waking up costs more than a poll. Keeping to the beat, whatever
+			// the reply took, lets pollers that began together wake together.
+			timer.Reset(beat - time.Since(began)%beat)
 		case <-timer.C:
 			if current.reply != nil {
 				if overdue.reply == nil {

@@ -44,3 +44,23 @@ func TestPollerGetsPastAHang(t *testing.T) {
 	})
 	assert.InDelta(t, outage, took, float64(time.Second))
 }
+
+func TestPollerKeepsToItsBeat(t *testing.T) {
+	const ms = time.Millisecond
+	synctest.Test(t, func(t *testing.T) {
+		began, replies := time.Now(), []time.Duration{0, 40 * ms, 300 * ms, 0, 0}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var sent []time.Duration
+		Poller{Interval: 250 * ms, Fetch: func(context.Context) Report {
+			sent = append(sent, time.Since(began))
+			time.Sleep(replies[len(sent)-1])
+			return Report{}
+		}}.Watch(ctx, func(Report) {
+			if len(sent) == len(replies) {
+				cancel()
+			}
+		})
+		assert.Equal(t, []time.Duration{0, 250 * ms, 500 * ms, 1000 * ms, 1250 * ms}, sent, "a slow reply skips a beat, and shifts none")
+	})
+}
