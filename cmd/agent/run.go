@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -36,9 +35,6 @@ const (
 	readyPatience = 3 * time.Second
 	// exitFlush is how long an exit waits for Events and the webhook.
 	exitFlush = 2 * time.Second
-	// gcPercent is half of Go's default. The heap is so small that collecting
-	// it is cheap, and its headroom is paid for on every node.
-	gcPercent = 50
 )
 
 var errStarting = errors.New("the node's name and our rights have not been checked yet")
@@ -61,9 +57,7 @@ Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
 		if err != nil {
 			return err
 		}
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(gcPercent)
-		}
+		shrinkRuntime()
 		systemd := &health.Systemd{}
 		a := agent{agentOptions: o, log: o.logger(), systemd: systemd, monitor: health.NewMonitor(version, systemd)}
 		for _, warning := range warnings {
