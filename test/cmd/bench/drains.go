@@ -36,7 +36,8 @@ func versusLimit(ours, best sample) string {
 }
 
 func (b *bench) hundred() string {
-	m := b.race(b.runs, loose(110), lastcall("aws"), kubectl, limit, lastcall("gcp"))
+	// The poll's phase is a large part of this time, and needs more runs to even out.
+	m := b.race(3*b.runs, loose(110), lastcall("aws"), kubectl, limit, lastcall("gcp"))
 	b.races = append(b.races, chartRow{"110 pods told", m[0].last, m[1].last, m[2].last})
 	profile := func(name string, s sample) string {
 		return fmt.Sprintf("| %s | %.3f s | %.3f s | %.3f s | %.2f |\n", name, s.hearing, s.preparing, s.evicting, s.last/m[2].last)

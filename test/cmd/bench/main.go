@@ -31,7 +31,7 @@ func main() {
 	runs := flag.Int("runs", 5, "runs for each median")
 	flag.Parse()
 	ok := rig.Run(func(t rig.T) {
-		b := &bench{t: t, cluster: rig.StartCluster(t, rig.Options{}), runs: *runs}
+		b := &bench{t: t, runs: *runs}
 		var report strings.Builder
 		for _, section := range []struct {
 			name    string
@@ -41,7 +41,7 @@ func main() {
 			{"110", b.hundred}, {"budget", b.budget}, {"1100", b.thousand}, {"pool", b.pool},
 		} {
 			if regexp.MustCompile(*only).MatchString(section.name) {
-				table := section.measure() + "\n"
+				table := b.onNewCluster(section.measure) + "\n"
 				fmt.Print(table)
 				report.WriteString(table)
 			}
@@ -63,6 +63,16 @@ func (b *bench) publish(report string) {
 	_, tail, _ := strings.Cut(page, end)
 	require.NoError(b.t, os.WriteFile(path, []byte(head+begin+hardware()+"\n\n"+report+end+tail), 0o644))
 	require.NoError(b.t, os.WriteFile(filepath.Join(rig.Root(), "docs", "performance.svg"), []byte(chart(b.races)), 0o644))
+}
+
+// onNewCluster keeps what one section leaves behind from slowing the next.
+func (b *bench) onNewCluster(measure func() string) (table string) {
+	b.isolated(func(t rig.T) {
+		defer func(outer rig.T) { b.t = outer }(b.t)
+		b.t, b.cluster = t, rig.StartCluster(t, rig.Options{})
+		table = measure()
+	})
+	return table
 }
 
 // isolated runs f with a T of its own, so that its agents end with it.
