@@ -22,24 +22,26 @@ func (b *bench) reaction() string {
 			against(m[0].first, .25, "%.2f s"), against(m[1].first, .1, "%.2f s"), against(m[2].first, .4, "%.2f s"), m[3].first, m[4].first)
 }
 
-func baseline(name string, s sample) string {
-	return fmt.Sprintf("| %s | %.2f s | | %.0f | |\n", name, s.last, s.requests)
+func (s series) spread() string { return fmt.Sprintf("%.2f to %.2f s", s.fastest, s.slowest) }
+
+func baseline(name string, s series) string {
+	return fmt.Sprintf("| %s | %.2f s | | %s | %.0f | |\n", name, s.last, s.spread(), s.requests)
 }
 
-func drainTable(title string, ours sample, seconds, requests float64) string {
-	return table(title, "Drainer", "All told", "Target", "Requests", "Target") +
-		fmt.Sprintf("| lastcall | %s | %s |\n", against(ours.last, seconds, "%.2f s"), against(ours.requests, requests, "%.0f"))
+func drainTable(title string, ours series, seconds, requests float64) string {
+	return table(title, "Drainer", "All told", "Target", "Range", "Requests", "Target") +
+		fmt.Sprintf("| lastcall | %s | %s | %s |\n", against(ours.last, seconds, "%.2f s"), ours.spread(), against(ours.requests, requests, "%.0f"))
 }
 
-func versusLimit(ours, best sample) string {
-	return fmt.Sprintf("\nThat is %.2f times the limit, with at most %.1f MiB resident.\n", ours.last/best.last, ours.peakMiB)
+func versusLimit(ours, best series) string {
+	return fmt.Sprintf("\nThat is %.2f times the limit. The agent used %.2f s of CPU and at most %.1f MiB.\n", ours.last/best.last, ours.cpu, ours.peakMiB)
 }
 
 func (b *bench) hundred() string {
 	// The poll's phase is a large part of this time, and needs more runs to even out.
 	m := b.race(3*b.runs, loose(110), lastcall("aws"), kubectl, limit, lastcall("gcp"))
 	b.races = append(b.races, chartRow{"110 pods told", m[0].last, m[1].last, m[2].last})
-	profile := func(name string, s sample) string {
+	profile := func(name string, s series) string {
 		return fmt.Sprintf("| %s | %.3f s | %.3f s | %.3f s | %.2f |\n", name, s.hearing, s.preparing, s.evicting, s.last/m[2].last)
 	}
 	return drainTable("110 pods", m[0], 1.4*m[2].last, 130) + baseline("kubectl drain", m[1]) + baseline("limit", m[2]) + versusLimit(m[0], m[2]) + "\n" +

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -27,6 +28,14 @@ type runner struct {
 	// start gives the notice, and finish waits for the drainer to be done.
 	start, finish func()
 	agent         *rig.Agent
+}
+
+// cpu returns the agent's CPU time so far, or zero for a baseline.
+func (r runner) cpu(t rig.T) time.Duration {
+	if r.agent == nil {
+		return 0
+	}
+	return cpuTime(t, r.agent)
 }
 
 // contender prepares a runner for a scene's first node.
@@ -97,28 +106,38 @@ type sample struct {
 	first, last float64
 	// These split last at the drainer's first request and at its first eviction.
 	hearing, preparing, evicting float64
-	requests, peakMiB            float64
+	requests                     float64
+	// The agent's peak memory, and its CPU time until every pod was told.
+	peakMiB, cpu float64
+}
+
+// series is one contender's runs: the medians, and the range of last.
+type series struct {
+	sample
+	fastest, slowest float64
 }
 
 func (s *sample) fields() []*float64 {
-	return []*float64{&s.first, &s.last, &s.hearing, &s.preparing, &s.evicting, &s.requests, &s.peakMiB}
+	return []*float64{&s.first, &s.last, &s.hearing, &s.preparing, &s.evicting, &s.requests, &s.peakMiB, &s.cpu}
 }
 
-// race drains like nodes with each contender in turn, and returns their medians.
-func (b *bench) race(runs int, app rig.App, contenders ...contender) []sample {
+// race drains like nodes with each contender in turn.
+func (b *bench) race(runs int, app rig.App, contenders ...contender) []series {
 	samples := make([][]sample, len(contenders))
 	for range runs {
 		for i, prepare := range contenders {
 			b.isolated(func(t rig.T) { samples[i] = append(samples[i], drainOnce(b.cluster.NewScene(t), app, prepare)) })
 		}
 	}
-	medians := make([]sample, len(contenders))
+	results := make([]series, len(contenders))
 	for i, all := range samples {
-		for field, target := range medians[i].fields() {
+		for field, target := range results[i].fields() {
 			*target = median(all, func(s sample) float64 { return *s.fields()[field] })
 		}
+		slices.SortFunc(all, func(a, b sample) int { return cmp.Compare(a.last, b.last) })
+		results[i].fastest, results[i].slowest = all[0].last, all[len(all)-1].last
 	}
-	return medians
+	return results
 }
 
 func drainOnce(s *rig.Scene, app rig.App, prepare contender) sample {
@@ -128,9 +147,11 @@ func drainOnce(s *rig.Scene, app rig.App, prepare contender) sample {
 	// Let the cluster settle, and land at a random phase of any poll.
 	time.Sleep(500*time.Millisecond + rand.N(time.Second))
 
+	idleCPU := r.cpu(s.T)
 	noticed := time.Now()
 	r.start()
 	rig.Await(s.T, "every pod to be told", func() bool { return len(s.Node.Told()) == max(app.Replicas, 1) })
+	cpu := r.cpu(s.T) - idleCPU
 	for _, life := range s.Node.Told() {
 		require.True(s.T, life.Evicted(), "%s was deleted past its budget", life.Name)
 	}
@@ -151,7 +172,7 @@ func drainOnce(s *rig.Scene, app rig.App, prepare contender) sample {
 			told = append(told, request.Answered.Sub(noticed).Seconds())
 		}
 	}
-	result := sample{first: slices.Min(told), last: slices.Max(told), requests: float64(len(requests))}
+	result := sample{first: slices.Min(told), last: slices.Max(told), requests: float64(len(requests)), cpu: cpu.Seconds()}
 	result.hearing, result.preparing, result.evicting = heard, evicting-heard, result.last-evicting
 	if r.agent != nil {
 		result.peakMiB = memoryMiB(s.T, r.agent, "VmHWM")
