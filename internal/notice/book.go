@@ -156,7 +156,7 @@ func (b *Book) Goal(now time.Time) Goal {
 	var alarm pace.Alarm
 	for _, e := range b.entries {
 		alarm.Set(b.policy.expiresAt(e))
-		action, start := b.policy.Actions.For(e.Kind), b.policy.startsAt(e)
+		action, start := b.Intent(e)
 		// A clock that steps back must not call off what was due when heard.
 		if action == ReportOnly || (start.After(e.Heard) && !alarm.Reached(now, start)) {
 			continue

@@ -44,6 +44,9 @@ type Notice struct {
 // Begun is the Deadline of an event that is already under way.
 func Begun() time.Time { return time.Unix(1, 0).UTC() }
 
+// Plausible reports whether t is in a year that a real deadline can have.
+func Plausible(t time.Time) bool { return t.Year() > 1970 && t.Year() < 2200 }
+
 // Report is all that a source knows at one moment.
 type Report struct {
 	// Notices is the whole current set: one that is absent is withdrawn.

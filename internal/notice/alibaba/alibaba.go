@@ -35,14 +35,7 @@ func (s *source) fetch(ctx context.Context) notice.Report {
 		s.token.Store(nil)
 		body, err = s.get(ctx)
 	}
-	switch {
-	case metadata.HasStatus(err, http.StatusNotFound):
-		return notice.Report{}
-	case err != nil:
-		return notice.Report{Err: err}
-	default:
-		return parse(body)
-	}
+	return metadata.Optional(body, err, parse)
 }
 
 func (s *source) get(ctx context.Context) ([]byte, error) {

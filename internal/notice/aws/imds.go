@@ -105,13 +105,7 @@ func (c *client) getOnce(ctx context.Context, key string) ([]byte, error) {
 // poller returns a source for one key, for which 404 means no notice.
 func (c *client) poller(name notice.SourceName, key string, every time.Duration, parse func([]byte) notice.Report) notice.Poller {
 	return notice.Poller{Source: name, Interval: every, Fetch: func(ctx context.Context) notice.Report {
-		switch body, err := c.get(ctx, key); {
-		case metadata.HasStatus(err, http.StatusNotFound):
-			return notice.Report{}
-		case err != nil:
-			return notice.Report{Err: err}
-		default:
-			return parse(body)
-		}
+		body, err := c.get(ctx, key)
+		return metadata.Optional(body, err, parse)
 	}}
 }

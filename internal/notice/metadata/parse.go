@@ -3,6 +3,7 @@ package metadata
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 // year that no notice can have counts as unreadable.
 func Time(s string, zone *time.Location, layouts ...string) time.Time {
 	for _, layout := range layouts {
-		if t, err := time.ParseInLocation(layout, strings.TrimSpace(s), zone); err == nil && t.Year() > 1970 && t.Year() < 2200 {
+		if t, err := time.ParseInLocation(layout, strings.TrimSpace(s), zone); err == nil && notice.Plausible(t) {
 			return t.UTC()
 		}
 	}
@@ -45,6 +46,18 @@ func Skip(r *notice.Report, id Text, entry []byte) {
 		r.Unsure = append(r.Unsure, notice.ID(id))
 	}
 	r.Warnings = append(r.Warnings, fmt.Sprintf("ignoring a scheduled event that is not understood: %s", text.Clip(string(entry), 200)))
+}
+
+// Optional reads the reply for a key that exists only while there is a notice.
+func Optional(body []byte, err error, parse func([]byte) notice.Report) notice.Report {
+	switch {
+	case HasStatus(err, http.StatusNotFound):
+		return notice.Report{}
+	case err != nil:
+		return notice.Report{Err: err}
+	default:
+		return parse(body)
+	}
 }
 
 // timeLike matches a whole date and time in any common notation.

@@ -112,7 +112,7 @@ func parseRequest(value string) notice.Report {
 	// A bare number could as well mean "yes", and must not start a hard drain.
 	case notDuration == nil && window > 0 && !strings.ContainsAny(trimmed[len(trimmed)-1:], "0123456789."):
 		n.Window = window
-	case notTime == nil && deadline.Year() > 1970 && deadline.Year() < 2200:
+	case notTime == nil && notice.Plausible(deadline):
 		n.Deadline = deadline
 	default:
 		// A typing error neither starts a drain nor calls one off.

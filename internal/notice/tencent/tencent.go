@@ -3,7 +3,6 @@ package tencent
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -19,14 +18,8 @@ const window = 2 * time.Minute
 func New(url string) notice.Source {
 	client := metadata.New(url)
 	return notice.Poller{Source: "tencent", Interval: time.Second, Fetch: func(ctx context.Context) notice.Report {
-		switch body, _, err := client.Fetch(ctx, metadata.Request{Path: "/latest/meta-data/spot/termination-time"}); {
-		case metadata.HasStatus(err, http.StatusNotFound):
-			return notice.Report{}
-		case err != nil:
-			return notice.Report{Err: err}
-		default:
-			return parse(body)
-		}
+		body, _, err := client.Fetch(ctx, metadata.Request{Path: "/latest/meta-data/spot/termination-time"})
+		return metadata.Optional(body, err, parse)
 	}}
 }
 
