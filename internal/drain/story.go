@@ -27,7 +27,7 @@ func (ev *evacuation) announce(kind report.Type, opening string) {
 func (ev *evacuation) tell(a plan.Action, answer plan.Answer, e *plan.Entry, before model.Outcome) {
 	event := report.Event{Pod: &a.Pod}
 	accepted := answer.Outcome == model.Accepted
-	switch removal := a.Verb == plan.Evict || a.Verb == plan.Delete; {
+	switch removal := a.Verb.Removes(); {
 	case removal && accepted:
 		event = ev.told(a, e)
 	case removal && answer.Outcome != before && answer.Outcome != model.Gone && answer.Outcome != model.Unreachable:

@@ -44,7 +44,7 @@ func Forecast(rules Rules, w Window, pods []model.Pod, facts map[model.UID]Facts
 
 	told := map[model.UID]Call{}
 	for _, c := range sim.Calls {
-		if c.Answer.Outcome == model.Accepted && (c.Verb == Evict || c.Verb == Delete) {
+		if c.Answer.Outcome == model.Accepted && c.Verb.Removes() {
 			told[c.Pod.UID] = c
 		}
 	}

@@ -152,7 +152,7 @@ func (l *Ledger) Sent(now time.Time, a Action) {
 		return
 	}
 	e := l.byUID[a.Pod.UID]
-	if first := e.Last.Verb == ""; first && (a.Verb == Evict || a.Verb == Delete) && e.Owner.UID != "" {
+	if first := e.Last.Verb == ""; first && a.Verb.Removes() && e.Owner.UID != "" {
 		l.vacancies[e.Owner.UID] = append(l.vacancies[e.Owner.UID], e)
 	}
 	e.Calling, e.Called = a.Verb, now
@@ -166,10 +166,9 @@ func (l *Ledger) Answered(now time.Time, a Action, answer Answer) {
 	}
 	e := l.byUID[a.Pod.UID]
 	e.Calling = ""
-	switch a.Verb {
-	case Evict, Delete:
+	if a.Verb.Removes() {
 		l.removalAnswered(now, e, a.Verb, answer.Reply)
-	default:
+	} else {
 		e.lookupAnswered(now, a.Verb, answer)
 	}
 }

@@ -29,6 +29,9 @@ const (
 	LookUp Verb = "look up"
 )
 
+// Removes reports whether the call tells a pod to stop.
+func (v Verb) Removes() bool { return v == Evict || v == Delete }
+
 // Action is one call to make.
 type Action struct {
 	Verb Verb

@@ -74,7 +74,7 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 			}
 			sim.Calls = append(sim.Calls, Call{in.Now, a, answer})
 			future = append(future, event{in.Now.Add(delay), func() { in.Ledger.Answered(in.Now, a, answer) }})
-			if answer.Outcome == model.Accepted && (a.Verb == Evict || a.Verb == Delete) {
+			if answer.Outcome == model.Accepted && a.Verb.Removes() {
 				stop(a.Pod.UID, in.Now.Add(delay+world.StopsIn(a.Pod, a.Grace)))
 			}
 		}

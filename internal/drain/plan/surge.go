@@ -96,7 +96,7 @@ func (p *pass) spareOf(e *Entry) int {
 	}
 	serving := 0
 	for _, other := range p.Ledger.entries {
-		leaving := other.Gone || other.Terminating() || !other.Told.IsZero() || other.Calling == Evict || other.Calling == Delete
+		leaving := other.Gone || other.Terminating() || !other.Told.IsZero() || other.Calling.Removes()
 		if other.deployment() == deployment && other.Ready && !leaving {
 			serving++
 		}
