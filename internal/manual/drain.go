@@ -34,7 +34,7 @@ type Drain struct {
 // and then drains them in turn.
 func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
 	d.Filter.Hard, d.Filter.orphans = d.Window > 0, map[model.UID]bool{}
-	d.Rules.Manual, d.Rules.AbandonAfter = true, d.Filter.SkipAfter
+	d.Rules.AbandonAfter = d.Filter.SkipAfter
 	d.Rules.AwaitVolumes = d.Window > 0 // Without a deadline, a stuck mount would hold us for ever.
 	errs := make([]error, len(nodes))
 	for i, node := range nodes {

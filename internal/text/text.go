@@ -68,14 +68,6 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// List joins the first few items and counts the rest.
-func List(items []string, most int) string {
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-}
-
 // Clip cuts s to at most n characters, marking the cut.
 func Clip(s string, n int) string {
 	if runes := []rune(s); len(runes) > n {
