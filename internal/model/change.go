@@ -1,7 +1,7 @@
 package model
 
 // Change is one message from a watch on a set of objects.
-type Change[T Node | Pod] struct {
+type Change[T any] struct {
 	Type    ChangeType
 	Objects []T
 	// Refresh is, for Listed, the latest refresh that was asked for before the
@@ -30,7 +30,7 @@ const (
 type RefreshID uint64
 
 // Feed follows a set of objects.
-type Feed[T Node | Pod] interface {
+type Feed[T any] interface {
 	Changes() <-chan Change[T]
 	// Refresh drops the watch, which may have gone stale, and lists again.
 	Refresh() RefreshID

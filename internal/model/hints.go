@@ -14,6 +14,7 @@ const (
 	OrderAnnotation    = "lastcall/order"
 	SurgeAnnotation    = "lastcall/surge"
 	OverrideAnnotation = "lastcall/override-budget"
+	StopTimeAnnotation = "lastcall/stop-time"
 
 	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
 	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -47,6 +48,7 @@ type Hints struct {
 	Order    *int32
 	Surge    Choice
 	Override Choice
+	StopTime StopTime
 	// Problems describes each value that was ignored as unreadable.
 	Problems []string
 }
@@ -92,6 +94,9 @@ func ParseHints(annotations map[string]string) Hints {
 		} else {
 			reject(OrderAnnotation, `an integer such as "10"`)
 		}
+	}
+	if value, present := annotations[StopTimeAnnotation]; present && h.StopTime.Set(value) != nil {
+		reject(StopTimeAnnotation, stopTimeValues)
 	}
 	h.Surge = choice(SurgeAnnotation)
 	h.Override = choice(OverrideAnnotation)

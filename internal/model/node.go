@@ -31,9 +31,11 @@ type Node struct {
 	Name string
 	UID  UID
 	// Version is the resourceVersion, which makes a write conditional.
-	Version     string
-	Created     time.Time
-	ProviderID  string
+	Version    string
+	Created    time.Time
+	ProviderID string
+	// BootID is that of the boot in which the kubelet last reported.
+	BootID      string
 	Labels      map[string]string
 	Annotations map[string]string
 	Cordoned    bool
@@ -51,6 +53,11 @@ func (n Node) ControlPlane() bool {
 	_, current := n.Labels["node-role.kubernetes.io/control-plane"]
 	_, legacy := n.Labels["node-role.kubernetes.io/master"]
 	return current || legacy
+}
+
+// GKE reports whether the node belongs to one of GKE's pools.
+func (n Node) GKE() bool {
+	return n.Labels["cloud.google.com/gke-nodepool"] != "" || n.Labels["cloud.google.com/gke-spot"] == "true"
 }
 
 // Clone returns a copy whose labels, annotations and taints can be edited.

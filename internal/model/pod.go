@@ -30,6 +30,7 @@ type OwnerKind string
 // The controllers that get special treatment.
 const (
 	DaemonSet   OwnerKind = "DaemonSet"
+	Deployment  OwnerKind = "Deployment"
 	ReplicaSet  OwnerKind = "ReplicaSet"
 	Job         OwnerKind = "Job"
 	StatefulSet OwnerKind = "StatefulSet"
@@ -65,11 +66,20 @@ type Pod struct {
 	Priority PriorityClass
 	// Grace is the pod's own termination grace period.
 	Grace time.Duration
+	// PreStop means that a container has a preStop hook. PreStopSleep is the
+	// longest sleep that could be read from one.
+	PreStop      bool
+	PreStopSleep time.Duration
+	Placement    Placement
 	// Claims are the PersistentVolumeClaims that the pod mounts.
 	Claims []string
 	Hints  Hints
 	// Release is set while the pod is kept out of its ReplicaSet.
 	Release *Release
+	// Withdrawn is set while a drain alone keeps the pod from being Ready.
+	Withdrawn Withdrawal
+	// Unschedulable is the scheduler's reason for not placing the pod.
+	Unschedulable string
 
 	Mirror          bool
 	EmptyDir        bool
@@ -86,18 +96,12 @@ type Pod struct {
 // Terminating reports whether the pod has been told to stop, by anyone.
 func (p Pod) Terminating() bool { return !p.DeleteAt.IsZero() }
 
+// Serves reports whether the pod would take requests if no drain were in its way.
+func (p Pod) Serves() bool { return p.Ready || p.Withdrawn != "" }
+
 // Bare reports whether nothing would replace the pod. A released pod has no
 // owner reference, yet its ReplicaSet is already replacing it.
 func (p Pod) Bare() bool { return p.Owner == Owner{} && p.Release == nil }
-
-// Budget is a PodDisruptionBudget, reduced to what predicts an eviction.
-type Budget struct {
-	Ref
-	// Allowed is how many healthy pods may go now.
-	Allowed int
-	// FreesUnready reports whether a pod that is not Ready may go regardless.
-	FreesUnready bool
-}
 
 // ByName orders pods by namespace and name.
 func ByName(a, b Pod) int { return a.Compare(b.Ref) }

@@ -23,16 +23,13 @@ type Release struct {
 	Manual bool `json:"manual,omitempty"`
 }
 
-// Eligibility says whether a pod's replacement can start before it stops.
-type Eligibility struct {
-	Deployment string
-	// Obstacle is why it cannot, or empty if it can.
-	Obstacle string
-}
+// Withdrawal is the reason on a Ready condition that a drain has set to False,
+// to take the pod out of its Services' endpoints.
+type Withdrawal string
 
-// Replicas counts a Deployment's pods from the point of view of one node.
-type Replicas struct {
-	Desired int
-	// Elsewhere counts the Ready pods on other nodes that are there to stay.
-	Elsewhere int
-}
+// The reasons. The admission policy in the Helm chart names them too.
+const (
+	ByAgent Withdrawal = "DrainByLastcall"
+	// ByHand is the work of `lastcall drain`.
+	ByHand Withdrawal = "ManualDrainByLastcall"
+)

@@ -22,6 +22,9 @@ const (
 	NamespaceTerminating Outcome = "namespace terminating"
 	// Forbidden is a refusal by authorization, admission or validation.
 	Forbidden Outcome = "forbidden"
+	// Deferred is a webhook's refusal with a status code that does not say
+	// "never", as operators give while they move the pod themselves.
+	Deferred Outcome = "refused by a webhook"
 	// Unsupported means that the server has no such resource or subresource.
 	Unsupported Outcome = "unsupported"
 
@@ -38,7 +41,7 @@ const (
 // Refusal reports whether the server considered the call and said no.
 func (o Outcome) Refusal() bool {
 	switch o {
-	case BudgetSpent, ManyBudgets, NamespaceTerminating, Forbidden, Unsupported:
+	case BudgetSpent, ManyBudgets, NamespaceTerminating, Forbidden, Deferred, Unsupported:
 		return true
 	default:
 		return false
@@ -49,7 +52,9 @@ func (o Outcome) Refusal() bool {
 type Reply struct {
 	Outcome Outcome
 	// Budget names the budget that refused, if the server said.
-	Budget     string
+	Budget string
+	// Webhook names the admission webhook that refused, if one did.
+	Webhook    string
 	RetryAfter time.Duration
 	// Message is the server's own explanation, for people only.
 	Message string

@@ -1,0 +1,101 @@
+package model
+
+import (
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Resource is a kind of object that a drain reads beyond its own node.
+type Resource string
+
+// The resources.
+const (
+	Services     Resource = "Services"
+	Budgets      Resource = "disruption budgets"
+	Deployments  Resource = "Deployments"
+	StatefulSets Resource = "StatefulSets"
+	// Replicas are the pods, on any node, that match the query's selector.
+	Replicas      Resource = "replicas"
+	CordonedNodes Resource = "cordoned nodes"
+	// Claims is the one claim that the query names, with its volume.
+	Claims Resource = "claims"
+)
+
+// Watched reports whether the resource is followed for as long as a pod waits
+// on it. The others are read once.
+func (r Resource) Watched() bool { return r != Services && r != StatefulSets && r != Claims }
+
+// Query names a set of objects.
+type Query struct {
+	Resource  Resource
+	Namespace string
+	Name      string
+	Selector  string
+}
+
+// Facts is the answer to a Query. Unless the Reply is a refusal, the field of
+// the query's resource holds the whole set.
+type Facts struct {
+	Reply
+	Services    []Service
+	Budgets     []Budget
+	Controllers []Controller
+	Pods        []Pod
+	Nodes       []string
+	Claim       Claim
+}
+
+// Service is a Service that has a selector.
+type Service struct {
+	Name     string
+	Selector labels.Set
+	// Local means that traffic from outside reaches only the pods on the node
+	// at which it arrives.
+	Local bool
+	// PublishesUnready means that a pod is an endpoint whether Ready or not.
+	PublishesUnready bool
+}
+
+// Budget is a PodDisruptionBudget.
+type Budget struct {
+	Ref
+	Selector labels.Selector
+	// At most one of these is set.
+	MinAvailable, MaxUnavailable *intstr.IntOrString
+	// Expected and Desired are its status: how many pods there should be, and
+	// how many of them healthy.
+	Expected, Desired int
+	// Allowed is how many healthy pods may go now.
+	Allowed int
+	// FreesUnready reports whether a pod that is not Ready may go regardless.
+	FreesUnready bool
+}
+
+// Controller is a Deployment or a StatefulSet.
+type Controller struct {
+	Kind     OwnerKind
+	Name     string
+	Selector labels.Selector
+	Replicas int
+	// MaxUnavailable and MaxSurge are those of its rollouts, in pods.
+	MaxUnavailable, MaxSurge int
+	Recreate                 bool
+	// Pinned means that its template names a node.
+	Pinned bool
+	// Failure is why it cannot create pods now, such as a full quota.
+	Failure string
+}
+
+// Claim is a PersistentVolumeClaim and the volume behind it.
+type Claim struct {
+	Name string
+	// Owner is set for an ephemeral volume, which belongs to one pod.
+	Owner UID
+	// Shared means that several nodes can mount it at once.
+	Shared bool
+	// Disk is the text that the volume's entry in a node's volumesInUse ends
+	// with. It is empty for a volume that is never attached.
+	Disk string
+	// Placement is the volume's node affinity.
+	Placement Placement
+}

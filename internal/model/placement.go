@@ -1,0 +1,27 @@
+package model
+
+import "slices"
+
+// HostnameLabel is the label that differs for every node.
+const HostnameLabel = "kubernetes.io/hostname"
+
+// Placement is where a pod or a volume may be: on any node that satisfies one
+// of the terms. Without terms, that is anywhere.
+type Placement []Term
+
+// Term lists the labels for which a node selector allows only one value.
+type Term map[string]string
+
+// Only reports whether the placement allows no node but the one that it is on.
+// Storage drivers have labels of their own, which hold the node's name.
+func (p Placement) Only(node string) bool {
+	elsewhere := func(t Term) bool {
+		for key, value := range t {
+			if value == node || (key == HostnameLabel && len(p) == 1) {
+				return false
+			}
+		}
+		return true
+	}
+	return len(p) > 0 && !slices.ContainsFunc(p, elsewhere)
+}
