@@ -17,21 +17,25 @@ metadata:
     app.kubernetes.io/name: lastcall
     app.kubernetes.io/instance: "lastcall"
 rules:
-  # Watch this node and its pods.
+  # Watch this node and its pods; in a drain, also cordoned nodes and other replicas.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  # Tell the volumes of pods that stay from those that must be unmounted.
+  # Find the volumes that tie a pod to this node, or that must be unmounted.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Work out how many replicas a workload needs.
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
   # Start replacements first.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  - {apiGroups: [""], resources: [services], verbs: [list]}
-  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -190,6 +194,12 @@ spec:
       expression: "[variables.old.metadata.?ownerReferences.orValue([]), variables.new.metadata.?ownerReferences.orValue([])]"
     - name: taints
       expression: "[variables.old.spec.?taints.orValue([]), variables.new.spec.?taints.orValue([])]"
+    - name: ready
+      expression: variables.conditions.map(list, list.filter(c, c.type == 'Ready'))
+    - name: withdrawn
+      expression: >-
+        variables.ready.map(list, list.exists(c, c.status == 'False' &&
+        c.?reason.orValue('') in ['DrainByLastcall', 'ManualDrainByLastcall']))
   validations:
     - message: lastcall may write only its own node and that node's pods
       reason: Forbidden
@@ -232,13 +242,22 @@ spec:
     - message: lastcall may not change a pod's spec
       reason: Forbidden
       expression: variables.target != 'pods' || variables.old.spec == variables.new.spec
-    - message: lastcall may change a pod's status only to set DisruptionTarget
+    - message: lastcall may change a pod's status only in the conditions DisruptionTarget and Ready
       reason: Forbidden
       expression: >-
         variables.target != 'pods/status' ||
         [variables.old.status, variables.new.status].all(status, status.all(key, key == 'conditions' ||
         variables.old.status[?key] == variables.new.status[?key])) &&
-        variables.conditions[0].filter(c, c.type != 'DisruptionTarget') == variables.conditions[1].filter(c, c.type != 'DisruptionTarget')
+        variables.conditions[0].filter(c, !(c.type in ['DisruptionTarget', 'Ready'])) ==
+        variables.conditions[1].filter(c, !(c.type in ['DisruptionTarget', 'Ready']))
+    - message: lastcall may mark a Ready pod unready, and make no pod Ready but one that it has marked
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods/status' || variables.ready[0] == variables.ready[1] ||
+        size(variables.ready[1]) == 1 &&
+        (variables.withdrawn[0] || variables.ready[0].exists(c, c.status == 'True')) &&
+        (variables.withdrawn[1] || variables.ready[1][0].status == 'True' &&
+        !variables.conditions[0].exists(c, c.type == 'ContainersReady' && c.status != 'True'))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/manual"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -19,10 +20,12 @@ func newDrain() *cobra.Command {
 		Short: "Drain a node by hand, as kubectl drain does",
 		Long: `Cordon a node and evict its pods, with kubectl drain's flags and refusals.
 
-With --window it is the drain that a notice would start: grace is cut to fit,
-and a budget that still refuses at a pod's cutoff is overridden.`,
+With --window it has a deadline: grace is cut to fit, and a budget that still
+refuses at a pod's cutoff is overridden. With --surge auto and --endpoint-delay
+it keeps services up as the agent does.`,
 		Example: `  lastcall drain worker-3 --ignore-daemonsets
   lastcall drain worker-3 --ignore-daemonsets --window 2m
+  lastcall drain worker-3 --ignore-daemonsets --surge auto --endpoint-delay 2.5s
   lastcall drain -l pool=old --ignore-daemonsets --timeout 10m`,
 	}
 	var d manual.Drain
@@ -44,7 +47,7 @@ and a budget that still refuses at a pod's cutoff is overridden.`,
 	flags.Var(settings.Duration(&d.Timeout, 0), "timeout", "give up on a node after this long; by default never")
 	flags.Var(settings.Duration(&d.Window, time.Second), "window", "have each node empty within this time")
 	flags.BoolVar(&d.UncordonOnFailure, "uncordon-on-failure", false, "lift our cordon if the drain fails")
-	addRuleFlags(flags, &d.Rules)
+	addRuleFlags(flags, &d.Rules, plan.SurgeAnnotated, 0)
 
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		d.Filter.Grace, d.Filter.SkipAfter = time.Duration(*grace)*time.Second, time.Duration(*skipAfter)*time.Second

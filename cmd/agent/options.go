@@ -41,13 +41,23 @@ type agentOptions struct {
 	webhookURLFile, webhookTemplateFile string
 }
 
-// addRuleFlags adds the flags that shape a drain, for every command that plans one.
-func addRuleFlags(flags *pflag.FlagSet, r *plan.Rules) {
-	*r = plan.Rules{Margin: 5 * time.Second, OverrideBudgets: true, Surge: plan.SurgeAnnotated, AwaitVolumes: true}
+// endpointDelay is how long a pod is out of its endpoints before it stops.
+// kube-proxy acts on a change within a second.
+const endpointDelay = 2500 * time.Millisecond
+
+// addRuleFlags adds the flags that shape a drain, for every command that plans
+// one. The two defaults that it takes differ between them.
+func addRuleFlags(flags *pflag.FlagSet, r *plan.Rules, surge plan.SurgeMode, delay time.Duration) {
+	*r = plan.Rules{
+		Margin: 5 * time.Second, OverrideBudgets: true, AwaitVolumes: true,
+		Surge: surge, EndpointDelay: delay, StopTime: model.StopTime{Rule: model.StopAuto},
+	}
 	flags.Var(settings.Duration(&r.Margin, 0), "margin", "how long before the deadline pods should have stopped; at most a fifth of the window")
+	flags.Var(&r.StopTime, "stop-time", "time kept for a pod to stop in: a duration, grace for all of its own, or auto for a third of the window")
 	settings.Bool(flags, &r.OverrideBudgets, "override-budgets", "at its cutoff, delete a pod whose eviction is still refused")
-	flags.Var(settings.OneOf(&r.Surge, plan.SurgeAnnotated, plan.SurgeAll, plan.SurgeOff), "surge",
-		"which pods get their replacement first: annotated, all or off")
+	flags.Var(settings.OneOf(&r.Surge, plan.SurgeAuto, plan.SurgeAnnotated, plan.SurgeAll, plan.SurgeOff), "surge",
+		"which pods get their replacement first: auto for those that are needed, annotated, all or off")
+	flags.Var(settings.Duration(&r.EndpointDelay, 0), "endpoint-delay", "take a pod out of its Services this long before it is told to stop; 0 for not at all")
 }
 
 func addLBDelayFlag(flags *pflag.FlagSet, r *plan.Rules) {
@@ -79,7 +89,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	flags.Var(settings.Duration(&o.policy.MinWindow, time.Second), "min-window", "window for a deadline that is already past when first seen")
 	flags.Var(settings.Duration(&o.policy.RebalanceTTL, time.Second), "rebalance-ttl", "how long a rebalance hint stands")
 
-	addRuleFlags(flags, &o.rules)
+	addRuleFlags(flags, &o.rules, plan.SurgeAuto, endpointDelay)
 	addLBDelayFlag(flags, &o.rules)
 	flags.Var(settings.Taint(&o.taint), "taint", "taint to set with the cordon, as KEY[=VALUE][:EFFECT], or none")
 	settings.AllowEmpty(flags, "taint")
@@ -162,6 +172,7 @@ func (o *agentOptions) logger() *slog.Logger {
 func (o *agentOptions) features() check.Features {
 	return check.Features{
 		Node: o.node, LeaseNamespace: o.leaseNamespace, DryRun: o.dryRun,
-		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Taint: o.taint.Key != "",
+		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
+		Taint: o.taint.Key != "",
 	}
 }

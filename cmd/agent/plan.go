@@ -28,7 +28,7 @@ regains room and no replacement becomes Ready.`,
 	}
 	t, output, window := newTarget(cmd), newFormat(cmd), 2*time.Minute
 	var rules plan.Rules
-	addRuleFlags(cmd.Flags(), &rules)
+	addRuleFlags(cmd.Flags(), &rules, plan.SurgeAuto, endpointDelay)
 	addLBDelayFlag(cmd.Flags(), &rules)
 	cmd.Flags().Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
 	failOnRisk := cmd.Flags().Bool("fail-on-risk", false, "exit with 1 if any pod is at risk")

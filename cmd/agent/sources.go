@@ -39,12 +39,12 @@ type sourceOptions struct {
 }
 
 func (o *sourceOptions) addFlags(flags *pflag.FlagSet) {
-	o.awsWindow, o.gcpWindow, o.shutdownWindow = 5*time.Minute, 30*time.Second, 90*time.Second
+	o.gcpWindow, o.shutdownWindow = 30*time.Second, 90*time.Second
 	flags.Var(settings.List(&o.platforms, autoSource, noSource, detect.AWS, detect.GCP, detect.Azure, detect.Alibaba, detect.Tencent, detect.Logind),
 		"source", "auto (default), none, or any of aws, gcp, azure, alibaba, tencent, logind")
 	flags.Var(settings.BaseURL(&o.metadataURL), "metadata-url", "scheme and host that replace the cloud's own")
 	settings.Bool(flags, &o.awsIPv6, "aws-ipv6", "use EC2's IPv6 metadata endpoint")
-	flags.Var(settings.Duration(&o.awsWindow, time.Second), "aws-lifecycle-window", "time to drain in when Auto Scaling takes the instance")
+	flags.Var(settings.Duration(&o.awsWindow, time.Second), "aws-lifecycle-window", "time to drain in when Auto Scaling takes the instance (default 5m)")
 	flags.StringVar(&o.awsHook, "aws-lifecycle-hook", "", "lifecycle hook to keep alive during the drain and complete after it")
 	settings.Bool(flags, &o.awsTerminate, "aws-terminate", "after a soft drain, terminate the instance in its Auto Scaling group")
 	flags.Var(settings.Duration(&o.gcpWindow, time.Second), "gcp-preemption-window", "time from a GCP preemption notice to the machine's end")

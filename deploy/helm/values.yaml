@@ -7,7 +7,8 @@ image:
 imagePullSecrets: []
 
 # Any flag of `lastcall run`, without its dashes. A list repeats the flag.
-# The agent's rights follow override-budgets, surge, max-concurrent and dry-run.
+# The agent's rights follow override-budgets, surge, endpoint-delay,
+# max-concurrent and dry-run.
 #   flags:
 #     surge: all
 #     "on": [rebalance=drain]

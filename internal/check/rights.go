@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -25,6 +26,7 @@ type Features struct {
 	LeaseNamespace  string
 	OverrideBudgets bool
 	Surge           bool
+	Withdraw        bool
 	Taint           bool
 	DryRun          bool
 }
@@ -69,9 +71,16 @@ func (f Features) Steps() []Step {
 		append(rights(model.Right{Group: "coordination.k8s.io", Resource: "leases", Namespace: f.LeaseNamespace, Name: gate.LeasePrefix + "0"}, "get", "update"),
 			model.Right{Verb: "create", Group: "coordination.k8s.io", Resource: "leases", Namespace: f.LeaseNamespace})...)
 	add(true, "check other nodes", "soft drains ignore --max-unready and the control plane's health", model.Right{Verb: "list", Resource: "nodes"})
-	add(f.Surge, "start replacements first", "pods are evicted without waiting for a replacement",
-		model.Right{Verb: "patch", Resource: "pods"}, model.Right{Verb: "list", Resource: "services"},
-		model.Right{Verb: "get", Group: "apps", Resource: "replicasets"}, model.Right{Verb: "get", Group: "apps", Resource: "deployments"})
+	add(f.Surge || f.Withdraw, "count replicas", "pods are evicted without regard to their Services", slices.Concat(
+		rights(model.Right{Resource: "services"}, "list"),
+		rights(model.Right{Group: "policy", Resource: "poddisruptionbudgets"}, "list", "watch"),
+		rights(model.Right{Group: "apps", Resource: "deployments"}, "list", "watch"),
+		rights(model.Right{Group: "apps", Resource: "statefulsets"}, "list"),
+		rights(model.Right{Resource: "pods"}, "list", "watch"),
+		rights(model.Right{Resource: "nodes"}, "list", "watch"))...)
+	add(f.Surge, "start replacements first", "pods are evicted without waiting for a replacement", model.Right{Verb: "patch", Resource: "pods"})
+	add(f.Withdraw, "take pods out of their endpoints", "requests fail for up to a second as a pod stops",
+		model.Right{Verb: "patch", Resource: "pods", Subresource: "status"})
 	return steps
 }
 

@@ -122,7 +122,7 @@ func (a *agent) step() bool {
 		a.pursue(goal)
 		a.writeNode()
 		a.leaveGate()
-		a.readoptPods()
+		a.putPodsBack()
 	}
 	a.handBack(goal)
 	a.cfg.Health.Beat(a.status())
@@ -157,6 +157,9 @@ func (a *agent) load() {
 	stored.Notices = slices.DeleteFunc(stored.Notices, func(e notice.Entry) bool { return a.sources[e.Source] == nil })
 	stored.Handled = slices.DeleteFunc(stored.Handled, func(k notice.Key) bool { return a.sources[k.Source] == nil })
 	rebooted := stored.BootID != a.cfg.BootID
+	if rebooted {
+		a.pods.earlierBoot = stored.BootID
+	}
 	a.book.Resume(a.now, stored.Notices, stored.Handled, rebooted)
 	for _, e := range stored.Notices {
 		a.known = append(slices.DeleteFunc(a.known, func(k notice.Entry) bool { return k.Key == e.Key }), e)

@@ -30,8 +30,9 @@ import (
 var seeds = flag.Int("seeds", 200, "how many seeded runs to make")
 
 const (
-	sec    = time.Second
-	margin = 5 * sec
+	sec      = time.Second
+	margin   = 5 * sec
+	stopTime = 20 * sec
 )
 
 func newFake(t *testing.T, seed int) *fake {
@@ -41,12 +42,13 @@ func newFake(t *testing.T, seed int) *fake {
 	}
 }
 
-func (f *fake) addPod(name string, grace time.Duration, hints model.Hints, blocked bool) {
+func (f *fake) addPod(name string, grace time.Duration, hints model.Hints, blocked bool, labels map[string]string) {
 	f.with(func() {
 		f.blocked[model.UID(name)] = blocked
 		f.put(model.Pod{
 			Ref: model.Ref{Name: name}, UID: model.UID(name), Grace: grace, Hints: hints, Ready: true, Created: time.Now().Add(-sec),
-			Owner: model.Owner{Kind: model.ReplicaSet, UID: model.UID("of " + name)},
+			Owner: model.Owner{Kind: model.ReplicaSet, Name: name + "-1", UID: model.UID("of " + name)}, Node: "a",
+			Labels: labels,
 		})
 	})
 }
@@ -59,7 +61,7 @@ func (f *fake) startAgent(t *testing.T, monitor *health.Monitor) (kill func()) {
 		Run(ctx, Config{
 			Node: "a", Cluster: f, Gate: f, Sources: []notice.Source{f.source()}, Health: monitor, Sinks: report.Sinks{monitor},
 			Policy: notice.Policy{Lead: time.Hour, MinWindow: 15 * sec}, SoftTimeout: time.Hour, APITimeout: 10 * sec,
-			Rules: plan.Rules{Margin: margin, OverrideBudgets: true, Surge: plan.SurgeAnnotated},
+			Rules: plan.Rules{Margin: margin, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2 * sec, StopTime: model.StopTime{Rule: model.StopFixed, Duration: stopTime}},
 			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
 		})
 	})
@@ -89,7 +91,9 @@ func chaos(t *testing.T, seed int, monitor *health.Monitor) {
 	before := f.node.Clone()
 	for i := range 1 + random.IntN(5) {
 		hints := []model.Hints{{}, {}, {Surge: model.Yes}, {Evict: model.EvictLate}, {Order: new(int32(1))}}[random.IntN(5)]
-		f.addPod(fmt.Sprint(i), within(1, 40).Truncate(sec), hints, random.IntN(3) == 0)
+		name := fmt.Sprint(i)
+		labels := []map[string]string{nil, {"app": name, model.HashLabel: "1"}, {"app": name, model.HashLabel: "1", "spare": "yes"}}[random.IntN(3)]
+		f.addPod(name, within(1, 40).Truncate(sec), hints, random.IntN(3) == 0, labels)
 	}
 	kill := f.startAgent(t, monitor)
 	defer func() { kill() }()
@@ -145,14 +149,14 @@ func chaos(t *testing.T, seed int, monitor *health.Monitor) {
 		require.True(t, r.grace >= sec && r.grace <= r.pod.Grace, "grace %s", r.grace)
 		if r.deleted {
 			require.NotEmpty(t, deadlines, "a delete on a soft notice")
-			require.False(t, r.at.Before(slices.MinFunc(deadlines, time.Time.Compare).Add(-margin-r.pod.Grace)), "an early override")
+			require.False(t, r.at.Before(slices.MinFunc(deadlines, time.Time.Compare).Add(-margin-min(stopTime, r.pod.Grace))), "an early override")
 		}
 		if !hard {
 			continue
 		}
 		// An agent that hears late has a short window, and so a smaller margin.
 		deadline := slices.MaxFunc(deadlines, time.Time.Compare)
-		cutoff := deadline.Add(-min(margin, slices.MinFunc(deadlines, time.Time.Compare).Sub(calm)/5-sec/5) - r.pod.Grace)
+		cutoff := deadline.Add(-min(margin, slices.MinFunc(deadlines, time.Time.Compare).Sub(calm)/5-sec/5) - min(stopTime, r.pod.Grace))
 		if cutoff.After(calm.Add(5 * sec)) {
 			require.WithinRange(t, r.at, first, cutoff.Add(sec/2), "pod %s was told after its cutoff", r.pod.Name)
 		}
@@ -160,6 +164,7 @@ func chaos(t *testing.T, seed int, monitor *health.Monitor) {
 	for _, pod := range f.pods {
 		require.False(t, hard, "pod %s was never told", pod.Name)
 		require.Nil(t, pod.Release, "a released pod is stranded")
+		require.True(t, pod.Ready, "a pod is left out of its endpoints")
 	}
 	stored, err := state.Read(f.node)
 	require.NoError(t, err)
@@ -177,7 +182,7 @@ func TestAHangingCallGivesWayToAnEarlierDeadline(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFake(t, 0)
-				f.addPod("blocked", 20*sec, model.Hints{}, true)
+				f.addPod("blocked", 20*sec, model.Hints{}, true, nil)
 				defer f.startAgent(t, health.NewMonitor("test", &health.Systemd{}))()
 				f.notify(first)
 				time.Sleep(sec)
@@ -202,14 +207,14 @@ func TestAHangingCallGivesWayToAnEarlierDeadline(t *testing.T) {
 func TestAThousandCyclesLeaveNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, monitor := newFake(t, 0), health.NewMonitor("test", &health.Systemd{})
-		f.addPod("blocked", 10*sec, model.Hints{}, true)
+		f.addPod("blocked", 10*sec, model.Hints{}, true, map[string]string{"app": "blocked", model.HashLabel: "1"})
 		defer f.startAgent(t, monitor)()
 
 		cycle := 0
 		measure := func(cycles int) (goroutines, series int, heap uint64) {
 			for range cycles {
 				cycle++
-				f.addPod(fmt.Sprint(cycle), sec, model.Hints{Problems: []string{"bad"}}, false)
+				f.addPod(fmt.Sprint(cycle), sec, model.Hints{Problems: []string{"bad"}}, false, nil)
 				f.notify(notice.Notice{ID: notice.ID(fmt.Sprint(cycle)), Kind: notice.Spot, Window: time.Minute})
 				time.Sleep(2 * sec)
 				f.notify()

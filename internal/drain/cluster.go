@@ -19,9 +19,12 @@ type Cluster interface {
 	MarkDisrupted(ctx context.Context, pod model.Pod) error
 	Delete(ctx context.Context, pod model.Pod, grace time.Duration) error
 
-	Inspect(ctx context.Context, pod model.Pod) (model.Eligibility, error)
 	Release(ctx context.Context, pod model.Pod, release model.Release) error
 	Readopt(ctx context.Context, pod model.Pod) error
-	Replicas(ctx context.Context, deployment model.Ref, node string) (model.Replicas, error)
-	Volumes(ctx context.Context, pod model.Pod) ([]string, error)
+	Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error
+	Restore(ctx context.Context, pod model.Pod) error
+
+	// Follow answers a query until ctx ends or there is no more to say.
+	// Cordoned nodes are read as of nodeVersion or later.
+	Follow(ctx context.Context, q model.Query, nodeVersion string, deliver func(model.Facts))
 }

@@ -37,6 +37,10 @@ type evacuation struct {
 	// started is when the drain began, perhaps in an earlier process.
 	started time.Time
 	gate    time.Time
+	// excluded is when the node could first be taken out of load balancers.
+	excluded time.Time
+	// following stops the answers to each query.
+	following map[model.Query]context.CancelFunc
 	// maxSilence, if set, has the view refreshed at least this often.
 	maxSilence time.Duration
 	// outdated ends the calls that were planned for this window.
@@ -52,6 +56,9 @@ type evacuation struct {
 	due time.Time
 	// closed holds the pods whose story has had its last line.
 	closed map[model.UID]bool
+	// obstructed and late hold what has been told of obstacles and late facts.
+	obstructed map[model.UID]bool
+	late       map[model.Resource]bool
 }
 
 func newEvacuation(l *loop, rules plan.Rules, started time.Time) *evacuation {
@@ -59,6 +66,7 @@ func newEvacuation(l *loop, rules plan.Rules, started time.Time) *evacuation {
 	return &evacuation{
 		loop: l, rules: rules, ledger: plan.NewLedger(), started: started, due: l.now,
 		gate: l.now.Add(cordonPatience), closed: map[model.UID]bool{}, outdated: outdated, outdate: outdate,
+		following: map[model.Query]context.CancelFunc{}, obstructed: map[model.UID]bool{}, late: map[model.Resource]bool{},
 	}
 }
 
@@ -80,8 +88,11 @@ func (ev *evacuation) cordoned() {
 }
 
 func (ev *evacuation) replan() {
+	if model.Is(ev.view.podErr, model.Unreachable) {
+		ev.ledger.Outage(ev.now)
+	}
 	ev.plan = plan.Next(plan.Input{
-		Now: ev.now, Rules: ev.rules, Window: ev.window, Began: ev.started, Gate: ev.gate,
+		Now: ev.now, Rules: ev.rules, Window: ev.window, Began: ev.started, Gate: ev.gate, Excluded: ev.excluded,
 		VolumesInUse: ev.view.node.VolumesInUse, Ledger: ev.ledger,
 	})
 }
@@ -90,6 +101,10 @@ func (ev *evacuation) replan() {
 func (ev *evacuation) advance(act bool) {
 	ev.replan()
 	ev.alarm.Set(ev.plan.Wake)
+	if ev.plan.Exclude && ev.excluded.IsZero() {
+		ev.excluded = ev.now
+	}
+	ev.answerQueries(ev.plan.Queries)
 	if act {
 		for _, a := range ev.plan.Actions {
 			ev.start(a)
@@ -142,12 +157,15 @@ func (ev *evacuation) refresh() model.RefreshID {
 
 func (ev *evacuation) start(a plan.Action) {
 	ev.ledger.Sent(ev.now, a)
-	cluster, node, manual, outdated := ev.cluster, ev.view.node.Name, ev.rules.Manual, ev.outdated
+	cluster, by, outdated := ev.cluster, model.ByAgent, ev.outdated
+	if ev.rules.Manual {
+		by = model.ByHand
+	}
 	ev.spawn(a.Timeout, func(ctx context.Context) func() {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(outdated, cancel)()
-		answer, markErr := perform(ctx, cluster, node, manual, a)
+		answer, markErr := perform(ctx, cluster, by, a)
 		return func() {
 			if model.Is(markErr, model.Forbidden) {
 				ev.warnOnce("mark", "pods are deleted without the DisruptionTarget condition: "+markErr.Error())
@@ -159,7 +177,7 @@ func (ev *evacuation) start(a plan.Action) {
 
 // perform makes an action's calls. markErr is the failure, if any, of setting
 // DisruptionTarget, which never holds back the delete.
-func perform(ctx context.Context, cluster Cluster, node string, manual bool, a plan.Action) (answer plan.Answer, markErr error) {
+func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a plan.Action) (answer model.Reply, markErr error) {
 	var err error
 	switch a.Verb {
 	case plan.Evict:
@@ -169,23 +187,20 @@ func perform(ctx context.Context, cluster Cluster, node string, manual bool, a p
 		markErr = cluster.MarkDisrupted(marking, a.Pod)
 		cancel()
 		err = cluster.Delete(ctx, a.Pod, a.Grace)
-	case plan.Inspect:
-		answer.Eligibility, err = cluster.Inspect(ctx, a.Pod)
 	case plan.Release:
-		err = cluster.Release(ctx, a.Pod, model.Release{
-			Version: model.ReleaseVersion, Deployment: a.Deployment.Name, Manual: manual,
-			ReplicaSet: a.Pod.Owner.Name, ReplicaSetUID: a.Pod.Owner.UID, Hash: a.Pod.Labels[model.HashLabel],
-		})
-	case plan.Count:
-		answer.Replicas, err = cluster.Replicas(ctx, a.Deployment, node)
-	case plan.LookUp:
-		answer.Volumes, err = cluster.Volumes(ctx, a.Pod)
+		err = cluster.Release(ctx, a.Pod, a.Release)
+	case plan.Readopt:
+		a.Pod.Release = &a.Release
+		err = cluster.Readopt(ctx, a.Pod)
+	case plan.Withdraw:
+		err = cluster.Withdraw(ctx, a.Pod, by)
+	case plan.Restore:
+		err = cluster.Restore(ctx, a.Pod)
 	}
-	answer.Reply = model.ReplyOf(err)
-	return answer, markErr
+	return model.ReplyOf(err), markErr
 }
 
-func (ev *evacuation) answered(a plan.Action, answer plan.Answer) {
+func (ev *evacuation) answered(a plan.Action, answer model.Reply) {
 	e := ev.ledger.Entry(a.Pod.UID)
 	before := e.Last.Outcome
 	ev.ledger.Answered(ev.now, a, answer)

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/pace"
@@ -220,10 +222,6 @@ func (f *fake) ask(ctx context.Context) error { return f.call(ctx, func() error 
 
 func (f *fake) MarkDisrupted(ctx context.Context, _ model.Pod) error { return f.ask(ctx) }
 
-func (f *fake) Inspect(ctx context.Context, pod model.Pod) (model.Eligibility, error) {
-	return model.Eligibility{Deployment: pod.Name}, f.ask(ctx)
-}
-
 func (f *fake) Release(ctx context.Context, pod model.Pod, release model.Release) error {
 	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Release = &release; return nil })
 }
@@ -232,12 +230,36 @@ func (f *fake) Readopt(ctx context.Context, pod model.Pod) error {
 	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Release = nil; return nil })
 }
 
-// Replicas never finds a replacement.
-func (f *fake) Replicas(ctx context.Context, _ model.Ref, _ string) (model.Replicas, error) {
-	return model.Replicas{Desired: 1}, f.ask(ctx)
+func (f *fake) Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error {
+	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = false, by; return nil })
 }
 
-func (f *fake) Volumes(ctx context.Context, _ model.Pod) ([]string, error) { return nil, f.ask(ctx) }
+func (f *fake) Restore(ctx context.Context, pod model.Pod) error {
+	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = true, ""; return nil })
+}
+
+// Follow has each pod that has labels be a Deployment's, behind a Service. A
+// spare one has a replica elsewhere; no other is ever replaced.
+func (f *fake) Follow(ctx context.Context, _ model.Query, _ string, deliver func(model.Facts)) {
+	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}
+	for f.ask(ctx) != nil {
+		if !pace.Sleep(ctx, 200*time.Millisecond) {
+			return
+		}
+	}
+	f.with(func() {
+		for _, pod := range f.pods {
+			selector := labels.Set{"app": pod.Name}
+			facts.Services = append(facts.Services, model.Service{Selector: selector})
+			facts.Controllers = append(facts.Controllers,
+				model.Controller{Kind: model.Deployment, Name: pod.Name, Selector: selector.AsSelector(), Replicas: 1, MaxSurge: 1})
+			if pod.Labels["spare"] != "" {
+				facts.Pods = append(facts.Pods, model.Pod{Node: "b", Labels: pod.Labels, Owner: pod.Owner, Ready: true})
+			}
+		}
+	})
+	deliver(facts)
+}
 
 func (f *fake) Enter(ctx context.Context, _ model.Node, _ notice.Kind, _ bool) (Turn, error) {
 	return Turn{For: 24 * time.Second}, f.ask(ctx)

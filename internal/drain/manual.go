@@ -34,6 +34,7 @@ func (m Manual) Run(ctx context.Context) (state.Result, []plan.Standing) {
 	m.Rules.Manual = true
 	ev := newEvacuation(&l, m.Rules, l.now)
 	ev.cordoned()
+	ev.excluded = l.now // That label is the agent's business.
 	if m.Window > 0 {
 		ev.window = plan.Window{Start: l.now, Deadline: l.now.Add(m.Window)}
 	}

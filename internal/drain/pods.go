@@ -15,8 +15,12 @@ import (
 type podKeeper struct {
 	// problems are the bad annotations already reported, by pod.
 	problems map[model.UID][]string
-	// released holds the pods that are out of their ReplicaSets.
-	released map[model.UID]*task
+	// altered holds the pods that are out of their ReplicaSets or endpoints.
+	altered map[model.UID]*alteration
+	// earlierBoot is set after a reboot, until the kubelet reports the new boot.
+	// By trustedAt it has reported every pod too.
+	earlierBoot string
+	trustedAt   time.Time
 
 	// slowPod needs the longest window, slowWindow. Both are valid if measured.
 	measured   bool
@@ -24,10 +28,17 @@ type podKeeper struct {
 	slowWindow time.Duration
 }
 
+// alteration is the job of putting one pod back.
+type alteration struct {
+	task
+	// restored and readopted hold until the watch shows the pod again.
+	restored, readopted bool
+}
+
 func (a *agent) podSeen(pod model.Pod) {
 	k := &a.pods
 	if k.problems == nil {
-		k.problems, k.released = map[model.UID][]string{}, map[model.UID]*task{}
+		k.problems, k.altered = map[model.UID][]string{}, map[model.UID]*alteration{}
 	}
 	k.measured = k.measured && a.drain != nil
 	for _, problem := range pod.Hints.Problems {
@@ -39,10 +50,12 @@ func (a *agent) podSeen(pod model.Pod) {
 		k.problems[pod.UID] = pod.Hints.Problems
 	}
 	switch {
-	case pod.Release == nil:
-		delete(k.released, pod.UID)
-	case k.released[pod.UID] == nil:
-		k.released[pod.UID] = &task{}
+	case pod.Release == nil && pod.Withdrawn == "":
+		delete(k.altered, pod.UID)
+	case k.altered[pod.UID] == nil:
+		k.altered[pod.UID] = &alteration{}
+	default:
+		k.altered[pod.UID].restored, k.altered[pod.UID].readopted = false, false
 	}
 	if a.drain != nil {
 		a.drain.ledger.Observe(pod)
@@ -51,7 +64,7 @@ func (a *agent) podSeen(pod model.Pod) {
 
 func (a *agent) podGone(uid model.UID) {
 	delete(a.pods.problems, uid)
-	delete(a.pods.released, uid)
+	delete(a.pods.altered, uid)
 	a.pods.measured = a.pods.measured && a.drain != nil
 	if a.drain != nil {
 		a.drain.ledger.Remove(uid)
@@ -67,30 +80,53 @@ func (k *podKeeper) slowest(v *view, rules plan.Rules) (model.Ref, time.Duration
 	return k.slowPod, k.slowWindow
 }
 
-// readoptPods gives released pods back to their ReplicaSets once no drain
-// wants them, whichever process released them and however it ended.
-func (a *agent) readoptPods() {
-	if a.drain != nil {
+// statusTick is a little over the interval at which the kubelet corrects the
+// status of its pods.
+const statusTick = 12 * time.Second
+
+// putPodsBack undoes what a drain did to running pods once no drain wants it,
+// whichever process did it and however that ended.
+//
+// After a reboot a pod's status may still be that of containers which have
+// died. Made Ready, it would get requests; given back, it could have its
+// ReplicaSet delete the replacement that serves.
+func (a *agent) putPodsBack() {
+	k := &a.pods
+	if k.earlierBoot != "" && k.earlierBoot != a.view.node.BootID {
+		k.earlierBoot, k.trustedAt = "", a.now.Add(statusTick)
+	}
+	if a.drain != nil || k.earlierBoot != "" || len(k.altered) == 0 || !a.reached(k.trustedAt) {
 		return
 	}
-	for uid, job := range a.pods.released {
-		pod := a.view.pods[uid]
-		if !plan.Stranded(pod, a.view.node) || !job.ready(&a.loop) {
-			continue
-		}
-		job.busy = true
-		a.spawn(nodeWriteTimeout, func(ctx context.Context) func() {
-			err := a.cfg.Cluster.Readopt(ctx, pod)
-			return func() {
-				job.done(a.now, err, refusedPause)
-				switch {
-				case err == nil:
-					delete(a.pods.released, uid)
+	for uid, job := range k.altered {
+		switch pod := a.view.pods[uid]; {
+		case !job.ready(&a.loop):
+		case plan.LeftOut(pod, a.view.node) && !job.restored:
+			a.putBack(&job.task, pod, a.cfg.Cluster.Restore, func(err error) {
+				// What we may not do, the kubelet will.
+				if job.restored = err == nil || model.ReplyOf(err).Outcome.Refusal(); err == nil {
+					a.emit(report.Event{Type: report.PodRestored, Pod: &pod, Text: "marked Ready again"})
+				}
+			})
+		case plan.Stranded(pod, a.view.node) && !job.readopted:
+			a.putBack(&job.task, pod, a.cfg.Cluster.Readopt, func(err error) {
+				if job.readopted = err == nil; job.readopted {
 					a.emit(report.Event{Type: report.PodReadopted, Pod: &pod, Text: "given back to its ReplicaSet"})
-				case model.Is(err, model.Forbidden):
+				} else if model.ReplyOf(err).Outcome.Refusal() {
 					a.warnOnce("readopt", "cannot give "+pod.String()+" back to its ReplicaSet; delete the pod: "+err.Error())
 				}
-			}
-		})
+			})
+		}
 	}
+}
+
+func (a *agent) putBack(job *task, pod model.Pod, undo func(context.Context, model.Pod) error, then func(error)) {
+	job.busy = true
+	a.spawn(nodeWriteTimeout, func(ctx context.Context) func() {
+		err := undo(ctx, pod)
+		return func() {
+			job.done(a.now, err, refusedPause)
+			then(err)
+		}
+	})
 }

@@ -47,11 +47,13 @@ func (a *agent) wasStored(e notice.Entry) bool {
 	return slices.ContainsFunc(a.stored.Notices, func(s notice.Entry) bool { return s.Key == e.Key && s.Heard.Equal(e.Heard) })
 }
 
-func windowOf(goal notice.Goal) plan.Window {
+func (a *agent) windowOf(goal notice.Goal) plan.Window {
 	if !goal.Cause.Hard() {
 		return plan.Window{}
 	}
-	return plan.Window{Start: goal.Start, Deadline: goal.Cause.Deadline}
+	// GKE's kubelet starts to stop every pod as soon as a preemption begins.
+	unreliable := func(e notice.Entry) bool { return e.Unreliable || (e.Kind == notice.Spot && a.view.node.GKE()) }
+	return plan.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, Unreliable: slices.ContainsFunc(goal.Draining, unreliable)}
 }
 
 func (a *agent) startDrain(goal notice.Goal, mayRun bool) {
@@ -60,11 +62,14 @@ func (a *agent) startDrain(goal notice.Goal, mayRun bool) {
 		a.stored.Started, a.stored.Phase = a.now, state.Draining
 	}
 	ev := newEvacuation(&a.loop, a.cfg.Rules, a.stored.Started)
-	ev.cause, ev.window, ev.ledger.Resumed = &goal.Cause, windowOf(goal), resumed
+	ev.cause, ev.window, ev.ledger.Resumed = &goal.Cause, a.windowOf(goal), resumed
 	if resumed {
 		ev.due = time.Time{}
 		if a.view.node.Cordoned {
 			ev.gate = ev.started
+		}
+		if a.stored.Changed.Exclude {
+			ev.excluded = ev.started
 		}
 	} else if goal.Cause.Hard() {
 		ev.due = goal.Start
@@ -89,7 +94,7 @@ func (a *agent) startDrain(goal notice.Goal, mayRun bool) {
 func (a *agent) steer(goal notice.Goal, mayRun bool) {
 	ev := a.drain
 	ev.cause = &goal.Cause
-	ev.follow(windowOf(goal))
+	ev.follow(a.windowOf(goal))
 	if !ev.window.Deadline.Equal(a.stored.Deadline) {
 		a.stored.Deadline = ev.window.Deadline
 		ev.reopen()
@@ -133,8 +138,13 @@ func (a *agent) conclude(ending state.Ending, phase state.Phase) {
 }
 
 func (a *agent) endDrain(ending state.Ending) {
-	if a.drain != nil && a.stored.Phase == state.Draining {
+	if a.drain == nil {
+		return
+	}
+	if a.stored.Phase == state.Draining {
 		a.conclude(ending, state.Idle)
 	}
+	a.drain.close()
+	a.view.podFeed.Refresh() // A stale watch must not hide a pod that is to be put back.
 	a.drain = nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/text"
@@ -31,10 +32,14 @@ func (a *agent) rehearse(goal notice.Goal) {
 		return
 	}
 
-	// Without the right to read budgets, the agent cannot tell which would refuse.
-	rules, window := a.cfg.Rules, windowOf(goal)
-	rules.Surge, window.Start = plan.SurgeOff, a.now
-	for _, o := range plan.Forecast(rules, window, a.view.sortedPods(), nil) {
+	// A dry run reads nothing beyond its node, so it cannot tell who would wait.
+	rules, window := a.cfg.Rules, a.windowOf(goal)
+	if rules.Surge != plan.SurgeOff || rules.EndpointDelay > 0 {
+		say(report.Event{Text: "a pod behind a Service or under a budget may wait until its cutoff; lastcall plan shows which"})
+	}
+	rules.Surge, rules.EndpointDelay, window.Start = plan.SurgeOff, 0, a.now
+	unread := func(model.Query) model.Facts { return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}} }
+	for _, o := range plan.Forecast(rules, window, a.view.sortedPods(), unread) {
 		event := report.Event{Pod: &o.Pod, Grace: o.Grace, Text: "would leave: " + string(o.Status)}
 		switch {
 		case o.Verb != "" && o.At == 0:

@@ -24,7 +24,7 @@ func (ev *evacuation) announce(kind report.Type, opening string) {
 }
 
 // tell reports the answer to a call. A repeated refusal is told once.
-func (ev *evacuation) tell(a plan.Action, answer plan.Answer, e *plan.Entry, before model.Outcome) {
+func (ev *evacuation) tell(a plan.Action, answer model.Reply, e *plan.Entry, before model.Outcome) {
 	event := report.Event{Pod: &a.Pod}
 	accepted := answer.Outcome == model.Accepted
 	switch removal := a.Verb.Removes(); {
@@ -32,15 +32,19 @@ func (ev *evacuation) tell(a plan.Action, answer plan.Answer, e *plan.Entry, bef
 		event = ev.told(a, e)
 	case removal && answer.Outcome != before && answer.Outcome != model.Gone && answer.Outcome != model.Unreachable:
 		event.Type, event.Text = report.PodRefused, fmt.Sprintf("cannot %s yet (%s): %s", a.Verb, answer.Outcome, answer.Message)
-		if answer.Outcome == model.Forbidden {
+		if answer.Outcome == model.Forbidden && answer.Webhook == "" {
 			ev.warnOnce(string(a.Verb), fmt.Sprintf("the API server forbids us to %s pods: %s", a.Verb, answer.Message))
 		}
 	case a.Verb == plan.Release && accepted:
 		event.Type, event.Text = report.PodReleased, "released from its ReplicaSet, so that its replacement starts first"
-	case (a.Verb == plan.Inspect || a.Verb == plan.Release) && e.Eligibility != nil && e.Eligibility.Obstacle != "":
-		event.Type, event.Text = report.PodNotSurged, "its replacement cannot start first: "+e.Eligibility.Obstacle
-	case a.Verb == plan.LookUp && answer.Outcome.Refusal():
-		ev.warnOnce("volumes", "not waiting for volumes to be unmounted: "+answer.Message)
+	case a.Verb == plan.Readopt && accepted:
+		event.Type, event.Text = report.PodReadopted, "given back to its ReplicaSet, as no replacement can start while it runs: "+a.Reason
+	case a.Verb == plan.Withdraw && accepted:
+		event.Type, event.Text = report.PodWithdrawn, "marked unready, so that it leaves its endpoints before it stops"
+	case a.Verb == plan.Withdraw && answer.Outcome.Refusal():
+		event.Type, event.Text = report.PodRefused, "cannot be marked unready, and will stop while in its endpoints: "+answer.Message
+	case a.Verb == plan.Restore && accepted:
+		event.Type, event.Text = report.PodRestored, "marked Ready again, as it has to serve on"
 	}
 	if event.Type != "" {
 		ev.emit(event)
@@ -51,7 +55,7 @@ func (ev *evacuation) told(a plan.Action, e *plan.Entry) report.Event {
 	event := report.Event{Type: report.PodEvicted, Text: "evicted", Pod: &a.Pod, Grace: a.Grace}
 	switch {
 	case e.Overridden():
-		event.Type, event.Text = report.PodOverridden, "deleted at its cutoff, past its disruption budget: "+e.Refusal.Message
+		event.Type, event.Text = report.PodOverridden, "deleted at its cutoff, "+overridden(e.Refusal)
 	case a.Verb == plan.Delete:
 		event.Type, event.Text = report.PodDeleted, "deleted"
 	}
@@ -64,9 +68,25 @@ func (ev *evacuation) told(a plan.Action, e *plan.Entry) report.Event {
 	return event
 }
 
+func overridden(refusal model.Reply) string {
+	switch refusal.Outcome {
+	case "":
+		return "as no eviction got a verdict"
+	case model.BudgetSpent, model.ManyBudgets:
+		return "past its disruption budget: " + refusal.Message
+	default:
+		return "past a refusal: " + refusal.Message
+	}
+}
+
 // narrate gives each pod that has stopped, or is kept, its last line.
 func (ev *evacuation) narrate() {
+	ev.tellLate()
 	for _, s := range ev.plan.Pods {
+		if s.Obstacle != "" && !ev.obstructed[s.UID] {
+			ev.obstructed[s.UID] = true
+			ev.emit(report.Event{Type: report.PodNotSurged, Pod: new(s.Pod), Text: "its replacement cannot start first: " + s.Obstacle})
+		}
 		key := s.UID
 		if s.Status == plan.KeptReturning {
 			key = s.Owner.UID // One warning covers all of an owner's pods.

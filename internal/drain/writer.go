@@ -29,8 +29,9 @@ type writer struct {
 	// noTaint and noLabel drop marks that we turned out to have no right to.
 	noTaint, noLabel bool
 	// last and lastAt describe the latest write that succeeded.
-	last   state.Phase
-	lastAt time.Time
+	last      state.Phase
+	lastMarks state.Marks
+	lastAt    time.Time
 }
 
 // wanted returns the marks that the phase calls for.
@@ -39,7 +40,7 @@ func (a *agent) wanted() state.Marks {
 		return state.Marks{}
 	}
 	// Pods on a node that is merely cordoned still want their traffic.
-	want := state.Marks{Cordon: true, Exclude: a.stored.Phase.InDrain() && !a.writer.noLabel}
+	want := state.Marks{Cordon: true, Exclude: a.drain != nil && !a.drain.excluded.IsZero() && !a.writer.noLabel}
 	if !a.writer.noTaint && (a.cfg.MayTaint == nil || a.cfg.MayTaint()) {
 		want.Taint = a.cfg.Taint
 	}
@@ -59,7 +60,7 @@ func (a *agent) writeNode() {
 	if w.busy || (w.settled && !w.refused) {
 		return
 	}
-	if (w.last == stored.Phase && !a.reached(w.lastAt.Add(repairPause))) || !w.ready(&a.loop) {
+	if (w.last == stored.Phase && w.lastMarks == want && !a.reached(w.lastAt.Add(repairPause))) || !w.ready(&a.loop) {
 		return
 	}
 
@@ -72,7 +73,7 @@ func (a *agent) writeNode() {
 				a.writeFailed(node, edit(node), err)
 				return
 			}
-			w.last, w.lastAt = stored.Phase, a.now
+			w.last, w.lastMarks, w.lastAt = stored.Phase, want, a.now
 			a.view.written(a.now, written)
 			a.wrote(written, want)
 		}
@@ -108,7 +109,7 @@ func (a *agent) wrote(node model.Node, want state.Marks) {
 // forbidden. The server does not say which field it objects to.
 func (a *agent) writeFailed(node, wanted model.Node, err error) {
 	w := &a.writer
-	if outcome := model.ReplyOf(err).Outcome; !outcome.Refusal() && outcome != model.Gone {
+	if outcome := model.ReplyOf(err).Outcome; outcome == model.Deferred || (!outcome.Refusal() && outcome != model.Gone) {
 		return
 	}
 	forbidden := model.Is(err, model.Forbidden)

@@ -12,13 +12,13 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Cluster is the API server.
 type Cluster interface {
 	Pods(ctx context.Context, node string) ([]model.Pod, error)
-	Budgets(context.Context, []model.Pod) (map[model.UID][]model.Budget, error)
-	Inspect(context.Context, model.Pod) (model.Eligibility, error)
+	Read(context.Context, model.Query) model.Facts
 	Desired(context.Context, model.Pod) (int, error)
 }
 
@@ -79,33 +79,37 @@ func Make(ctx context.Context, cluster Cluster, node string, rules plan.Rules, w
 		return Node{}, err
 	}
 	slices.SortFunc(pods, model.ByName)
-	budgets, err := cluster.Budgets(ctx, pods)
-	if err != nil {
-		return Node{}, err
-	}
-	facts, desired := map[model.UID]plan.Facts{}, map[model.UID]int{}
+	desired := map[model.UID]int{}
 	for _, pod := range pods {
-		f := plan.Facts{Budgets: budgets[pod.UID]}
 		if _, asked := desired[pod.Owner.UID]; !asked {
-			desired[pod.Owner.UID], err = cluster.Desired(ctx, pod)
+			if desired[pod.Owner.UID], err = cluster.Desired(ctx, pod); err != nil && !model.Is(err, model.Gone) {
+				return Node{}, fmt.Errorf("pod %s: %w", pod, err)
+			}
 		}
-		if err == nil && rules.WantsSurge(pod) {
-			f.Eligibility, err = cluster.Inspect(ctx, pod)
+	}
+	var failure error
+	answers := map[model.Query]model.Facts{}
+	read := func(q model.Query) model.Facts {
+		if _, asked := answers[q]; !asked {
+			if answers[q] = cluster.Read(ctx, q); answers[q].Outcome != model.Accepted && failure == nil {
+				failure = fmt.Errorf("cannot read %s: %s", q.Resource, answers[q].Message)
+			}
 		}
-		if err != nil && !model.Is(err, model.Gone) {
-			return Node{}, fmt.Errorf("pod %s: %w", pod, err)
-		}
-		facts[pod.UID], err = f, nil
+		return answers[q]
 	}
 
 	now := time.Now()
 	w := plan.Window{Start: now, Deadline: now.Add(window)}
 	forecast := Node{Name: node, Window: window.Seconds(), Margin: rules.MarginOf(w).Seconds(), Pods: []Pod{}}
-	for _, o := range plan.Forecast(rules, w, pods, facts) {
-		forecast.Pods = append(forecast.Pods, describe(o, facts[o.UID], desired[o.Owner.UID], rules, w))
+	for _, o := range plan.Forecast(rules, w, pods, read) {
+		var budgets []model.Budget
+		if o.Refusal.Outcome != "" {
+			budgets = workload.Of(o.Pod, nil, nil, read(model.Query{Resource: model.Budgets, Namespace: o.Namespace}).Budgets).Budgets
+		}
+		forecast.Pods = append(forecast.Pods, describe(o, budgets, desired[o.Owner.UID], rules))
 	}
 	slices.SortStableFunc(forecast.Pods, func(a, b Pod) int { return cmp.Compare(a.order(), b.order()) })
-	return forecast, nil
+	return forecast, failure
 }
 
 // order puts the pods that are told first, by time.
@@ -116,7 +120,7 @@ func (p Pod) order() float64 {
 	return p.At
 }
 
-func describe(o plan.Outlook, facts plan.Facts, desired int, rules plan.Rules, w plan.Window) Pod {
+func describe(o plan.Outlook, refusing []model.Budget, desired int, rules plan.Rules) Pod {
 	p := Pod{
 		Namespace: o.Namespace, Name: o.Name, Action: Evict, Reason: string(o.Wait), Notes: o.Hints.Problems,
 		At: o.At.Seconds(), Grace: o.Grace.Seconds(), OwnGrace: o.Pod.Grace.Seconds(),
@@ -133,27 +137,29 @@ func describe(o plan.Outlook, facts plan.Facts, desired int, rules plan.Rules, w
 	case o.Released:
 		p.Action = Surge
 	}
-	if o.Refusal.Outcome != "" {
-		var names []string
-		for _, budget := range facts.Budgets {
-			names = append(names, budget.Name)
-		}
-		p.Budget = strings.Join(names, ",")
+	var names []string
+	for _, budget := range refusing {
+		names = append(names, budget.Name)
 	}
-	if rules.WantsSurge(o.Pod) && !o.Released && o.Verb != "" {
-		p.Notes = append(p.Notes, "its replacement cannot start first: "+surgeObstacle(o, facts))
+	p.Budget = strings.Join(names, ",")
+	if obstacle := surgeObstacle(o, rules); obstacle != "" {
+		p.Notes = append(p.Notes, "its replacement cannot start first: "+obstacle)
 	}
-	p.Risks = risks(o, p, desired, rules, w)
+	p.Risks = risks(o, p, desired, rules)
 	return p
 }
 
-func surgeObstacle(o plan.Outlook, facts plan.Facts) string {
+func surgeObstacle(o plan.Outlook, rules plan.Rules) string {
 	switch {
-	case facts.Eligibility.Obstacle != "":
-		return facts.Eligibility.Obstacle
+	case o.Released, o.Verb == "":
+		return ""
+	case o.Obstacle != "", !rules.WantsSurge(o.Pod):
+		return o.Obstacle
 	case !o.Ready:
 		return "it is not Ready"
+	case o.At == 0:
+		return "its stop time takes the whole window"
 	default:
-		return "its grace takes the whole window"
+		return ""
 	}
 }

@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -28,7 +27,7 @@ type Risk struct {
 	Fix    string   `json:"fix"`
 }
 
-func risks(o plan.Outlook, p Pod, desired int, rules plan.Rules, w plan.Window) []Risk {
+func risks(o plan.Outlook, p Pod, desired int, rules plan.Rules) []Risk {
 	found := []Risk{}
 	add := func(applies bool, kind RiskKind, detail, fix string) {
 		if applies && !o.Finished {
@@ -36,10 +35,13 @@ func risks(o plan.Outlook, p Pod, desired int, rules plan.Rules, w plan.Window) 
 		}
 	}
 	told := o.Verb != ""
-	fits := (w.Deadline.Sub(w.Start) - rules.MarginOf(w)).Truncate(time.Second)
+	graceFix := fmt.Sprintf("make it stop within %s and set terminationGracePeriodSeconds to match, or use nodes with a longer notice", text.Duration(o.Grace))
+	if o.At > 0 {
+		graceFix = fmt.Sprintf("if it needs more than %s to stop, say how much in the annotation %s", text.Duration(o.Grace), model.StopTimeAnnotation)
+	}
 	add(told && o.Grace < o.Pod.Grace, GraceCut,
 		fmt.Sprintf("grace is cut from %s to %s", text.Duration(o.Pod.Grace), text.Duration(o.Grace)),
-		fmt.Sprintf("make it stop within %s and set terminationGracePeriodSeconds to match, or use nodes with a longer notice", text.Duration(fits)))
+		graceFix)
 
 	if o.Refusal.Outcome == model.ManyBudgets {
 		add(o.Overridden(), Override, "budgets "+p.Budget+" all match, so every eviction fails and it is deleted at its cutoff",
@@ -53,7 +55,7 @@ func risks(o plan.Outlook, p Pod, desired int, rules plan.Rules, w plan.Window) 
 	add(o.Status.Kept(), Lost, "it is left to die with the machine", "remove the annotation lastcall/evict: never")
 
 	fix := "run a second replica on another node"
-	if o.Owner.Kind == model.ReplicaSet && !rules.WantsSurge(o.Pod) {
+	if o.Owner.Kind == model.ReplicaSet && !rules.WantsSurge(o.Pod) && o.Obstacle == "" {
 		fix += `, or annotate the pod template with lastcall/surge: "true"`
 	}
 	add(told && desired == 1 && !o.Released, OnlyReplica, "it is the only replica, so the service is down until another is Ready", fix)

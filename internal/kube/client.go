@@ -45,8 +45,11 @@ func newScheme() *runtime.Scheme {
 			&corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{},
 			&corev1.ServiceList{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{},
 		},
-		appsv1.SchemeGroupVersion:           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
-		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudgetList{}},
+		appsv1.SchemeGroupVersion: {
+			&appsv1.Deployment{}, &appsv1.DeploymentList{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{},
+			&appsv1.StatefulSet{}, &appsv1.StatefulSetList{},
+		},
+		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}},
 		coordinationv1.SchemeGroupVersion:   {&coordinationv1.Lease{}},
 		authorizationv1.SchemeGroupVersion:  {&authorizationv1.SelfSubjectAccessReview{}},
 		authenticationv1.SchemeGroupVersion: {&authenticationv1.SelfSubjectReview{}},

@@ -27,14 +27,9 @@ func toPod(p *corev1.Pod) model.Pod {
 		ToleratesCordon: slices.ContainsFunc(p.Spec.Tolerations, toleratesCordon),
 		Unstarted:       p.Status.Phase == corev1.PodPending,
 		Finished:        p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
-		Ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}),
 	}
-	if seconds := p.Spec.TerminationGracePeriodSeconds; seconds != nil {
-		const century = 100 * 365 * 24 * 3600 // Beyond this a Duration would overflow.
-		pod.Grace = time.Duration(min(*seconds, century)) * time.Second
-	}
+	readConditions(p, &pod)
+	readSpec(&p.Spec, &pod)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
 		pod.Owner = model.Owner{Kind: model.OwnerKind(owner.Kind), Name: owner.Name, UID: model.UID(owner.UID), Custom: owner.APIVersion != "apps/v1"}
 	}
@@ -55,6 +50,43 @@ func toPod(p *corev1.Pod) model.Pod {
 		}
 	}
 	return pod
+}
+
+func readConditions(p *corev1.Pod, pod *model.Pod) {
+	healthy := true
+	for _, c := range p.Status.Conditions {
+		switch reason := model.Withdrawal(c.Reason); {
+		case c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue:
+			pod.Ready = true
+		case c.Type == corev1.PodReady && (reason == model.ByAgent || reason == model.ByHand):
+			pod.Withdrawn = reason
+		case c.Type == corev1.ContainersReady:
+			healthy = c.Status == corev1.ConditionTrue
+		case c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable && p.Spec.NodeName == "":
+			pod.Unschedulable = c.Message
+		}
+	}
+	if !healthy { // It would not be Ready anyway.
+		pod.Withdrawn = ""
+	}
+}
+
+func readSpec(spec *corev1.PodSpec, pod *model.Pod) {
+	if grace := spec.TerminationGracePeriodSeconds; grace != nil {
+		pod.Grace = seconds(*grace)
+	}
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			if hooks := containers[i].Lifecycle; hooks != nil && hooks.PreStop != nil {
+				pod.PreStop, pod.PreStopSleep = true, max(pod.PreStopSleep, preStopSleep(hooks.PreStop))
+			}
+		}
+	}
+	var required *corev1.NodeSelector
+	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
+		required = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	pod.Placement = toPlacement(spec.NodeSelector, required)
 }
 
 func toleratesCordon(t corev1.Toleration) bool {
@@ -82,6 +114,7 @@ func toNode(n *corev1.Node) model.Node {
 		Version:     n.ResourceVersion,
 		Created:     n.CreationTimestamp.Time,
 		ProviderID:  n.Spec.ProviderID,
+		BootID:      n.Status.NodeInfo.BootID,
 		Labels:      n.Labels,
 		Annotations: n.Annotations,
 		Cordoned:    n.Spec.Unschedulable,

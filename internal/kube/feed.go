@@ -31,11 +31,15 @@ var errWatchClosed = errors.New("the watch was closed at once")
 // feed is a list followed by a watch. Unlike an informer it keeps no cache,
 // never backs off for more than a few seconds, says when it is broken, and
 // lists again on demand.
-type feed[T model.Node | model.Pod] struct {
+type feed[T any] struct {
 	request func() *rest.Request
 	// list reads the whole set, as of the given version or later.
 	list    func(ctx context.Context, notOlderThan string) ([]T, string, error)
 	convert func(runtime.Object) (T, bool)
+	// maxPause bounds the pause after a failure.
+	maxPause time.Duration
+	// watchDelay is the pause between a list and its watch.
+	watchDelay time.Duration
 
 	changes chan model.Change[T]
 	asked   atomic.Uint64
@@ -57,7 +61,7 @@ func (c *Client) WatchNode(ctx context.Context, name string) model.Feed[model.No
 			err := c.do(ctx, request(), &list)
 			return convertAll(list.Items, toNode), list.ResourceVersion, err
 		},
-		convert: converter(toNode),
+		convert: converter(toNode), maxPause: maxRelistPause,
 	}).start(ctx)
 }
 
@@ -67,18 +71,22 @@ func (c *Client) WatchPods(ctx context.Context, node string) model.Feed[model.Po
 		request: func() *rest.Request { return c.podsOn(node) },
 		// Naming a version lets the server answer from its cache, which is
 		// indexed by node. Older servers otherwise scan every pod in etcd.
-		list: func(ctx context.Context, notOlderThan string) ([]model.Pod, string, error) {
-			request := c.podsOn(node)
-			if notOlderThan != "" {
-				request.Param("resourceVersion", notOlderThan).Param("resourceVersionMatch", string(metav1.ResourceVersionMatchNotOlderThan))
-			}
+		list: func(ctx context.Context, version string) ([]model.Pod, string, error) {
 			var list corev1.PodList
-			err := c.do(ctx, request, &list)
+			err := c.do(ctx, notOlderThan(c.podsOn(node), version), &list)
 			return convertAll(list.Items, toPod), list.ResourceVersion, err
 		},
-		convert: converter(toPod),
+		convert: converter(toPod), maxPause: maxRelistPause,
 		version: "0",
 	}).start(ctx)
+}
+
+// notOlderThan asks for a list as of a version or later, or else as of now.
+func notOlderThan(list *rest.Request, version string) *rest.Request {
+	if version == "" {
+		return list
+	}
+	return list.Param("resourceVersion", version).Param("resourceVersionMatch", string(metav1.ResourceVersionMatchNotOlderThan))
 }
 
 func converter[A runtime.Object, T any](convert func(A) T) func(runtime.Object) (T, bool) {
@@ -127,7 +135,7 @@ func (f *feed[T]) run(ctx context.Context) {
 			f.version = "" // The server may have been restored to before our version.
 		}
 		f.send(ctx, model.Change[T]{Type: model.Broken, Err: err})
-		pause := max(pace.Backoff(time.Since(brokenSince), minRelistPause, maxRelistPause), model.ReplyOf(err).RetryAfter)
+		pause := max(pace.Backoff(time.Since(brokenSince), minRelistPause, f.maxPause), model.ReplyOf(err).RetryAfter)
 		select {
 		case <-ctx.Done():
 		case <-f.poke:
@@ -170,6 +178,9 @@ func (f *feed[T]) follow(ctx context.Context) error {
 
 // watch passes on events, renewing the watch whenever the server ends it.
 func (f *feed[T]) watch(ctx context.Context) error {
+	if !pace.Sleep(ctx, f.watchDelay) {
+		return errWatchClosed
+	}
 	for {
 		began := time.Now()
 		watcher, err := f.request().Param("watch", "true").Param("allowWatchBookmarks", "true").

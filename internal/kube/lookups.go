@@ -9,8 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -23,30 +21,9 @@ func Selector(selector string) (func(map[string]string) bool, error) {
 	return func(set map[string]string) bool { return parsed.Matches(labels.Set(set)) }, err
 }
 
-// Budgets returns, for each pod, the disruption budgets that select it.
-func (c *Client) Budgets(ctx context.Context, pods []model.Pod) (map[model.UID][]model.Budget, error) {
-	byNamespace, found := map[string][]policyv1.PodDisruptionBudget{}, map[model.UID][]model.Budget{}
-	for _, pod := range pods {
-		if _, listed := byNamespace[pod.Namespace]; !listed {
-			var list policyv1.PodDisruptionBudgetList
-			if err := c.do(ctx, c.policy.Get().Namespace(pod.Namespace).Resource("poddisruptionbudgets"), &list); err != nil {
-				return nil, err
-			}
-			byNamespace[pod.Namespace] = list.Items
-		}
-		for _, b := range byNamespace[pod.Namespace] {
-			if selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector); err != nil || !selector.Matches(labels.Set(pod.Labels)) {
-				continue
-			}
-			policy := b.Spec.UnhealthyPodEvictionPolicy
-			found[pod.UID] = append(found[pod.UID], model.Budget{
-				Ref: sibling(pod, b.Name), Allowed: int(b.Status.DisruptionsAllowed),
-				FreesUnready: (policy != nil && *policy == policyv1.AlwaysAllow) ||
-					(b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy),
-			})
-		}
-	}
-	return found, nil
+// sibling names an object in a pod's namespace.
+func sibling(pod model.Pod, name string) model.Ref {
+	return model.Ref{Namespace: pod.Namespace, Name: name}
 }
 
 // Desired returns how many replicas a pod's ReplicaSet or StatefulSet wants,

@@ -23,8 +23,17 @@ type patch struct {
 		Taints []model.Taint `json:"taints,omitzero"`
 	} `json:"spec,omitzero"`
 	Status struct {
-		Conditions []corev1.PodCondition `json:"conditions"`
+		Conditions []conditionPatch `json:"conditions"`
 	} `json:"status,omitzero"`
+}
+
+// conditionPatch sends every field, so that an empty one clears what is there.
+type conditionPatch struct {
+	Type               corev1.PodConditionType `json:"type"`
+	Status             corev1.ConditionStatus  `json:"status"`
+	Reason             string                  `json:"reason"`
+	Message            string                  `json:"message"`
+	LastTransitionTime metav1.Time             `json:"lastTransitionTime"`
 }
 
 type metadataPatch struct {

@@ -66,14 +66,30 @@ func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) 
 // MarkDisrupted sets the DisruptionTarget condition, as an eviction does and a
 // delete does not. A Job's podFailurePolicy reads it.
 func (c *Client) MarkDisrupted(ctx context.Context, pod model.Pod) error {
+	return c.setCondition(ctx, pod, conditionPatch{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
+		Reason: "DeletionByLastcall", Message: "lastcall: deleting the pod to drain its node",
+	})
+}
+
+// Withdraw takes a pod out of its Services' endpoints, by setting its Ready
+// condition to False. The kubelet sets it back within 10 s.
+func (c *Client) Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error {
+	return c.setCondition(ctx, pod, conditionPatch{
+		Type: corev1.PodReady, Status: corev1.ConditionFalse,
+		Reason: string(by), Message: "lastcall: taking the pod out of service before it is stopped",
+	})
+}
+
+// Restore undoes Withdraw.
+func (c *Client) Restore(ctx context.Context, pod model.Pod) error {
+	return c.setCondition(ctx, pod, conditionPatch{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+}
+
+func (c *Client) setCondition(ctx context.Context, pod model.Pod, condition conditionPatch) error {
 	p := patch{Metadata: metadataPatch{UID: pod.UID}}
-	p.Status.Conditions = []corev1.PodCondition{{
-		Type:               corev1.DisruptionTarget,
-		Status:             corev1.ConditionTrue,
-		Reason:             "DeletionByLastcall",
-		Message:            "lastcall: deleting the pod to drain its node",
-		LastTransitionTime: metav1.Now(),
-	}}
+	condition.LastTransitionTime = metav1.Now()
+	p.Status.Conditions = []conditionPatch{condition}
 	return c.patch(ctx, named(c.core.Patch(types.StrategicMergePatchType), "pods", pod.Ref).SubResource("status"), p, nil)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -33,6 +34,9 @@ func classify(err error, alive bool) error {
 	return &model.CallError{Reply: model.Reply{Outcome: model.Unreachable, Message: "cannot reach the API server: " + err.Error()}}
 }
 
+// webhookDenial is the only sign that a reply is an admission webhook's.
+var webhookDenial = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
+
 // classifyStatus follows pkg/registry/core/pod/storage/eviction.go in Kubernetes.
 func classifyStatus(err *apierrors.StatusError) model.Reply {
 	status := err.Status()
@@ -44,7 +48,15 @@ func classifyStatus(err *apierrors.StatusError) model.Reply {
 	// A reply without a Status body comes from something in front of the server.
 	foreign := apierrors.IsUnexpectedServerError(err)
 
-	switch code := int(status.Code); {
+	code := int(status.Code)
+	lasting := code == http.StatusForbidden || code == http.StatusUnprocessableEntity || code == http.StatusBadRequest
+	if denial := webhookDenial.FindStringSubmatch(status.Message); denial != nil {
+		reply.Webhook = denial[1]
+	}
+
+	switch {
+	case reply.Webhook != "" && !lasting: // A webhook picks its own code, even 404 or 409.
+		reply.Outcome = model.Deferred
 	case byBudget:
 		reply.Outcome, reply.Budget, reply.Message = model.BudgetSpent, budgetName(budget.Message), budget.Message
 	case code == http.StatusTooManyRequests:
@@ -57,7 +69,7 @@ func classifyStatus(err *apierrors.StatusError) model.Reply {
 		reply.Outcome = model.Conflict
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		reply.Outcome = model.NamespaceTerminating
-	case code == http.StatusForbidden, code == http.StatusUnprocessableEntity, code == http.StatusBadRequest:
+	case lasting:
 		reply.Outcome = model.Forbidden
 	case strings.Contains(status.Message, "more than one PodDisruptionBudget"): // Only the text says so.
 		reply.Outcome = model.ManyBudgets

@@ -4,35 +4,37 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-func (c *Client) claim(ctx context.Context, pod model.Pod, name string) (*corev1.PersistentVolumeClaim, error) {
+// claim reads a claim and its volume. One that does not exist has no disk.
+func (c *Client) claim(ctx context.Context, ref model.Ref) (model.Claim, error) {
 	var claim corev1.PersistentVolumeClaim
-	return &claim, c.do(ctx, named(c.core.Get(), "persistentvolumeclaims", sibling(pod, name)), &claim)
-}
-
-// Volumes returns, for each attached disk of a pod, the text that its entry in
-// the node's volumesInUse ends with.
-func (c *Client) Volumes(ctx context.Context, pod model.Pod) ([]string, error) {
-	var disks []string
-	for _, name := range pod.Claims {
-		var volume corev1.PersistentVolume
-		claim, err := c.claim(ctx, pod, name)
-		if err == nil && claim.Spec.VolumeName != "" {
-			err = c.do(ctx, c.core.Get().Resource("persistentvolumes").Name(claim.Spec.VolumeName), &volume)
-		}
-		if err != nil && !model.Is(err, model.Gone) {
-			return nil, err
-		}
-		if disk := diskOf(volume.Spec.PersistentVolumeSource); disk != "" {
-			disks = append(disks, disk)
-		}
+	var volume corev1.PersistentVolume
+	err := c.do(ctx, named(c.core.Get(), "persistentvolumeclaims", ref), &claim)
+	if err == nil && claim.Spec.VolumeName != "" {
+		err = c.do(ctx, c.core.Get().Resource("persistentvolumes").Name(claim.Spec.VolumeName), &volume)
 	}
-	return disks, nil
+	if err != nil && !model.Is(err, model.Gone) {
+		return model.Claim{}, err
+	}
+	modes := claim.Spec.AccessModes
+	found := model.Claim{
+		Name: ref.Name, Disk: diskOf(volume.Spec.PersistentVolumeSource),
+		Shared: slices.Contains(modes, corev1.ReadWriteMany) || slices.Equal(modes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}),
+	}
+	if owner := metav1.GetControllerOfNoCopy(&claim); owner != nil {
+		found.Owner = model.UID(owner.UID)
+	}
+	if affinity := volume.Spec.NodeAffinity; affinity != nil {
+		found.Placement = toPlacement(nil, affinity.Required)
+	}
+	return found, nil
 }
 
 // diskOf covers CSI and the older volume types that attach, whose entries keep

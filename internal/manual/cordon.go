@@ -68,7 +68,7 @@ func (o Operator) Uncordon(ctx context.Context, node model.Node, force bool) err
 	if err := o.lift(ctx, node, force); err != nil {
 		return err
 	}
-	return o.readopt(ctx, node.Name, force)
+	return o.putPodsBack(ctx, node.Name, force)
 }
 
 // lift is the part of Uncordon that edits the node.
@@ -92,8 +92,9 @@ func (o Operator) lift(ctx context.Context, node model.Node, force bool) error {
 	return nil
 }
 
-// readopt gives back the pods that a manual drain released, or with all, any.
-func (o Operator) readopt(ctx context.Context, node string, all bool) error {
+// putPodsBack undoes what a manual drain did to running pods, or with all, what
+// any drain did.
+func (o Operator) putPodsBack(ctx context.Context, node string, all bool) error {
 	if o.DryRun != NoDryRun {
 		return nil
 	}
@@ -102,6 +103,10 @@ func (o Operator) readopt(ctx context.Context, node string, all bool) error {
 		return nil // Whoever may not list pods has released none.
 	}
 	for _, pod := range pods {
+		// If this fails, the kubelet does it within 10 s.
+		if plan.LeftOut(pod, model.Node{}) && (pod.Withdrawn == model.ByHand || all) && o.Cluster.Restore(ctx, pod) == nil {
+			o.say("pod/%s marked Ready again", pod.Name)
+		}
 		if plan.Stranded(pod, model.Node{}) && (pod.Release.Manual || all) {
 			if err := o.Cluster.Readopt(ctx, pod); err != nil && !model.Is(err, model.Gone) {
 				return fmt.Errorf("cannot give pod %s back to its ReplicaSet: %w", pod, err)

@@ -57,16 +57,16 @@ func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
 func (d Drain) cleanUp(ctx context.Context, before model.Node) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
-	readoptErr := d.readopt(ctx, before.Name, false)
+	podsErr := d.putPodsBack(ctx, before.Name, false)
 	stored, _ := state.Read(before) // An unreadable state claims no cordon.
 	if !d.UncordonOnFailure || d.DryRun != NoDryRun || (before.Cordoned && !stored.Changed.Cordon) {
-		return readoptErr
+		return podsErr
 	}
 	node, err := d.Cluster.Node(ctx, before.Name)
 	if err == nil {
 		err = d.lift(ctx, node, false)
 	}
-	return errors.Join(readoptErr, err)
+	return errors.Join(podsErr, err)
 }
 
 func (d Drain) empty(ctx context.Context, node string) error {

@@ -29,6 +29,7 @@ type Entry struct {
 	Stated     time.Time `json:"stated,omitzero"`
 	Returnable bool      `json:"returnable,omitempty"`
 	Holding    bool      `json:"holding,omitempty"`
+	Unreliable bool      `json:"unreliable,omitempty"`
 }
 
 // Hard reports whether the machine goes at a deadline whatever we do.
@@ -45,7 +46,7 @@ func (e Entry) String() string {
 // settle gives a notice that is seen for the first time its deadline.
 func (p Policy) settle(now time.Time, source SourceName, n Notice) Entry {
 	e := Entry{Key: Key{source, n.ID}, Kind: n.Kind, Detail: n.Detail, Heard: now, Stated: n.Deadline.UTC()}
-	e.Returnable, e.Holding = n.Returnable, n.Holding
+	e.Returnable, e.Holding, e.Unreliable = n.Returnable, n.Holding, n.Unreliable
 	switch {
 	case n.Deadline.After(now):
 		e.Deadline = e.Stated
@@ -67,7 +68,8 @@ func revise(known, seen Entry) Entry {
 	if restated && (rescheduled || !known.Hard() || seen.Deadline.Before(known.Deadline)) {
 		return seen
 	}
-	known.Kind, known.Detail, known.Returnable, known.Holding = seen.Kind, seen.Detail, seen.Returnable, seen.Holding
+	known.Kind, known.Detail = seen.Kind, seen.Detail
+	known.Returnable, known.Holding, known.Unreliable = seen.Returnable, seen.Holding, seen.Unreliable
 	return known
 }
 

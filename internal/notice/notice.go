@@ -37,6 +37,8 @@ type Notice struct {
 	// Holding means that the machine is waiting for us, and must be handed
 	// back even if the node is not drained.
 	Holding bool
+	// Unreliable means that the machine may go long before its Window is over.
+	Unreliable bool
 	// Detail is a few words for people. It may come from outside.
 	Detail string
 }

@@ -51,6 +51,8 @@ const (
 	PodReleased   Type = "PodReleased"
 	PodNotSurged  Type = "PodNotSurged"
 	PodReadopted  Type = "PodReadopted"
+	PodWithdrawn  Type = "PodWithdrawn"
+	PodRestored   Type = "PodRestored"
 	BadAnnotation Type = "BadAnnotation"
 )
 
@@ -71,9 +73,9 @@ type PodOutcome string
 const (
 	// Evicted pods stopped after an eviction.
 	Evicted PodOutcome = "evicted"
-	// Overridden pods stopped after a delete past their budget.
+	// Overridden pods stopped after a delete past a refusal or a silence.
 	Overridden PodOutcome = "overridden"
-	// Deleted pods stopped after a delete that no budget had refused.
+	// Deleted pods stopped after a delete where eviction was off or absent.
 	Deleted PodOutcome = "deleted"
 	// Gone pods were removed by somebody else.
 	Gone PodOutcome = "gone"

@@ -42,7 +42,7 @@ type Result struct {
 	Finished time.Time         `json:"finished"`
 	// Stopped counts the pods that are gone, Overridden among them.
 	Stopped int `json:"stopped"`
-	// Overridden are the pods that were deleted past a disruption budget.
+	// Overridden are the pods that were deleted past a refusal or a silence.
 	Overridden Names `json:"overridden,omitzero"`
 	// Remaining are the pods that should have stopped and have not.
 	Remaining Names `json:"remaining,omitzero"`
@@ -80,7 +80,7 @@ func (r Result) String() string {
 		s = "deadline " + s
 	}
 	if r.Overridden.Count > 0 {
-		s += fmt.Sprintf("; %d deleted past a budget", r.Overridden.Count)
+		s += fmt.Sprintf("; %d deleted past a budget or webhook", r.Overridden.Count)
 	}
 	if r.Remaining.Count > 0 {
 		s += "; still there: " + r.Remaining.String()

@@ -41,6 +41,12 @@ spec:
     - name: {{ $name }}
       expression: "[variables.old.{{ $path }}, variables.new.{{ $path }}]"
     {{- end }}
+    - name: ready
+      expression: variables.conditions.map(list, list.filter(c, c.type == 'Ready'))
+    - name: withdrawn
+      expression: >-
+        variables.ready.map(list, list.exists(c, c.status == 'False' &&
+        c.?reason.orValue('') in ['DrainByLastcall', 'ManualDrainByLastcall']))
   validations:
     - message: lastcall may write only its own node and that node's pods
       reason: Forbidden
@@ -80,13 +86,22 @@ spec:
     - message: lastcall may not change a pod's spec
       reason: Forbidden
       expression: variables.target != 'pods' || variables.old.spec == variables.new.spec
-    - message: lastcall may change a pod's status only to set DisruptionTarget
+    - message: lastcall may change a pod's status only in the conditions DisruptionTarget and Ready
       reason: Forbidden
       expression: >-
         variables.target != 'pods/status' ||
         [variables.old.status, variables.new.status].all(status, status.all(key, key == 'conditions' ||
         variables.old.status[?key] == variables.new.status[?key])) &&
-        variables.conditions[0].filter(c, c.type != 'DisruptionTarget') == variables.conditions[1].filter(c, c.type != 'DisruptionTarget')
+        variables.conditions[0].filter(c, !(c.type in ['DisruptionTarget', 'Ready'])) ==
+        variables.conditions[1].filter(c, !(c.type in ['DisruptionTarget', 'Ready']))
+    - message: lastcall may mark a Ready pod unready, and make no pod Ready but one that it has marked
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods/status' || variables.ready[0] == variables.ready[1] ||
+        size(variables.ready[1]) == 1 &&
+        (variables.withdrawn[0] || variables.ready[0].exists(c, c.status == 'True')) &&
+        (variables.withdrawn[1] || variables.ready[1][0].status == 'True' &&
+        !variables.conditions[0].exists(c, c.type == 'ContainersReady' && c.status != 'True'))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

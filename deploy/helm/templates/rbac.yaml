@@ -1,4 +1,7 @@
 {{- $flags := include "lastcall.flags" . | fromJson -}}
+{{- $overrides := ne (toString (get $flags "override-budgets")) "false" -}}
+{{- $surges := ne (toString $flags.surge) "off" -}}
+{{- $withdraws := not (regexMatch "^(0+(\\.0*)?[a-z]*)+$" (toString (get $flags "endpoint-delay"))) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -15,25 +18,33 @@ metadata:
   name: {{ include "lastcall.clusterName" . }}
   labels: {{- include "lastcall.labels" . | nindent 4 }}
 rules:
-  # Watch this node and its pods.
+  # Watch this node and its pods; in a drain, also cordoned nodes and other replicas.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- if not (get $flags "dry-run") }}
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  # Tell the volumes of pods that stay from those that must be unmounted.
+  # Find the volumes that tie a pod to this node, or that must be unmounted.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
-  {{- if ne (toString (get $flags "override-budgets")) "false" }}
+  {{- if $overrides }}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
+  {{- if or $overrides $withdraws }}
+  # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
-  {{- if ne (toString $flags.surge) "off" }}
+  {{- if or $surges $withdraws }}
+  # Work out how many replicas a workload needs.
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
+  {{- end }}
+  {{- if $surges }}
   # Start replacements first.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  - {apiGroups: [""], resources: [services], verbs: [list]}
-  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
   {{- end }}
   {{- end }}
 ---

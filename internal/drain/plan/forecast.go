@@ -4,15 +4,11 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// Facts is what is known about a pod beyond the pod itself.
-type Facts struct {
-	// Budgets are those that select the pod.
-	Budgets []model.Budget
-	// Eligibility is needed for a pod that wants its replacement first.
-	Eligibility model.Eligibility
-}
+// Reader answers a query at once.
+type Reader func(model.Query) model.Facts
 
 // Outlook is what a drain will do with one pod, at the latest.
 type Outlook struct {
@@ -30,7 +26,7 @@ type Outlook struct {
 // Forecast runs the planner against the slowest cluster that the facts allow:
 // every pod uses all of its grace, no budget regains room, and no replacement
 // becomes Ready. A real drain does each thing at the time given or earlier.
-func Forecast(rules Rules, w Window, pods []model.Pod, facts map[model.UID]Facts) []Outlook {
+func Forecast(rules Rules, w Window, pods []model.Pod, read Reader) []Outlook {
 	ledger := NewLedger()
 	for _, pod := range pods {
 		ledger.Observe(pod)
@@ -40,7 +36,7 @@ func Forecast(rules Rules, w Window, pods []model.Pod, facts map[model.UID]Facts
 		until = w.Start.Add(time.Hour)
 	}
 	in := Input{Now: w.Start, Rules: rules, Window: w, Began: w.Start, Gate: w.Start, Ledger: ledger}
-	sim := Simulate(in, &slowWorld{facts: facts, spent: map[model.Ref]int{}}, until)
+	sim := Simulate(in, &slowWorld{read: read, spent: map[model.Ref]int{}, withdrawn: map[model.UID]bool{}}, until)
 
 	told := map[model.UID]Call{}
 	for _, c := range sim.Calls {
@@ -50,6 +46,7 @@ func Forecast(rules Rules, w Window, pods []model.Pod, facts map[model.UID]Facts
 	}
 	outlooks := make([]Outlook, len(sim.Final.Pods))
 	for i, s := range sim.Final.Pods {
+		s.Obstacle = sim.Obstacles[s.UID]
 		o := Outlook{Standing: s, Wait: sim.Waits[s.UID]}
 		if c, ok := told[s.UID]; ok {
 			o.Verb, o.At, o.Grace = c.Verb, c.At.Sub(w.Start), c.Grace
@@ -63,8 +60,13 @@ func Forecast(rules Rules, w Window, pods []model.Pod, facts map[model.UID]Facts
 }
 
 type slowWorld struct {
-	facts map[model.UID]Facts
-	spent map[model.Ref]int
+	read      Reader
+	spent     map[model.Ref]int
+	withdrawn map[model.UID]bool
+}
+
+func (w *slowWorld) Read(_ time.Time, q model.Query) (model.Facts, time.Time) {
+	return w.read(q), time.Time{}
 }
 
 func (w *slowWorld) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
@@ -74,17 +76,16 @@ func (w *slowWorld) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
 	return grace
 }
 
-func (w *slowWorld) Answer(_ time.Time, a Action) (Answer, time.Duration) {
-	facts := w.facts[a.Pod.UID]
-	answer := Answer{Reply: model.Reply{Outcome: model.Accepted}, Eligibility: facts.Eligibility}
+func (w *slowWorld) Answer(_ time.Time, a Action) (model.Reply, time.Duration) {
 	switch a.Verb {
 	case Evict:
-		answer.Reply = w.evict(a.Pod, facts.Budgets)
-	case Count:
-		answer.Outcome = model.Unreachable // An unknown count frees no pod.
+		budgets := w.read(model.Query{Resource: model.Budgets, Namespace: a.Pod.Namespace}).Budgets
+		return w.evict(a.Pod, workload.Of(a.Pod, nil, nil, budgets).Budgets), 0
+	case Withdraw, Restore:
+		w.withdrawn[a.Pod.UID] = a.Verb == Withdraw
 	default:
 	}
-	return answer, 0
+	return model.Reply{Outcome: model.Accepted}, 0
 }
 
 // evict follows the API server's own order of checks.
@@ -93,7 +94,7 @@ func (w *slowWorld) evict(pod model.Pod, budgets []model.Budget) model.Reply {
 	case len(budgets) == 0, pod.Finished, pod.Unstarted:
 	case len(budgets) > 1:
 		return model.Reply{Outcome: model.ManyBudgets}
-	case !pod.Ready && budgets[0].FreesUnready:
+	case w.withdrawn[pod.UID], !pod.Ready && budgets[0].FreesUnready:
 	case w.spent[budgets[0].Ref] < budgets[0].Allowed:
 		w.spent[budgets[0].Ref]++
 	default:

@@ -6,14 +6,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-// Answer is the result of an Action.
-type Answer struct {
-	model.Reply
-	Eligibility model.Eligibility // for Inspect
-	Replicas    model.Replicas    // for Count
-	Volumes     []string          // for LookUp
-}
-
 // Attempt is a finished call.
 type Attempt struct {
 	model.Reply
@@ -39,25 +31,21 @@ type Entry struct {
 	timeouts int
 	// Refusal is the latest no to an eviction.
 	Refusal model.Reply
+	// evictionAsked means that an eviction has been sent.
+	evictionAsked bool
 	// Undeletable means that a delete was refused too.
 	Undeletable bool
 	// Told is when an eviction or a delete was accepted.
 	Told time.Time
 
-	// Eligibility is nil until the pod has been inspected.
-	Eligibility *model.Eligibility
 	// Released is set once the pod is known to be out of its ReplicaSet.
 	Released bool
-	// volumes are those of a pod that stays; nil until they are looked up.
-	volumes *Answer
-	// retryAt delays a lookup that has failed.
-	retryAt time.Time
+	patches
 }
 
-// Overridden reports whether the pod was deleted past a disruption budget.
+// Overridden reports whether the pod was deleted past a refusal or a silence.
 func (e *Entry) Overridden() bool {
-	return !e.Told.IsZero() && e.Last.Verb == Delete &&
-		(e.Refusal.Outcome == model.BudgetSpent || e.Refusal.Outcome == model.ManyBudgets)
+	return !e.Told.IsZero() && e.Last.Verb == Delete && e.evictionAsked && e.Refusal.Outcome != model.Unsupported
 }
 
 // budget returns the budget that last refused the pod. One that the server
@@ -75,14 +63,7 @@ type poll struct {
 	since, answered time.Time
 }
 
-// census is the latest count of a Deployment's replicas.
-type census struct {
-	poll
-	asking   bool
-	replicas *model.Replicas
-}
-
-// Ledger is the memory of one drain: its pods and the replies so far.
+// Ledger is the memory of one drain: its pods, and the facts and replies so far.
 type Ledger struct {
 	entries []*Entry
 	byUID   map[model.UID]*Entry
@@ -90,7 +71,9 @@ type Ledger struct {
 	// that no arrival has replaced yet.
 	vacancies map[model.UID][]*Entry
 	budgets   map[model.Ref]poll
-	censuses  map[model.Ref]census
+	facts     map[model.Query]reading
+	// outage is when the API server was last found to be away.
+	outage time.Time
 	// Resumed means that an earlier process may have removed pods already.
 	Resumed bool
 }
@@ -101,7 +84,7 @@ func NewLedger() *Ledger {
 		byUID:     map[model.UID]*Entry{},
 		vacancies: map[model.UID][]*Entry{},
 		budgets:   map[model.Ref]poll{},
-		censuses:  map[model.Ref]census{},
+		facts:     map[model.Query]reading{},
 	}
 }
 
@@ -112,12 +95,7 @@ func (l *Ledger) Observe(pod model.Pod) {
 		e = &Entry{Generation: 1 + l.fill(pod.Owner.UID)}
 		l.entries, l.byUID[pod.UID] = append(l.entries, e), e
 	}
-	switch {
-	case pod.Release != nil:
-		e.Released, e.Eligibility = true, &model.Eligibility{Deployment: pod.Release.Deployment}
-	case e.Release != nil: // It was given back, for a drain that ended just before this one.
-		e.Released = false
-	}
+	e.observePatches(pod)
 	e.Pod = pod
 }
 
@@ -145,31 +123,24 @@ func (l *Ledger) Entry(uid model.UID) *Entry { return l.byUID[uid] }
 
 // Sent records that an action's call has begun.
 func (l *Ledger) Sent(now time.Time, a Action) {
-	if a.Verb == Count {
-		c := l.censuses[a.Deployment]
-		c.asking = true
-		l.censuses[a.Deployment] = c
-		return
-	}
 	e := l.byUID[a.Pod.UID]
-	if first := e.Last.Verb == ""; first && a.Verb.Removes() && e.Owner.UID != "" {
+	if first := e.Last.Verb == "" && !e.evictionAsked; first && a.Verb.Removes() && e.Owner.UID != "" {
 		l.vacancies[e.Owner.UID] = append(l.vacancies[e.Owner.UID], e)
 	}
-	e.Calling, e.Called = a.Verb, now
+	e.Calling, e.Called, e.evictionAsked = a.Verb, now, e.evictionAsked || a.Verb == Evict
+	e.patchSent(a)
 }
 
 // Answered records the end of an action's call.
-func (l *Ledger) Answered(now time.Time, a Action, answer Answer) {
-	if a.Verb == Count {
-		l.counted(now, a.Deployment, answer)
-		return
-	}
+func (l *Ledger) Answered(now time.Time, a Action, reply model.Reply) {
 	e := l.byUID[a.Pod.UID]
-	e.Calling = ""
+	if e.Calling = ""; reply.Outcome == model.Unreachable {
+		l.Outage(now)
+	}
 	if a.Verb.Removes() {
-		l.removalAnswered(now, e, a.Verb, answer.Reply)
+		l.removalAnswered(now, e, a.Verb, reply)
 	} else {
-		e.lookupAnswered(now, a.Verb, answer)
+		e.patchAnswered(now, a, reply)
 	}
 }
 
@@ -197,36 +168,6 @@ func (l *Ledger) removalAnswered(now time.Time, e *Entry, verb Verb, reply model
 			l.budgets[e.budget()] = l.budgets[e.budget()].after(now)
 		}
 	}
-}
-
-func (e *Entry) lookupAnswered(now time.Time, verb Verb, answer Answer) {
-	final := answer.Outcome == model.Accepted || answer.Outcome == model.Gone || answer.Outcome.Refusal()
-	switch {
-	case !final:
-		e.retryAt = now.Add(max(lookupPause, answer.RetryAfter))
-	case verb == LookUp:
-		e.volumes = &answer
-	case answer.Outcome != model.Accepted:
-		e.Eligibility = &model.Eligibility{Obstacle: answer.Message}
-	case verb == Inspect:
-		e.Eligibility = &answer.Eligibility
-	default:
-		e.Released = true
-	}
-}
-
-func (l *Ledger) counted(now time.Time, deployment model.Ref, answer Answer) {
-	c := l.censuses[deployment]
-	c.asking, c.poll = false, c.after(now.Add(answer.RetryAfter))
-	switch answer.Outcome {
-	case model.Accepted:
-		c.replicas = &answer.Replicas
-	case model.Gone:
-		c.replicas = &model.Replicas{} // No Deployment, so no replacement to wait for.
-	default:
-		c.replicas = nil
-	}
-	l.censuses[deployment] = c
 }
 
 // after returns the poll with one more answer.

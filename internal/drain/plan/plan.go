@@ -1,6 +1,6 @@
 // Package plan decides what a drain does next. Next is a pure function of the
-// time, the deadline, the pods and the replies so far; its caller performs the
-// actions and records the replies in the Ledger.
+// time, the deadline, the pods, and the facts and replies so far; its caller
+// performs the actions, answers the queries, and records both in the Ledger.
 package plan
 
 import (
@@ -19,14 +19,14 @@ const (
 	Evict Verb = "evict"
 	// Delete sets the DisruptionTarget condition and deletes, past any budget.
 	Delete Verb = "delete"
-	// Inspect asks whether the pod's replacement can start first.
-	Inspect Verb = "inspect"
 	// Release takes the pod out of its ReplicaSet, which then replaces it.
 	Release Verb = "release"
-	// Count counts the replicas of a released pod's Deployment.
-	Count Verb = "count"
-	// LookUp finds the volumes of a pod that stays.
-	LookUp Verb = "look up"
+	// Readopt gives it back.
+	Readopt Verb = "give back"
+	// Withdraw sets its Ready condition to False, so that it leaves its endpoints.
+	Withdraw Verb = "withdraw"
+	// Restore sets that condition back.
+	Restore Verb = "restore"
 )
 
 // Removes reports whether the call tells a pod to stop.
@@ -38,10 +38,14 @@ type Action struct {
 	Pod  model.Pod
 	// Grace is for Evict and Delete: whole seconds, at least one.
 	Grace time.Duration
-	// Deployment is for Release and Count.
-	Deployment model.Ref
+	// Release is the mark that Release writes and Readopt removes.
+	Release model.Release
+	// Reason is for Readopt: why no replacement can start.
+	Reason string
 	// Timeout is how long the call may take.
 	Timeout time.Duration
+	// serving is for Release: how many replicas serve here or are staying.
+	serving int
 }
 
 // Input is everything that a decision depends on.
@@ -53,6 +57,8 @@ type Input struct {
 	Began time.Time
 	// Gate is when the node was cordoned, or when we stop waiting for that.
 	Gate time.Time
+	// Excluded is when a plan first had Exclude set; zero if none has.
+	Excluded time.Time
 	// VolumesInUse is the node's status field of that name.
 	VolumesInUse []string
 	Ledger       *Ledger
@@ -62,11 +68,19 @@ type Input struct {
 type Standing struct {
 	*Entry
 	Status Status
+	// Obstacle is why its replacement cannot start first, if it should.
+	Obstacle string
 }
 
 // Plan is the decision.
 type Plan struct {
 	Actions []Action
+	// Queries are what the plan needs to know, and to hear of when it changes.
+	Queries []model.Query
+	// Late are those of them that the plan has stopped waiting for.
+	Late []model.Query
+	// Exclude means that the node can be taken out of load balancers.
+	Exclude bool
 	// Wake is when to plan again if nothing happens first; zero for never.
 	Wake time.Time
 	// Pods has every pod of the ledger, in its order.
@@ -84,24 +98,31 @@ type pass struct {
 	Input
 	plan  Plan
 	alarm pace.Alarm
-	// front is the earliest wave that still has a running pod.
+	// front is the earliest wave that still has a pod to wait for.
 	front int64
 	// untold counts the pods that have yet to be told to stop.
-	untold   int
-	removals []removal
-	queues   map[model.Ref]*queue
-	// spare is, by Deployment, how many more of its released pods may go.
-	spare map[model.Ref]int
+	untold int
+	calls  []Action
+	queues map[model.Ref]*queue
+
+	asked      map[model.Query]bool
+	namespaces map[string]*namespace
+	// triaging means that workloads which would be down are still asking for
+	// room elsewhere, and that other pods are not to take it.
+	triaging bool
 }
 
 // Next returns what to do now. It changes nothing that it is given.
 func Next(in Input) Plan {
-	p := pass{Input: in, front: math.MaxInt64, queues: map[model.Ref]*queue{}, spare: map[model.Ref]int{}}
+	p := pass{
+		Input: in, front: math.MaxInt64, queues: map[model.Ref]*queue{},
+		asked: map[model.Query]bool{}, namespaces: map[string]*namespace{},
+	}
 	p.plan.Pods = make([]Standing, len(in.Ledger.entries))
 	for i, e := range in.Ledger.entries {
 		status := p.triage(e)
-		p.plan.Pods[i] = Standing{e, status}
-		if status.Pending() && status != GivenUp {
+		p.plan.Pods[i] = Standing{Entry: e, Status: status}
+		if holdsLaterWaves(e, status) {
 			p.front = min(p.front, Wave(e.Pod))
 		}
 		if status == undecided {
@@ -109,11 +130,20 @@ func Next(in Input) Plan {
 		}
 	}
 
+	courses := make([]course, len(p.plan.Pods))
+	for i, s := range p.plan.Pods {
+		if s.Status == undecided && !p.due(s.Entry) {
+			courses[i] = p.survey(s.Entry)
+		}
+	}
+	p.triaging = p.mustTriage(courses)
+	balanced := p.decideExclusion()
+
 	pending, hopeless := 0, 0
 	for i := range p.plan.Pods {
 		s := &p.plan.Pods[i]
 		if s.Status == undecided {
-			s.Status = p.decide(s.Entry)
+			s.Status, s.Obstacle = p.decide(s.Entry, courses[i]), courses[i].obstacle
 		}
 		if s.Status.Pending() {
 			pending++
@@ -126,46 +156,34 @@ func Next(in Input) Plan {
 	p.dispatch()
 	unmounted := p.awaitVolumes()
 
-	p.plan.Done = pending == 0 && unmounted
+	p.plan.Done = pending == 0 && unmounted && balanced
 	p.plan.Stuck = pending > 0 && pending == hopeless
 	p.plan.Wake = p.alarm.At
 	return p.plan
 }
 
 // decide moves on a pod that has to go and has not been told.
-func (p *pass) decide(e *Entry) Status {
+func (p *pass) decide(e *Entry, c course) Status {
 	if !p.alarm.Reached(p.Now, p.Gate) {
 		return AwaitsCordon
 	}
-	cutoff := p.cutoff(e)
-	due := p.Window.Hard() && p.alarm.Reached(p.Now, cutoff)
 	// Every wait ends at the cutoff, and a finished pod has nothing to wait for.
+	due := p.due(e)
 	if !due && !e.Finished {
-		if status, held := p.hold(e); held {
+		if status := p.hold(e, c); status != undecided {
 			return status
 		}
 	}
 	return p.remove(e, due)
 }
 
-// hold returns the reason, if there is one, to let a pod run on for now.
-func (p *pass) hold(e *Entry) (Status, bool) {
-	// The replacement starts at once, whatever else the pod is waiting for.
-	surging := p.surge(e)
-	switch {
-	case e.Hints.Evict == model.EvictLate:
-		return RunsLate, true
-	case Wave(e.Pod) > p.front:
-		return AwaitsWave, true
-	case !p.alarm.Reached(p.Now, p.Gate.Add(p.Rules.LBDelay)):
-		return AwaitsTraffic, true
-	case surging && !p.replaced(e):
-		return AwaitsReplacement, true
-	default:
-		return undecided, false
+func (p *pass) due(e *Entry) bool { return p.Window.Hard() && p.alarm.Reached(p.Now, p.cutoff(e)) }
+
+// cutoff is later for a pod that others still use: it goes into the margin,
+// since they may run until that begins.
+func (p *pass) cutoff(e *Entry) time.Time {
+	if p.Window.Hard() && p.inUse(e) {
+		return p.Window.Deadline.Add(-max(time.Second, p.Rules.MarginOf(p.Window)/2))
 	}
+	return p.Rules.Cutoff(p.Window, p.timed(e))
 }
-
-func (p *pass) cutoff(e *Entry) time.Time { return p.Rules.Cutoff(p.Window, e.Pod) }
-
-func (p *pass) act(a Action) { p.plan.Actions = append(p.plan.Actions, a) }

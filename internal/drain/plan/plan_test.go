@@ -12,28 +12,29 @@ import (
 )
 
 // accept performs a plan against a server that says yes to everything.
-func accept(in Input, answer Answer) Plan {
+func accept(in Input) Plan {
 	p := Next(in)
-	answer.Outcome = model.Accepted
 	for _, a := range p.Actions {
 		in.Ledger.Sent(in.Now, a)
-		in.Ledger.Answered(in.Now, a, answer)
+		in.Ledger.Answered(in.Now, a, model.Reply{Outcome: model.Accepted})
 	}
 	return p
 }
 
+func lasting(d time.Duration) Window { return Window{Start: start, Deadline: start.Add(d)} }
+
 func TestMarginIsAtMostAFifth(t *testing.T) {
 	for window, margin := range map[time.Duration]time.Duration{10 * s: 2 * s, 25 * s: 5 * s, time.Hour: 5 * s} {
-		assert.Equal(t, margin, defaults.MarginOf(Window{start, start.Add(window)}))
+		assert.Equal(t, margin, graceFirst.MarginOf(lasting(window)))
 	}
 	for _, grace := range []time.Duration{8 * s, 20 * s, 600 * s} {
 		p := pod("p", grace, 0).Pod
-		assert.Equal(t, start, defaults.Cutoff(Window{start, start.Add(defaults.WindowFor(p))}, p))
+		assert.Equal(t, start, graceFirst.Cutoff(lasting(graceFirst.WindowFor(p)), p))
 	}
 }
 
 func TestEvictionsWaitForTheGate(t *testing.T) {
-	in := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
+	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
 	in.Gate = start.Add(s)
 	assert.Empty(t, Next(in).Actions)
 	assert.Equal(t, in.Gate, Next(in).Wake)
@@ -49,13 +50,13 @@ func TestPodsThatComeBack(t *testing.T) {
 		"names its node":       {func(*app) {}, pinnedLimit, KeptReturning},
 		"opted-in DaemonSet":   {func(a *app) { a.Owner.Kind, a.Hints.Evict = model.DaemonSet, model.EvictLast }, 1, IsDaemon},
 	} {
-		in := scenario{rules: defaults, window: time.Hour}.input()
+		in := scenario{rules: graceFirst, window: time.Hour}.input()
 		evictions := 0
 		for i := range 20 {
 			a := pod(fmt.Sprint(i), s, 0, c.edit)
 			a.Owner.UID = "one owner"
 			in.Ledger.Observe(a.Pod)
-			p := accept(in, Answer{})
+			p := accept(in)
 			if len(p.Actions) == 0 {
 				assert.Equal(t, c.last, p.Pods[i].Status, name)
 				break
@@ -69,11 +70,14 @@ func TestPodsThatComeBack(t *testing.T) {
 
 func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 	claim := func(a *app) { a.Claims = []string{"data"} }
-	in := scenario{rules: defaults, window: time.Hour, apps: []*app{
+	in := scenario{rules: graceFirst, window: time.Hour, apps: []*app{
 		pod("db", s, 0, claim), pod("daemon", s, 0, claim, func(a *app) { a.Owner.Kind = model.DaemonSet }),
 	}}.input()
 	in.VolumesInUse = []string{"kubernetes.io/csi/disk^vol-1", "kubernetes.io/csi/disk^vol-10"}
-	accept(in, Answer{Volumes: []string{"/disk^vol-1"}})
+	queries := accept(in).Queries
+	require.Len(t, queries, 1)
+	in.Ledger.Ask(in.Now, queries)
+	in.Ledger.Learn(queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
 	in.Ledger.Remove("db")
 
 	require.False(t, Next(in).Done)
@@ -83,7 +87,7 @@ func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 }
 
 func TestACrowdGoesLongestGraceFirstAndPastCallsThatHang(t *testing.T) {
-	c := scenario{rules: defaults, window: time.Hour}
+	c := scenario{rules: graceFirst, window: time.Hour}
 	for i := range pipeDepth + 10 {
 		c.apps = append(c.apps, pod(fmt.Sprint(i), time.Duration(i+1)*s, 0))
 	}
@@ -100,23 +104,50 @@ func TestACrowdGoesLongestGraceFirstAndPastCallsThatHang(t *testing.T) {
 }
 
 func TestOnlyTimeoutsLengthenTheTimeout(t *testing.T) {
-	in := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
+	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
 	var timeouts []time.Duration
 	for _, outcome := range []model.Outcome{model.Unreachable, model.Throttled, model.TimedOut, model.TimedOut, model.TimedOut, model.Accepted} {
 		a := Next(in).Actions[0]
 		timeouts = append(timeouts, a.Timeout.Truncate(s))
 		in.Ledger.Sent(in.Now, a)
-		in.Ledger.Answered(in.Now, a, Answer{Reply: model.Reply{Outcome: outcome}})
+		in.Ledger.Answered(in.Now, a, model.Reply{Outcome: outcome})
 		in.Now = in.Now.Add(2 * s)
 	}
 	assert.Equal(t, []time.Duration{2 * s, 2 * s, 2 * s, 2 * s, 4 * s, 8 * s}, timeouts)
 }
 
-func TestAPodThatIsGivenBackIsReleasedAgain(t *testing.T) {
-	a := pod("web", s, 0, hint(model.SurgeAnnotation, "true"), func(a *app) { a.Release = &model.Release{Deployment: "web"} })
-	in := scenario{rules: defaults, window: time.Hour, apps: []*app{a}}.input()
-	require.Equal(t, Count, Next(in).Actions[0].Verb)
-	a.Release = nil
-	in.Ledger.Observe(a.Pod)
-	assert.Equal(t, Release, Next(in).Actions[0].Verb)
+func TestStopTime(t *testing.T) {
+	disk := func(a *app) { a.Claims = []string{"data"} }
+	sleeps := func(d time.Duration) func(*app) { return func(a *app) { a.PreStopSleep = d } }
+	fixed := defaults
+	fixed.StopTime = model.StopTime{Rule: model.StopFixed, Duration: 4 * s}
+	for name, c := range map[string]struct {
+		rules                   Rules
+		window                  time.Duration
+		pod                     *app
+		cutoff, graceAtTheStart time.Duration
+	}{
+		"30 s":                       {defaults, 30 * s, pod("p", 30*s, 0), 15 * s, 25 * s},
+		"120 s":                      {defaults, 120 * s, pod("p", 30*s, 0), 85 * s, 30 * s},
+		"a long grace":               {defaults, 120 * s, pod("p", 1800*s, 0), 75 * s, 115 * s},
+		"a short grace":              {defaults, 30 * s, pod("p", 3*s, 0), 22 * s, 3 * s},
+		"no grace":                   {defaults, 30 * s, pod("p", 0, 0), 24 * s, s},
+		"a short sleep":              {defaults, 30 * s, pod("p", 30*s, 0, sleeps(5*s)), 15 * s, 25 * s},
+		"a long sleep":               {defaults, 30 * s, pod("p", 30*s, 0, sleeps(15*s)), 8 * s, 25 * s},
+		"a sleep beyond its grace":   {defaults, 120 * s, pod("p", 45*s, 0, sleeps(100*s)), 70 * s, 45 * s},
+		"the flag":                   {fixed, 30 * s, pod("p", 30*s, 0), 21 * s, 25 * s},
+		"the annotation":             {fixed, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, "20")), 5 * s, 25 * s},
+		"the annotation says auto":   {graceFirst, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, " Auto")), 15 * s, 25 * s},
+		"the annotation says grace":  {defaults, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, "grace")), -5 * s, 25 * s},
+		"a bad annotation":           {defaults, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, "-3s")), 15 * s, 25 * s},
+		"a disk":                     {defaults, 120 * s, pod("p", 600*s, 0, disk), 63 * s, 103 * s},
+		"a disk and a minute":        {defaults, 60 * s, pod("p", 600*s, 0, disk), 23 * s, 43 * s},
+		"a disk and a short window":  {defaults, 30 * s, pod("p", 600*s, 0, disk), 15 * s, 25 * s},
+		"a disk and its whole grace": {graceFirst, 120 * s, pod("p", 110*s, 0, disk), 5 * s, 110 * s},
+	} {
+		w := lasting(c.window)
+		assert.Equal(t, c.cutoff, c.rules.Cutoff(w, c.pod.Pod).Sub(start), name)
+		assert.Equal(t, c.graceAtTheStart, c.rules.Grace(start, w, c.pod.Pod), name)
+		assert.Equal(t, OwnGrace(c.pod.Pod), c.rules.Grace(start, lasting(c.rules.WindowFor(c.pod.Pod)), c.pod.Pod), name)
+	}
 }

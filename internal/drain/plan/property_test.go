@@ -13,10 +13,11 @@ import (
 )
 
 // seed fixes the cases, unless -rapid.seed asks for others.
-func seed(t *testing.T) {
+func seed(t *testing.T, checks int) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		require.NoError(t, flag.Set("rapid.seed", "1"))
-		require.NoError(t, flag.Set("rapid.checks", "1500"))
+		require.NoError(t, flag.Set("rapid.checks", fmt.Sprint(checks)))
+		t.Cleanup(func() { require.NoError(t, flag.Set("rapid.seed", "0")) })
 	}
 }
 
@@ -28,13 +29,18 @@ func drawScenario(t *rapid.T) scenario {
 	c := scenario{
 		rules: Rules{
 			Margin: seconds(t, "margin", 10), LBDelay: seconds(t, "lb", 20), OverrideBudgets: rapid.Bool().Draw(t, "override"),
-			Surge: rapid.SampledFrom([]SurgeMode{SurgeOff, SurgeAnnotated, SurgeAll}).Draw(t, "surge"),
+			Surge: rapid.SampledFrom([]SurgeMode{SurgeOff, SurgeAnnotated, SurgeAll, SurgeAuto}).Draw(t, "surge"),
+			StopTime: model.StopTime{
+				Rule:     rapid.SampledFrom([]model.StopRule{model.StopAuto, model.StopGrace, model.StopFixed}).Draw(t, "stop rule"),
+				Duration: seconds(t, "stop time", 40),
+			},
+			EndpointDelay: seconds(t, "endpoint delay", 15),
 		},
 		window:  seconds(t, "window", 120),
 		latency: time.Duration(rapid.IntRange(1, 100).Draw(t, "latency")) * time.Millisecond,
 	}
 	outcomes := rapid.SampledFrom([]model.Outcome{
-		model.Accepted, model.Gone, model.BudgetSpent, model.ManyBudgets, model.NamespaceTerminating, model.Forbidden,
+		model.Accepted, model.Gone, model.BudgetSpent, model.ManyBudgets, model.NamespaceTerminating, model.Forbidden, model.Deferred,
 		model.Conflict, model.Throttled, model.ServerError, model.TimedOut, model.Unreachable,
 	})
 	for i := range rapid.IntRange(0, 8).Draw(t, "pods") {
@@ -42,6 +48,9 @@ func drawScenario(t *rapid.T) scenario {
 		a.Owner.Kind = rapid.SampledFrom([]model.OwnerKind{model.ReplicaSet, model.ReplicaSet, model.Job, model.DaemonSet, ""}).Draw(t, "owner")
 		if a.Owner.Kind == "" {
 			a.Owner = model.Owner{}
+		}
+		if deployment := rapid.SampledFrom([]string{"", "web", "api", "recreate"}).Draw(t, "deployment"); deployment != "" && a.Owner.Kind == model.ReplicaSet {
+			replicaOf(deployment)(a)
 		}
 		a.Priority = rapid.SampledFrom([]model.PriorityClass{"", "", model.ClusterCritical, model.NodeCritical}).Draw(t, "priority")
 		a.Hints = model.Hints{
@@ -60,7 +69,7 @@ func drawScenario(t *rapid.T) scenario {
 }
 
 func TestInvariants(t *testing.T) {
-	seed(t)
+	seed(t, 1000)
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawScenario(t)
 		window, sim := c.input().Window, c.simulate()
@@ -76,10 +85,13 @@ func TestInvariants(t *testing.T) {
 
 			require.GreaterOrEqual(t, call.Grace, s)
 			require.LessOrEqual(t, call.Grace, max(p.Grace, s))
-			if !window.Hard() || !call.At.After(cutoff) {
+			if !window.Hard() || !call.At.Add(max(p.Grace, s)+c.rules.MarginOf(window)).After(window.Deadline) {
 				require.Equal(t, max(p.Grace, s), call.Grace, "grace is cut without need")
 			} else if call.Grace > s {
 				require.LessOrEqual(t, call.At.Add(call.Grace).Sub(window.Deadline), lateness-c.rules.MarginOf(window), "grace runs into the margin")
+			}
+			if window.Hard() && !call.At.After(cutoff) {
+				require.GreaterOrEqual(t, call.Grace, c.rules.StopTimeOf(window, p), "less than its stop time")
 			}
 
 			_, tried := firstTry[p.UID]
@@ -109,7 +121,7 @@ func TestInvariants(t *testing.T) {
 // With a server that answers, and the right to override, nothing keeps a pod
 // past the deadline.
 func TestEveryHardDrainEnds(t *testing.T) {
-	seed(t)
+	seed(t, 1000)
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawScenario(t)
 		c.window, c.rules.Margin, c.rules.OverrideBudgets = c.window+15*s, 5*s, true

@@ -19,6 +19,9 @@ const (
 	maxFailurePause = 800 * time.Millisecond
 	// refusalPause follows a refusal that only a person can mend.
 	refusalPause = 10 * time.Second
+	// A webhook that has refused is asked again after a pause between these.
+	minWebhookPause = time.Second
+	maxWebhookPause = 3 * time.Second
 
 	// A spent budget is asked again after a pause that grows between these.
 	minBudgetPause = 200 * time.Millisecond
@@ -85,6 +88,8 @@ func (p *pass) tooCloseToCutoff(e *Entry) bool {
 // reached the server is no try, and one stray error is not enough.
 func (p *pass) evictionTried(e *Entry) bool {
 	switch {
+	case e.Last.Outcome == model.BudgetSpent:
+		return !p.Ledger.budgets[e.budget()].answered.IsZero() // It may have room since.
 	case e.Refusal.Outcome != "":
 		return true
 	case e.Last.Verb != Evict, e.Last.Outcome == model.Unreachable, e.Last.At.Before(p.cutoff(e)):
@@ -102,6 +107,8 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 	switch {
 	case last.Verb == "", last.Outcome == model.TimedOut, verb != last.Verb && (verb == Delete || last.Outcome.Refusal()):
 		return time.Time{}
+	case last.Webhook != "":
+		pause = pace.Backoff(last.At.Sub(p.Gate), minWebhookPause, maxWebhookPause)
 	case last.Outcome.Refusal():
 		pause = refusalPause
 	default:
@@ -119,43 +126,37 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 	return at
 }
 
-// removal is an eviction or a delete that is due.
-type removal struct {
-	verb Verb
-	pod  *Entry
+func (p *pass) send(verb Verb, e *Entry) {
+	p.calls = append(p.calls, Action{Verb: verb, Pod: e.Pod, Grace: p.Rules.Grace(p.Now, p.Window, p.timed(e)), Timeout: p.timeout(e)})
 }
 
-func (p *pass) send(verb Verb, e *Entry) { p.removals = append(p.removals, removal{verb, e}) }
-
-// dispatch sends the removals that are due, as far as the pipe has room. The
+// dispatch sends the calls that are due, as far as the pipe has room. The
 // server is kept just as busy either way. More at once would only open a
 // connection for each, overflow the server's queues, and carry a grace that
 // was worked out long before it arrives.
 func (p *pass) dispatch() {
 	room := pipeDepth
-	if len(p.removals) > 0 {
+	if len(p.calls) > 0 {
 		for _, e := range p.Ledger.entries {
 			if e.Calling != "" && !p.alarm.Reached(p.Now, e.Called.Add(callPatience)) {
 				room--
 			}
 		}
 	}
-	if len(p.removals) > room {
-		// The longest grace has the earliest cutoff.
-		slices.SortStableFunc(p.removals, func(a, b removal) int { return cmp.Compare(b.pod.Grace, a.pod.Grace) })
-		p.removals = p.removals[:max(room, 0)]
+	if len(p.calls) > room {
+		// The longer its grace, the more a pod loses by waiting.
+		slices.SortStableFunc(p.calls, func(a, b Action) int { return cmp.Compare(b.Pod.Grace, a.Pod.Grace) })
+		p.calls = p.calls[:max(room, 0)]
 		p.alarm.Set(p.Now.Add(callPatience))
 	}
-	for _, r := range p.removals {
-		p.act(Action{Verb: r.verb, Pod: r.pod.Pod, Grace: p.Rules.Grace(p.Now, p.Window, r.pod.Pod), Timeout: p.timeout(r.pod)})
-	}
+	p.plan.Actions = p.calls
 }
 
 // timeout returns how long an eviction or a delete may take. Before the cutoff
 // it leaves time for another try. Past it, calls that keep timing out get
 // longer, as a server that is merely slow would otherwise never finish one.
 func (p *pass) timeout(e *Entry) time.Duration {
-	burst := time.Duration(min(p.untold, pipeDepth)) * timeoutPerPod
+	burst := p.burst()
 	if !p.Window.Hard() {
 		return maxTimeout + burst
 	}
@@ -170,6 +171,8 @@ func (p *pass) timeout(e *Entry) time.Duration {
 	}
 	return timeout
 }
+
+func (p *pass) burst() time.Duration { return time.Duration(min(p.untold, pipeDepth)) * timeoutPerPod }
 
 // queue is the pods that one budget has refused. They would all get the same
 // answer, so only one of them asks.

@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // SurgeMode says which pods get their replacement first.
@@ -13,6 +15,8 @@ type SurgeMode string
 
 // The modes.
 const (
+	// SurgeAuto is the pods that a Service or a budget cannot do without.
+	SurgeAuto      SurgeMode = "auto"
 	SurgeAnnotated SurgeMode = "annotated"
 	SurgeAll       SurgeMode = "all"
 	SurgeOff       SurgeMode = "off"
@@ -24,6 +28,11 @@ type Rules struct {
 	Margin          time.Duration
 	OverrideBudgets bool
 	Surge           SurgeMode
+	// StopTime applies to pods that state none of their own.
+	StopTime model.StopTime
+	// EndpointDelay is how long a pod is out of its endpoints before it is told
+	// to stop. With zero it is not taken out.
+	EndpointDelay time.Duration
 	// LBDelay holds evictions while load balancers let go of the node.
 	LBDelay      time.Duration
 	AwaitVolumes bool
@@ -46,6 +55,9 @@ type Rules struct {
 type Window struct {
 	Start    time.Time
 	Deadline time.Time
+	// Unreliable means that the pods may be stopped well before the deadline,
+	// so that no wait is worth its risk.
+	Unreliable bool
 }
 
 // Hard reports whether there is a deadline.
@@ -59,10 +71,12 @@ func (r Rules) MarginOf(w Window) time.Duration {
 	return max(0, min(r.Margin, w.Deadline.Sub(w.Start)/marginShare))
 }
 
-// WindowFor returns the shortest window in which a pod keeps its whole grace.
+// WindowFor returns the shortest window in which a pod that is told at once
+// gets its whole grace.
 func (r Rules) WindowFor(pod model.Pod) time.Duration {
 	grace := OwnGrace(pod)
-	return grace + min(r.Margin, grace/(marginShare-1))
+	window := grace + min(r.Margin, grace/(marginShare-1))
+	return window + r.detachTime(window+detachTime, pod)
 }
 
 // Slowest returns the pod that needs the longest window, and that window.
@@ -76,16 +90,60 @@ func (r Rules) Slowest(pods iter.Seq[model.Pod]) (slowest model.Ref, longest tim
 	return slowest, longest
 }
 
+const (
+	// stopShare is the part of a window that is kept for stopping, under auto.
+	stopShare = 3
+	// sigtermTime is the least that the kubelet gives a container after preStop.
+	sigtermTime = 2 * time.Second
+	// detachTime covers the 10 s tick on which the kubelet reports unmounts. It
+	// is taken only from windows of at least detachWindow.
+	detachTime   = 12 * time.Second
+	detachWindow = time.Minute
+)
+
+func (r Rules) stopRule(pod model.Pod) model.StopTime { return cmp.Or(pod.Hints.StopTime, r.StopTime) }
+
+// StopTimeOf returns how much of a window is kept for a pod to stop in.
+func (r Rules) StopTimeOf(w Window, pod model.Pod) time.Duration {
+	var kept time.Duration
+	switch rule := r.stopRule(pod); {
+	case rule.Rule == model.StopGrace:
+		kept = pod.Grace
+	case rule.Rule == model.StopFixed:
+		kept = rule.Duration
+	case workload.OperatorOf(pod).UsedBy != nil:
+		kept = sigtermTime // Its budget opens only once the disks are detached.
+	default:
+		kept = max((w.Deadline.Sub(w.Start) / stopShare).Round(time.Second), pod.PreStopSleep+sigtermTime)
+	}
+	return max(time.Second, min(kept, pod.Grace))
+}
+
+// detachTime returns how much sooner a pod has to end, for its disks' sake. A
+// pod that is to have its whole grace gives none of it up.
+func (r Rules) detachTime(window time.Duration, pod model.Pod) time.Duration {
+	// A notice of a minute is heard with a little less than that to go.
+	if len(pod.Claims) == 0 || window <= detachWindow-time.Second || r.stopRule(pod).Rule == model.StopGrace {
+		return 0
+	}
+	return detachTime
+}
+
+// end returns when a pod should have stopped.
+func (r Rules) end(w Window, pod model.Pod) time.Time {
+	return w.Deadline.Add(-r.MarginOf(w) - r.detachTime(w.Deadline.Sub(w.Start), pod))
+}
+
 // Cutoff returns the last moment at which a pod can be told to stop and still
-// get its whole grace. It is the zero time in a soft drain.
+// get its stop time. It is the zero time in a soft drain.
 func (r Rules) Cutoff(w Window, pod model.Pod) time.Time {
 	if !w.Hard() {
 		return time.Time{}
 	}
-	return w.Deadline.Add(-r.MarginOf(w) - OwnGrace(pod))
+	return r.end(w, pod).Add(-r.StopTimeOf(w, pod))
 }
 
-// lateness is how far past its cutoff a pod keeps its whole grace. Grace is
+// lateness is how far past its cutoff a pod keeps its whole stop time. Grace is
 // sent in whole seconds, and a timer that is a millisecond late must not cost
 // the pod one of them.
 const lateness = 250 * time.Millisecond
@@ -96,13 +154,23 @@ func (r Rules) Grace(now time.Time, w Window, pod model.Pod) time.Duration {
 	if !w.Hard() {
 		return OwnGrace(pod)
 	}
-	left := w.Deadline.Sub(now) - r.MarginOf(w) + lateness
+	left := r.end(w, pod).Sub(now) + lateness
 	return max(time.Second, min(OwnGrace(pod), left.Truncate(time.Second)))
 }
 
 // OwnGrace returns a pod's grace, but at least a second: grace 0 removes the
 // object while its containers may still run.
 func OwnGrace(pod model.Pod) time.Duration { return max(time.Second, pod.Grace) }
+
+// WantsSurge reports whether a pod asks for its replacement to start first,
+// needed or not. Under SurgeAll, pods of other controllers are passed over in
+// silence.
+func (r Rules) WantsSurge(pod model.Pod) bool {
+	if r.Surge == SurgeAll && pod.Hints.Surge == model.Unset {
+		return pod.Owner.Kind == model.ReplicaSet || pod.Release != nil
+	}
+	return r.Surge != SurgeOff && pod.Hints.Surge == model.Yes
+}
 
 // The waves that pods stop in, unless lastcall/order names another.
 const (

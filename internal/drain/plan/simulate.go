@@ -11,7 +11,9 @@ import (
 // World plays the cluster in a simulated drain.
 type World interface {
 	// Answer returns the reply to a call and how long it takes to come.
-	Answer(now time.Time, a Action) (Answer, time.Duration)
+	Answer(now time.Time, a Action) (model.Reply, time.Duration)
+	// Read answers a query, and says when the answer will next change, if ever.
+	Read(now time.Time, q model.Query) (model.Facts, time.Time)
 	// StopsIn returns how long a pod runs on once it is told to stop.
 	StopsIn(pod model.Pod, grace time.Duration) time.Duration
 }
@@ -20,7 +22,7 @@ type World interface {
 type Call struct {
 	At time.Time
 	Action
-	Answer Answer
+	Answer model.Reply
 }
 
 // Simulation is the record of a simulated drain.
@@ -30,6 +32,8 @@ type Simulation struct {
 	Stops map[model.UID]time.Time
 	// Waits holds the last thing that each pod waited for before it was told.
 	Waits map[model.UID]Status
+	// Obstacles holds why a pod's replacement could not start first.
+	Obstacles map[model.UID]string
 	// Final is the plan at End, when the drain was done, stuck or out of time.
 	Final Plan
 	End   time.Time
@@ -38,7 +42,7 @@ type Simulation struct {
 // Simulate runs the planner against a world, from in.Now until the drain ends
 // or the given time comes. It uses up in.Ledger.
 func Simulate(in Input, world World, until time.Time) Simulation {
-	sim := Simulation{Stops: map[model.UID]time.Time{}, Waits: map[model.UID]Status{}}
+	sim := Simulation{Stops: map[model.UID]time.Time{}, Waits: map[model.UID]Status{}, Obstacles: map[model.UID]string{}}
 	type event struct {
 		at     time.Time
 		happen func()
@@ -57,20 +61,31 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 	}
 
 	for {
-		sim.Final, sim.End = Next(in), in.Now
+		alarm := pace.Alarm{At: until}
+		sim.Final, sim.End = informed(in, func(q model.Query) model.Facts {
+			facts, changes := world.Read(in.Now, q)
+			alarm.Set(changes)
+			return facts
+		}), in.Now
+		if sim.Final.Exclude && in.Excluded.IsZero() {
+			in.Excluded = in.Now
+		}
 		if sim.Final.Done || sim.Final.Stuck || !in.Now.Before(until) {
 			return sim
 		}
 		for _, s := range sim.Final.Pods {
-			if s.Status.Pending() && s.Status != Asking && s.Status != Stopping {
+			if s.Status.Pending() && s.Status != Asking && s.Status != Stopping && s.Status != AwaitsTriage {
 				sim.Waits[s.UID] = s.Status
+			}
+			if s.Obstacle != "" {
+				sim.Obstacles[s.UID] = s.Obstacle
 			}
 		}
 		for _, a := range sim.Final.Actions {
 			in.Ledger.Sent(in.Now, a)
 			answer, delay := world.Answer(in.Now, a)
 			if delay > a.Timeout {
-				answer, delay = Answer{Reply: model.Reply{Outcome: model.TimedOut}}, a.Timeout
+				answer, delay = model.Reply{Outcome: model.TimedOut}, a.Timeout
 			}
 			sim.Calls = append(sim.Calls, Call{in.Now, a, answer})
 			future = append(future, event{in.Now.Add(delay), func() { in.Ledger.Answered(in.Now, a, answer) }})
@@ -79,7 +94,6 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 			}
 		}
 
-		alarm := pace.Alarm{At: until}
 		alarm.Set(sim.Final.Wake)
 		for _, e := range future {
 			alarm.Set(e.at)
@@ -92,5 +106,18 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 			e.happen()
 			return true
 		})
+	}
+}
+
+// informed returns the plan once all its queries are answered, which takes no time.
+func informed(in Input, read Reader) Plan {
+	for {
+		for q := range in.Ledger.facts {
+			in.Ledger.Learn(q, read(q))
+		}
+		plan := Next(in)
+		if begun, _ := in.Ledger.Ask(in.Now, plan.Queries); len(begun) == 0 {
+			return plan
+		}
 	}
 }

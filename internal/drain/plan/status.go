@@ -25,6 +25,12 @@ const (
 	undecided Status = ""
 
 	AwaitsCordon      Status = "waiting for the cordon"
+	AwaitsFacts       Status = "waiting to learn who needs it"
+	AwaitsTriage      Status = "letting others ask for room first"
+	AwaitsAnother     Status = "serving until another replica is Ready"
+	AwaitsUsers       Status = "waiting for the pods that use it"
+	Pinned            Status = "can run nowhere else"
+	LeavesEndpoints   Status = "leaving its endpoints"
 	AwaitsTraffic     Status = "waiting for load balancers"
 	AwaitsWave        Status = "waiting for earlier pods"
 	AwaitsReplacement Status = "waiting for its replacement"

@@ -22,23 +22,26 @@ func TestTimelines(t *testing.T) {
 	daemon := func(a *app) { a.Owner.Kind = model.DaemonSet }
 	bare := func(a *app) { a.Owner = model.Owner{} }
 	surge := func(after time.Duration) func(*app) {
-		return func(a *app) { a.Hints.Surge, a.replacedAfter = model.Yes, after }
+		return func(a *app) {
+			replicaOf("web")(a)
+			a.Hints.Surge, a.replacedAfter = model.Yes, after
+		}
 	}
-	delayed := defaults
+	delayed := graceFirst
 	delayed.LBDelay = 10 * s
 
 	for name, c := range map[string]scenario{
-		"spot": {rules: defaults, window: 30 * s, apps: []*app{
+		"spot": {rules: graceFirst, window: 30 * s, apps: []*app{
 			pod("web", 30*s, 8*s), pod("db", 600*s, time.Hour), pod("no-grace", 0, 0), pod("bare", 10*s, s, bare),
 			pod("frozen", 10*s, 6*s, budget("frozen", 0)), pod("frozen-slow", 60*s, 6*s, budget("frozen-slow", 0)),
 			pod("sacred", 10*s, s, budget("sacred", 0), hint(model.OverrideAnnotation, "false")),
 			pod("daemon", 30*s, s, daemon), pod("static", 30*s, s, func(a *app) { a.Mirror = true }),
 		}},
-		"one-at-a-time": {rules: defaults, window: 30 * s, apps: []*app{
+		"one-at-a-time": {rules: graceFirst, window: 30 * s, apps: []*app{
 			pod("q1", 10*s, 3*s, budget("q", 6*s)), pod("q2", 10*s, 3*s, budget("q", 6*s)),
 			pod("q3", 10*s, 3*s, budget("q", 6*s)), pod("q4", 10*s, 3*s, budget("q", 6*s)),
 		}},
-		"replies": {rules: defaults, window: 30 * s, apps: []*app{
+		"replies": {rules: graceFirst, window: 30 * s, apps: []*app{
 			pod("gone", 10*s, s, answers(model.Gone)),
 			pod("conflict", 10*s, s, answers(model.Conflict, model.Accepted)),
 			pod("outage", 30*s, s, answers(model.Unreachable, model.Unreachable, model.Unreachable, model.Accepted)),
@@ -47,7 +50,7 @@ func TestTimelines(t *testing.T) {
 			pod("hangs", 10*s, s, answers(model.TimedOut)),
 			pod("throttled", 10*s, s, func(a *app) { a.replies = []model.Reply{{Outcome: model.Throttled, RetryAfter: 32 * s}} }),
 		}},
-		"soft": {rules: defaults, apps: []*app{
+		"soft": {rules: graceFirst, apps: []*app{
 			pod("db", 600*s, 100*s), pod("frozen", 10*s, s, budget("frozen", 0)), pod("bare", 10*s, s, bare),
 			pod("job", 10*s, s, hint("karpenter.sh/do-not-disrupt", "true")),
 		}},
@@ -57,22 +60,33 @@ func TestTimelines(t *testing.T) {
 			pod("impatient", 100*s, 5*s, priority(model.NodeCritical)),
 			pod("logs", 10*s, 3*s, daemon, hint(model.EvictAnnotation, "last")), pod("pinned", 10*s, s, hint(model.EvictAnnotation, "never")),
 		}},
-		"replacement-first": {rules: defaults, window: 60 * s, apps: []*app{
+		"default-grace": {rules: defaults, window: 30 * s, apps: []*app{
+			pod("web", 30*s, 8*s), pod("frozen", 30*s, 6*s, budget("frozen", 0)),
+			pod("sleeper", 30*s, 16*s, budget("sleeper", 0), func(a *app) { a.PreStop, a.PreStopSleep = true, 15*s }),
+			pod("declared", 30*s, 20*s, budget("declared", 0), hint(model.StopTimeAnnotation, "20s")),
+			pod("brief", 4*s, s, budget("brief", 0)), pod("dns", 30*s, s, priority(model.ClusterCritical)),
+			pod("vm", 30*s, s, priority(model.NodeCritical), answers(model.Deferred), func(a *app) {
+				a.Owner.Kind, a.replies[0].Webhook = "VirtualMachineInstance", "kubevirt"
+			}),
+		}},
+		"replacement-first": {rules: graceFirst, window: 60 * s, apps: []*app{
 			pod("web1", 10*s, s, surge(5*s)), pod("web2", 10*s, s, surge(12*s)), pod("web3", 10*s, s, surge(0)),
-			pod("recreate", 10*s, s, surge(s), func(a *app) { a.obstacle = "Recreate" }),
-			pod("no-time", 60*s, s, surge(s)), pod("job", 20*s, s, hint(model.EvictAnnotation, "late")),
+			pod("recreate", 10*s, s, surge(s), replicaOf("recreate")),
+			pod("no-time", 60*s, s, surge(s), replicaOf("no-time")), pod("job", 20*s, s, hint(model.EvictAnnotation, "late")),
 		}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			got, path := timeline(c, c.simulate()), filepath.Join("testdata", name+".txt")
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(got), 0o644))
-			}
-			want, err := os.ReadFile(path)
-			require.NoError(t, err)
-			require.Equal(t, string(want), got, "if this is intended, run go test with -update")
-		})
+		t.Run(name, func(t *testing.T) { golden(t, name, timeline(c, c.simulate())) })
 	}
+}
+
+func golden(t *testing.T, name, got string) {
+	path := filepath.Join("testdata", name+".txt")
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(got), 0o644))
+	}
+	want, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, string(want), got, "if this is intended, run go test with -update")
 }
 
 // timeline lists what happened, folding a pod's repeats of one call and answer.
@@ -86,10 +100,7 @@ func timeline(c scenario, sim Simulation) string {
 	last := map[string]*line{}
 	for _, call := range sim.Calls {
 		name, what := call.Pod.Name, fmt.Sprintf("%s: %s", call.Verb, call.Answer.Outcome)
-		switch {
-		case call.Verb == Count:
-			name, what = "("+call.Deployment.Name+")", fmt.Sprintf("count: %d of %d Ready elsewhere", call.Answer.Replicas.Elsewhere, call.Answer.Replicas.Desired)
-		case call.Answer.Outcome == model.Accepted && call.Grace > 0:
+		if call.Answer.Outcome == model.Accepted && call.Grace > 0 {
 			what += fmt.Sprintf(", grace %s of %s", call.Grace, call.Pod.Grace)
 		}
 		if previous := last[name]; previous != nil && previous.what == what {

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 	"strings"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // awaitVolumes fills in Mounted and reports whether the removed pods' volumes
@@ -17,15 +19,19 @@ func (p *pass) awaitVolumes() bool {
 	}
 	mounted, known := slices.Clone(p.VolumesInUse), true
 	for _, s := range p.plan.Pods {
-		switch {
-		case !s.Status.Stays() || s.Gone || len(s.Claims) == 0:
-		case s.volumes == nil:
-			p.lookUp(s.Entry, Action{Verb: LookUp})
-			known = false
-		case s.volumes.Outcome.Refusal():
-			return true // Without the right to tell them apart, this step is lost.
-		default:
-			mounted = slices.DeleteFunc(mounted, func(name string) bool { return usedBy(name, s.volumes.Volumes) })
+		if !s.Status.Stays() || s.Gone {
+			continue
+		}
+		for _, name := range s.Claims {
+			switch facts := p.ask(claimQuery(s.Entry, name)); {
+			case facts.Outcome == "":
+				known = false
+			case facts.Outcome.Refusal():
+				return true // Without the right to tell them apart, this step is lost.
+			case facts.Claim.Disk != "":
+				// An entry is the plugin's name followed by the disk's identifier.
+				mounted = slices.DeleteFunc(mounted, func(entry string) bool { return strings.HasSuffix(entry, facts.Claim.Disk) })
+			}
 		}
 	}
 	p.plan.Mounted = mounted
@@ -38,8 +44,30 @@ func (p *pass) removesVolumes() bool {
 	})
 }
 
-// usedBy reports whether an entry of volumesInUse is one of the given disks.
-// An entry is the plugin's name followed by the disk's identifier.
-func usedBy(entry string, disks []string) bool {
-	return slices.ContainsFunc(disks, func(disk string) bool { return strings.HasSuffix(entry, disk) })
+func claimQuery(e *Entry, name string) model.Query {
+	return model.Query{Resource: model.Claims, Namespace: e.Namespace, Name: name}
+}
+
+// claims reads a pod's claims. One that cannot be read is taken for a disk
+// that only one node can mount.
+func (p *pass) claims(e *Entry) (claims []model.Claim, waiting bool) {
+	for _, name := range e.Claims {
+		facts, state := p.read(claimQuery(e, name))
+		facts.Claim.Name = name
+		claims, waiting = append(claims, facts.Claim), waiting || state == awaited
+	}
+	return claims, waiting
+}
+
+// timed returns a pod as its cutoff and grace are worked out: without its
+// claims, if all are known and none is a disk that has to be detached.
+func (p *pass) timed(e *Entry) model.Pod {
+	pod := e.Pod
+	if !slices.ContainsFunc(e.Claims, func(name string) bool {
+		facts := p.Ledger.facts[claimQuery(e, name)]
+		return facts.Outcome != model.Accepted || (facts.Claim.Disk != "" && !facts.Claim.Shared)
+	}) {
+		pod.Claims = nil
+	}
+	return pod
 }

@@ -3,14 +3,19 @@ package plan
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 const s = time.Second
 
 var (
 	start    = time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
-	defaults = Rules{Margin: 5 * s, OverrideBudgets: true, Surge: SurgeAnnotated, AwaitVolumes: true}
+	defaults = Rules{Margin: 5 * s, OverrideBudgets: true, Surge: SurgeAuto, EndpointDelay: 2500 * time.Millisecond, AwaitVolumes: true}
+	// graceFirst is --stop-time=grace --surge=annotated --endpoint-delay=0.
+	graceFirst = Rules{Margin: 5 * s, OverrideBudgets: true, Surge: SurgeAnnotated, StopTime: model.StopTime{Rule: model.StopGrace}, AwaitVolumes: true}
 )
 
 // app is a pod and how it and the cluster will behave.
@@ -24,12 +29,11 @@ type app struct {
 	refill time.Duration
 	// replacedAfter is when a released pod's replacement is Ready; zero for never.
 	replacedAfter time.Duration
-	obstacle      string
 }
 
 func pod(name string, grace, needs time.Duration, edits ...func(*app)) *app {
 	a := &app{needs: needs, Pod: model.Pod{
-		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(name), Created: start.Add(-time.Hour), Grace: grace, Ready: true,
+		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(name), Created: start.Add(-time.Hour), Grace: grace, Ready: true, Node: "a",
 		Owner: model.Owner{Kind: model.ReplicaSet, Name: name, UID: model.UID("owner-" + name)},
 	}}
 	for _, edit := range edits {
@@ -46,6 +50,14 @@ func answers(outcomes ...model.Outcome) func(*app) {
 	}
 }
 
+// replicaOf makes a pod one of a Deployment's, which is named "recreate" if
+// that is its strategy.
+func replicaOf(deployment string) func(*app) {
+	return func(a *app) {
+		a.Owner.Name, a.Labels = deployment+"-1", labels.Set{"app": deployment, model.HashLabel: "1"}
+	}
+}
+
 func budget(name string, refill time.Duration) func(*app) {
 	return func(a *app) { a.budget, a.refill = name, refill }
 }
@@ -54,42 +66,52 @@ func hint(key, value string) func(*app) {
 	return func(a *app) { a.Hints = model.ParseHints(map[string]string{key: value}) }
 }
 
-// world is a scripted cluster. Released pods are all of one Deployment.
+// world is a scripted cluster, in which every Deployment is behind a Service.
 type world struct {
 	apps    map[model.UID]*app
 	latency time.Duration
 	spentAt map[string]time.Time
-	// readyAt holds when each replacement is Ready.
-	readyAt []time.Time
+	// releasedAt holds when each pod was released.
+	releasedAt map[model.UID]time.Time
 }
 
 func (w *world) StopsIn(p model.Pod, grace time.Duration) time.Duration {
 	return min(w.apps[p.UID].needs, grace)
 }
 
-func (w *world) Answer(now time.Time, action Action) (Answer, time.Duration) {
-	a, answer := w.apps[action.Pod.UID], Answer{Reply: model.Reply{Outcome: model.Accepted}}
+func (w *world) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
+	facts, replicas := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}, map[string]int{}
+	var changes pace.Alarm
+	for uid, a := range w.apps {
+		if a.Labels == nil {
+			continue
+		}
+		replicas[a.Labels["app"]]++
+		if at, released := w.releasedAt[uid]; released && q.Resource == model.Replicas {
+			replacement := a.Pod
+			replacement.UID, replacement.Node = uid+"'", "spare"
+			replacement.Ready = a.replacedAfter > 0 && changes.Reached(now, at.Add(a.replacedAfter))
+			facts.Pods = append(facts.Pods, replacement)
+		}
+	}
+	for name, n := range replicas {
+		selector := labels.Set{"app": name}
+		facts.Services = append(facts.Services, model.Service{Name: name, Selector: selector})
+		facts.Controllers = append(facts.Controllers, model.Controller{
+			Kind: model.Deployment, Name: name, Selector: selector.AsSelector(), Replicas: n, MaxSurge: 1, Recreate: name == "recreate",
+		})
+	}
+	return facts, changes.At
+}
+
+func (w *world) Answer(now time.Time, action Action) (model.Reply, time.Duration) {
+	answer := model.Reply{Outcome: model.Accepted}
 	switch action.Verb {
 	case Evict:
-		answer.Reply = w.evict(now, a)
-	case Inspect:
-		answer.Eligibility = model.Eligibility{Deployment: "web", Obstacle: a.obstacle}
-		if a.obstacle != "" {
-			answer.Eligibility.Deployment = "other"
-		}
+		answer = w.evict(now, w.apps[action.Pod.UID])
 	case Release:
-		w.readyAt = append(w.readyAt, now.Add(a.replacedAfter))
-		if a.replacedAfter == 0 {
-			w.readyAt[len(w.readyAt)-1] = now.Add(1000 * time.Hour)
-		}
-	case Count:
-		answer.Replicas.Desired = len(w.readyAt)
-		for _, at := range w.readyAt {
-			if !now.Before(at) {
-				answer.Replicas.Elsewhere++
-			}
-		}
-	case Delete, LookUp:
+		w.releasedAt[action.Pod.UID] = now
+	default:
 	}
 	if answer.Outcome == model.TimedOut {
 		return answer, time.Hour
@@ -137,7 +159,7 @@ func (c scenario) input() Input {
 }
 
 func (c scenario) simulate() Simulation {
-	w := &world{apps: map[model.UID]*app{}, latency: c.latency, spentAt: map[string]time.Time{}}
+	w := &world{apps: map[model.UID]*app{}, latency: c.latency, spentAt: map[string]time.Time{}, releasedAt: map[model.UID]time.Time{}}
 	for _, a := range c.apps {
 		w.apps[a.UID] = a
 	}

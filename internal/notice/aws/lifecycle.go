@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,6 +17,8 @@ import (
 
 const (
 	lifecycleID notice.ID = "lifecycle"
+	// usualWindow is assumed where no window is set.
+	usualWindow = 5 * time.Minute
 	// heartbeatEvery is a third of the shortest timeout that a hook can have.
 	heartbeatEvery = 10 * time.Second
 )
@@ -25,6 +28,9 @@ type lifecycle struct {
 	notice.Poller
 	window time.Duration
 	group  *Group
+	// unreliable is set where nothing shows that there is a terminating hook.
+	// Without one, Auto Scaling takes the instance at once.
+	unreliable bool
 	// served is set once the instance has been seen in service.
 	served atomic.Bool
 
@@ -35,7 +41,7 @@ type lifecycle struct {
 }
 
 func newLifecycle(c *client, o Options) *lifecycle {
-	l := &lifecycle{window: o.LifecycleWindow, group: o.Group}
+	l := &lifecycle{window: cmp.Or(o.LifecycleWindow, usualWindow), group: o.Group, unreliable: o.Group == nil && o.LifecycleWindow == 0}
 	l.Poller = c.poller("aws-autoscaling", "autoscaling/target-lifecycle-state", slowEvery, l.parse)
 	return l
 }
@@ -59,7 +65,8 @@ func (l *lifecycle) parse(body []byte) notice.Report {
 		return notice.Report{Err: metadata.Unexpected(body)}
 	}
 	return notice.Report{Notices: []notice.Notice{{
-		ID: lifecycleID, Kind: notice.Terminate, Window: l.window, Returnable: l.group != nil, Detail: "target state " + state,
+		ID: lifecycleID, Kind: notice.Terminate, Window: l.window, Returnable: l.group != nil, Unreliable: l.unreliable,
+		Detail: "target state " + state,
 	}}}
 }
 

@@ -22,7 +22,7 @@ const (
 type Options struct {
 	URL string
 	// LifecycleWindow is the time that Auto Scaling gives, which the metadata
-	// does not state.
+	// does not state. It is zero unless somebody knows.
 	LifecycleWindow time.Duration
 	// Group, if set, has lifecycle actions kept alive and then completed.
 	Group *Group

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+func on(nodes string) []string { return strings.Split(nodes, " ") }
+
+func TestStories(t *testing.T) {
+	spot, all, slowHold := []notice{{Node: "a", Window: 30 * s}}, defaults, defaults
+	all.Surge, slowHold.EndpointDelay = SurgeAll, 20*s
+	for name, c := range map[string]struct {
+		rules     *Rules
+		notices   []notice
+		spares    []string
+		manifests []manifest
+	}{
+		"stock-manifests": {notices: spot, manifests: []manifest{
+			{Name: "three", Nodes: on("a a a"), MaxUnavailable: 1}, {Name: "lone", Nodes: on("a")},
+			{Name: "guarded", Nodes: on("a"), MinAvailable: 1}, {Name: "sleeper", Nodes: on("a spare"), PreStop: 5 * s},
+			{Name: "dns", Nodes: on("a a"), MaxUnavailable: 1, Priority: model.ClusterCritical},
+			{Name: "db", Kind: model.StatefulSet, Nodes: on("a a"), MaxUnavailable: 1},
+			{Name: "wide", Nodes: on("a spare spare spare")}, {Name: "worker", Nodes: on("a"), NoService: true},
+		}},
+		"two-nodes": {notices: append(spot, notice{Node: "b", At: s / 5, Window: 30 * s}), manifests: []manifest{
+			{Name: "quorum", Kind: model.StatefulSet, Nodes: on("a b spare"), MaxUnavailable: 1, Starts: 10 * s},
+			{Name: "web", Nodes: on("a b")}, {Name: "cache", Kind: model.StatefulSet, Nodes: on("a b")},
+		}},
+		"second-notice-during-the-hold": {notices: append(spot, notice{Node: "b", At: 2 * s, Window: 30 * s}), manifests: []manifest{
+			{Name: "web", Nodes: on("a b spare spare")},
+		}},
+		"replacement-is-doomed-too": {notices: append(spot, notice{Node: "b", At: 4500 * time.Millisecond, Window: 30 * s}), spares: on("b spare"), manifests: []manifest{
+			{Name: "web", Nodes: on("a")},
+		}},
+		"cannot-be-replaced-first": {rules: &all, notices: spot, manifests: []manifest{
+			{Name: "quota", Nodes: on("a a a"), MaxUnavailable: 1, FullQuota: true}, {Name: "zonal", Nodes: on("a spare"), AntiAffine: true},
+			{Name: "only", Nodes: on("a"), Strategy: recreate}, {Name: "pair", Nodes: on("a a"), Strategy: recreate},
+		}},
+		"nowhere-to-go": {notices: []notice{{Node: "a", Window: 2 * time.Minute}}, manifests: []manifest{
+			{Name: "pinned", Nodes: on("a"), Pinned: true}, {Name: "crowded", Nodes: on("a"), NoRoom: true},
+			{Name: "shard", Kind: model.StatefulSet, Nodes: on("a spare spare"), Pinned: true},
+		}},
+		"local-traffic": {notices: spot, manifests: []manifest{{Name: "ingress", Nodes: on("a"), Local: true}}},
+		"no-bunching": {notices: spot, manifests: []manifest{
+			{Name: "job", Nodes: on("a"), NoService: true, Annotations: map[string]string{"karpenter.sh/do-not-disrupt": "true"}},
+			{Name: "etcd", Kind: model.StatefulSet, Nodes: on("a a spare"), MaxUnavailable: 1, Priority: model.ClusterCritical},
+			{Name: "zk", Kind: model.StatefulSet, Nodes: on("a a"), Annotations: map[string]string{"karpenter.sh/do-not-disrupt": "true"}},
+		}},
+		"soft-with-a-long-hold": {rules: &slowHold, notices: []notice{{Node: "a"}}, manifests: []manifest{
+			{Name: "web", Nodes: on("a")}, {Name: "pinned", Nodes: on("a a"), Pinned: true},
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for i := range c.manifests {
+				m := &c.manifests[i]
+				m.Starts, m.Stops = cmp.Or(m.Starts, 5*s), s
+			}
+			cluster := newCluster(c.manifests)
+			if c.spares != nil {
+				cluster.spares = c.spares
+			}
+			cluster.run(c.notices, agents(*cmp.Or(c.rules, &defaults)))
+			story := strings.Join(cluster.story, "\n") + "\n\n"
+			for _, m := range c.manifests {
+				toll := cluster.tolls[m.Name]
+				story += fmt.Sprintf("%-8s down %s, below its need %s, stopped while an endpoint: %d\n", m.Name, toll.down, toll.below, toll.dropped)
+			}
+			golden(t, name, story)
+		})
+	}
+}

@@ -1,0 +1,131 @@
+package kube
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+func toService(s *corev1.Service) model.Service {
+	return model.Service{
+		Name: s.Name, Selector: s.Spec.Selector, PublishesUnready: s.Spec.PublishNotReadyAddresses,
+		Local: s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+	}
+}
+
+func toBudget(b *policyv1.PodDisruptionBudget) model.Budget {
+	policy := b.Spec.UnhealthyPodEvictionPolicy
+	return model.Budget{
+		Ref: model.Ref{Namespace: b.Namespace, Name: b.Name}, Selector: toSelector(b.Spec.Selector),
+		MinAvailable: b.Spec.MinAvailable, MaxUnavailable: b.Spec.MaxUnavailable,
+		Expected: int(b.Status.ExpectedPods), Desired: int(b.Status.DesiredHealthy), Allowed: int(b.Status.DisruptionsAllowed),
+		FreesUnready: (policy != nil && *policy == policyv1.AlwaysAllow) ||
+			(b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy),
+	}
+}
+
+// toSelector has an invalid selector match nothing, as eviction does.
+func toSelector(s *metav1.LabelSelector) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(s)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+func toDeployment(d *appsv1.Deployment) model.Controller {
+	c := model.Controller{
+		Kind: model.Deployment, Name: d.Name, Selector: toSelector(d.Spec.Selector), Replicas: replicasOf(d.Spec.Replicas),
+		Pinned: d.Spec.Template.Spec.NodeName != "", Recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
+	}
+	c.MaxUnavailable = c.Replicas
+	if rollout := d.Spec.Strategy.RollingUpdate; rollout != nil {
+		// As the Deployment controller rounds them.
+		c.MaxSurge, c.MaxUnavailable = scaled(rollout.MaxSurge, max(c.Replicas, 1), true), scaled(rollout.MaxUnavailable, c.Replicas, false)
+		if c.MaxSurge == 0 {
+			c.MaxUnavailable = max(c.MaxUnavailable, 1)
+		}
+	}
+	for _, condition := range d.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue && condition.Reason == "FailedCreate" {
+			c.Failure = condition.Message
+		}
+	}
+	return c
+}
+
+func toStatefulSet(s *appsv1.StatefulSet) model.Controller {
+	c := model.Controller{
+		Kind: model.StatefulSet, Name: s.Name, Selector: toSelector(s.Spec.Selector), Replicas: replicasOf(s.Spec.Replicas),
+		Pinned: s.Spec.Template.Spec.NodeName != "", MaxUnavailable: 1,
+	}
+	if rollout := s.Spec.UpdateStrategy.RollingUpdate; rollout != nil {
+		c.MaxUnavailable = max(1, scaled(rollout.MaxUnavailable, c.Replicas, false))
+	}
+	return c
+}
+
+func scaled(value *intstr.IntOrString, total int, roundUp bool) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(value, total, roundUp) // An absent value is 0.
+	return n
+}
+
+func replicasOf(spec *int32) int {
+	if spec == nil {
+		return 1
+	}
+	return int(*spec)
+}
+
+// toPlacement joins a node selector and required node affinity.
+func toPlacement(always map[string]string, required *corev1.NodeSelector) model.Placement {
+	if required == nil {
+		if len(always) == 0 {
+			return nil
+		}
+		return model.Placement{always}
+	}
+	var placement model.Placement
+	for _, term := range required.NodeSelectorTerms {
+		fixed := labels.Merge(always, nil)
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
+				fixed[r.Key] = r.Values[0]
+			}
+		}
+		placement = append(placement, model.Term(fixed))
+	}
+	return placement
+}
+
+var sleepCommand = regexp.MustCompile(`(?:^|[\s/;&|(])sleep\s+(\d{1,6}(?:\.\d+)?)([smh]?)(?:$|[\s;&|)])`)
+
+// preStopSleep returns how long a hook sleeps, as far as can be read from it.
+func preStopSleep(hook *corev1.LifecycleHandler) (total time.Duration) {
+	switch {
+	case hook.Sleep != nil:
+		return seconds(hook.Sleep.Seconds)
+	case hook.Exec != nil:
+		for _, match := range sleepCommand.FindAllStringSubmatch(strings.Join(hook.Exec.Command, " "), -1) {
+			d, _ := time.ParseDuration(match[1] + cmp.Or(match[2], "s")) // The pattern admits only durations.
+			total += d
+		}
+	}
+	return total
+}
+
+func seconds(n int64) time.Duration {
+	const century = 100 * 365 * 24 * 3600 // Beyond this a Duration would overflow.
+	return time.Duration(min(n, century)) * time.Second
+}
