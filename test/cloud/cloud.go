@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -60,12 +61,20 @@ type Server struct {
 }
 
 // New starts a server with no notices.
-func New() *Server {
+func New() *Server { return NewOn(nil) }
+
+// NewOn is New with a listener, such as one in another network namespace.
+func NewOn(listener net.Listener) *Server {
 	s := &Server{changed: make(chan struct{}), versions: map[Key]int{}, requests: map[Key]int{}, token: rand.Text(), values: map[Key]string{
 		AWSMaintenance: "[]", GCPPreempted: "FALSE", GCPMaintenance: "NONE", AzureEvents: AzureDocument(), AzureName: Machine,
 		"/latest/meta-data/instance-id": Instance, "/latest/meta-data/placement/region": "eu-west-1",
 	}}
-	s.Server = httptest.NewServer(http.HandlerFunc(s.serve))
+	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	if listener != nil {
+		_ = s.Listener.Close()
+		s.Listener = listener
+	}
+	s.Start()
 	return s
 }
 

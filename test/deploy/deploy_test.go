@@ -58,8 +58,15 @@ func TestChart(t *testing.T) {
 			has:   []string{"runAsNonRoot: true", "--listen=127.0.0.1:9740", "verbs: [delete]", "deployments", "ValidatingAdmissionPolicy"},
 			lacks: []string{"hostPath", "PodMonitor", "FlowSchema"},
 		},
-		"flags.override-budgets=false,flags.surge=off": {
-			has: []string{"--override-budgets=false"}, lacks: []string{"verbs: [delete]", "resources: [pods/status]", "deployments"},
+		"flags.override-budgets=false,flags.surge=off,flags.endpoint-delay=0": {
+			has:   []string{"--override-budgets=false", "--endpoint-delay=0"},
+			lacks: []string{"verbs: [delete]", "resources: [pods/status]", "deployments", "poddisruptionbudgets"},
+		},
+		"flags.override-budgets=false,flags.surge=off,flags.endpoint-delay=0.5s": {
+			has: []string{"resources: [pods/status]", "poddisruptionbudgets"}, lacks: []string{"resources: [pods], verbs: [patch]"},
+		},
+		"flags.override-budgets=false,flags.surge=auto,flags.endpoint-delay=0s": {
+			has: []string{"resources: [pods], verbs: [patch]", "statefulsets"}, lacks: []string{"resources: [pods/status]"},
 		},
 		"flags.dry-run=true":                                {lacks: []string{"verbs: [patch]", "verbs: [create]", "kind: Role\n"}},
 		"flags.max-concurrent=3":                            {has: []string{"lastcall-soft-drain-2"}},

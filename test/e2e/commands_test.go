@@ -85,7 +85,7 @@ func TestPlanForecastsTheDrainAndWritesNothing(t *testing.T) {
 	}
 	only, override := forecast.OnlyReplica, forecast.Override
 	assert.Equal(t, map[string][]forecast.RiskKind{
-		"db": {forecast.GraceCut, only}, "frozen": {override, only}, "twice": {override, only}, "late": {only},
+		"db": {forecast.GraceCut, only}, "frozen": {override, only}, "twice": {override}, "late": {only},
 	}, risks)
 }
 

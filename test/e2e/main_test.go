@@ -43,8 +43,10 @@ func requireClean(t *testing.T, lives []rig.Life, count int) {
 	}
 }
 
-// blocked is a pod whose budget never lets it go.
-func blocked(name string) rig.App { return rig.App{Name: name, Budgets: rig.MaxUnavailable(0)} }
+// blocked is a pod that cannot be replaced first, and whose budget never lets it go.
+func blocked(name string) rig.App {
+	return rig.App{Name: name, Kind: rig.StatefulSet, Budgets: rig.MaxUnavailable(0)}
+}
 
 func annotated(key, value string) map[string]string { return map[string]string{key: value} }
 

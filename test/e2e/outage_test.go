@@ -183,8 +183,9 @@ func TestStartupFailures(t *testing.T) {
 func TestKubeletCredential(t *testing.T) {
 	s, node := scene(t)
 	frozen := blocked("frozen")
+	frozen.Annotations = annotated(model.StopTimeAnnotation, "grace")
 	frozen.Grace = 10 * time.Minute
-	s.Deploy(rig.App{Name: "web", Annotations: annotated("lastcall/surge", "true")}, frozen)
+	s.Deploy(rig.App{Name: "web", Service: true, Annotations: annotated("lastcall/surge", "true")}, frozen)
 	s.AddNode("spare")
 	pem := filepath.Join(t.TempDir(), "kubelet-client-current.pem")
 	kubeconfig := s.Kubeconfig(t, s.URL, api.AuthInfo{ClientCertificate: pem, ClientKey: pem})

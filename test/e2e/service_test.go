@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,10 +23,16 @@ func surging(name string) rig.App {
 }
 
 // withDisk makes a bound ReadWriteOnce claim, and returns an edit that mounts it.
-func withDisk(t *testing.T, s *rig.Scene, name string) func(*corev1.PodTemplateSpec) {
+func withDisk(t *testing.T, s *rig.Scene, name string, pinnedTo ...string) func(*corev1.PodTemplateSpec) {
+	var affinity *corev1.VolumeNodeAffinity
+	if len(pinnedTo) > 0 {
+		affinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: pinnedTo}},
+		}}}}
+	}
 	size, once := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	rig.Must(s.CoreV1().PersistentVolumes().Create(t.Context(), &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: s.Name + name}, Spec: corev1.PersistentVolumeSpec{Capacity: size, AccessModes: once,
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name + name}, Spec: corev1.PersistentVolumeSpec{Capacity: size, AccessModes: once, NodeAffinity: affinity,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "disk.example.com", VolumeHandle: s.Name + name}}},
 	}, metav1.CreateOptions{}))(t)
 	rig.Must(s.CoreV1().PersistentVolumeClaims(s.Name).Create(t.Context(), &corev1.PersistentVolumeClaim{
@@ -38,35 +42,6 @@ func withDisk(t *testing.T, s *rig.Scene, name string) func(*corev1.PodTemplateS
 	return func(p *corev1.PodTemplateSpec) {
 		p.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
 	}
-}
-
-func expose(t *testing.T, s *rig.Scene, name string, selector map[string]string) {
-	rig.Must(s.CoreV1().Services(s.Name).Create(t.Context(), &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Selector: selector, Ports: []corev1.ServicePort{{Port: 80}}},
-	}, metav1.CreateOptions{}))(t)
-}
-
-// countOutages exposes an app, and from then on counts the versions of its
-// EndpointSlice that have no ready endpoint.
-func countOutages(t *testing.T, s *rig.Scene, app string) *atomic.Int32 {
-	expose(t, s, app, map[string]string{"app": app})
-	watcher := rig.Must(s.DiscoveryV1().EndpointSlices(s.Name).Watch(t.Context(),
-		metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + app, ResourceVersion: "0"}))(t)
-	var outages atomic.Int32
-	var served atomic.Bool
-	go func() {
-		for event := range watcher.ResultChan() {
-			if slice, ok := event.Object.(*discoveryv1.EndpointSlice); !ok {
-				return
-			} else if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return *e.Conditions.Ready }) {
-				served.Store(true)
-			} else if served.Load() {
-				outages.Add(1)
-			}
-		}
-	}()
-	rig.Await(t, "a ready endpoint", served.Load)
-	return &outages
 }
 
 // awaitSettled waits until an app has exactly n pods, all in a ReplicaSet and unmarked.
@@ -80,24 +55,26 @@ func awaitSettled(t *testing.T, s *rig.Scene, app string, n int) {
 	})
 }
 
-func TestReplacementFirstKeepsTheServiceUp(t *testing.T) {
+func TestAnnotatedPodsAloneAreReplacedFirstWhenAskedTo(t *testing.T) {
 	s, node := scene(t)
 	guarded, pair, control := surging("guarded"), surging("pair"), surging("control")
 	guarded.Budgets, pair.Replicas, control.Annotations = rig.MinAvailable(1), 2, nil
 	apps := []rig.App{surging("single"), guarded, pair, control}
+	for i := range apps {
+		apps[i].Service = true
+	}
 	s.Deploy(apps...)
 	s.AddNode("spare")
-	outages := map[string]*atomic.Int32{}
-	for _, app := range apps {
-		outages[app.Name] = countOutages(t, s, app.Name)
-	}
-	node.Run()
+	meter := s.Meter(apps...)
+	node.Run("--stop-time=grace", "--surge=annotated", "--endpoint-delay=0")
 
 	node.Cloud.Spot(2 * time.Minute)
 	assert.Zero(t, node.AwaitPhase(state.Drained).LastResult.Overridden.Count)
+	meter.AwaitRecovery()
 	for _, app := range apps {
 		awaitSettled(t, s, app.Name, max(app.Replicas, 1))
-		assert.Equal(t, app.Name == "control", outages[app.Name].Load() > 0, "outages of %s", app.Name)
+		assert.Equal(t, app.Name == "control", meter.Below(app.Name, 1) > 0, "outages of %s", app.Name)
+		assert.Empty(t, node.Lives(app.Name)[0].Withdrawals, app.Name)
 	}
 }
 
@@ -149,7 +126,7 @@ func TestNoReleasedPodIsStranded(t *testing.T) {
 	t.Run("the replacement never schedules", func(t *testing.T) {
 		s, node, _ := release(t, 25*second)
 		life := node.AwaitGone("web")[0]
-		assert.False(t, life.Told.Before(node.State().Deadline.Add(-15*second)), "it did not wait until its cutoff")
+		assert.False(t, life.Told.Before(node.State().Deadline.Add(-14*second)), "it did not wait until its cutoff")
 		awaitSettled(t, s, "web", 1)
 	})
 }
@@ -159,7 +136,7 @@ func TestPodsThatCannotSurgeSayWhy(t *testing.T) {
 	s.Deploy(rig.App{Name: "recreate"}, rig.App{Name: "no-surge"}, rig.App{Name: "by-hash"}, rig.App{Name: "disk", Edit: withDisk(t, s, "disk")})
 	s.Kubectl(t, "patch", "deployment", "recreate", "-n", s.Name, "-p", `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`)
 	s.Kubectl(t, "patch", "deployment", "no-surge", "-n", s.Name, "-p", `{"spec":{"strategy":{"rollingUpdate":{"maxSurge":"0%"}}}}`)
-	expose(t, s, "pinned", s.Pods("by-hash")[0].Labels)
+	s.Expose("pinned", s.Pods("by-hash")[0].Labels)
 	node.Patch(`{"status":{"volumesInUse":["kubernetes.io/csi/disk.example.com^stuck"]}}`, "status")
 	plan, _ := lastcall(s, "plan", node.Name, "--surge=all", "-o=json")
 	agent := node.Run("--surge=all")

@@ -38,14 +38,13 @@ func TestSixtyPodsInThirtySeconds(t *testing.T) {
 		if !life.Evicted() {
 			overridden++
 			assert.Equal(t, "DeletionByLastcall", life.Disruption)
-			assert.False(t, life.Told.Before(deadline.Add(-5*second-life.OwnGrace)), "%s was deleted before its cutoff", life.Name)
+			assert.False(t, life.Told.Before(deadline.Add(-15*second)), "%s was deleted before its cutoff", life.Name)
 			s.AwaitEvent(s.Name, life.Name, "BudgetOverridden")
 		} else {
 			assert.Empty(t, s.Events(t, s.Name, life.Name))
 		}
 	}
-	assert.GreaterOrEqual(t, overridden, 13)
-	assert.Less(t, overridden, 25, "the queue's budget let no pod through")
+	assert.Equal(t, 3, overridden, "only the pods that two budgets match have to be")
 
 	assert.Equal(t, []any{state.Complete, 60, overridden}, []any{result.Ending, result.Stopped, result.Overridden.Count})
 	assert.Equal(t, allMarks, s.Node.Marks())

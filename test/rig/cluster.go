@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -26,6 +27,9 @@ import (
 // AgentUser is the service account of the shipped manifest.
 const AgentUser = "system:serviceaccount:kube-system:lastcall"
 
+// ServiceRange holds the addresses of Services.
+const ServiceRange = "10.96.0.0/16"
+
 // Cluster is a running control plane.
 type Cluster struct {
 	*kubernetes.Clientset
@@ -49,6 +53,11 @@ type Options struct {
 	Race bool
 	// Empty leaves out deploy/daemonset.yaml.
 	Empty bool
+	// Address is the API server's, for nodes in network namespaces of their
+	// own. By default it is loopback.
+	Address string
+	// StockRates leaves the controllers and the scheduler their request rates.
+	StockRates bool
 }
 
 // StartCluster starts a control plane that lasts as long as t.
@@ -66,19 +75,19 @@ func StartCluster(t T, o Options) *Cluster {
 	store.Env = append(store.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
 	Start(t, store)
 
-	address := FreeAddress()
-	_, port, _ := net.SplitHostPort(address)
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	host := cmp.Or(o.Address, "127.0.0.1")
+	_, port, _ := net.SplitHostPort(FreeAddress())
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
 	require.NoError(t, err)
 	signer := file("sa.key", Must(keyutil.MakeEllipticPrivateKeyPEM())(t))
-	c.URL, c.audit.path = "https://"+address, filepath.Join(c.Dir, "audit.log")
+	c.URL, c.audit.path = "https://"+net.JoinHostPort(host, port), filepath.Join(c.Dir, "audit.log")
 	server := Start(t, Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+file("ca.crt", certificate), "--tls-private-key-file="+file("tls.key", key),
 		"--client-ca-file="+file("client-ca.crt", c.newClientCA(t)),
 		"--token-auth-file="+file("tokens.csv", fmt.Appendf(nil, "%s,admin,admin,system:masters\n", c.adminToken)),
 		"--service-account-key-file="+signer, "--service-account-signing-key-file="+signer, "--service-account-issuer=https://kubernetes.default.svc",
-		"--service-cluster-ip-range=10.96.0.0/16", "--authorization-mode=Node,RBAC",
+		"--service-cluster-ip-range="+ServiceRange, "--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
 		"--audit-policy-file="+file("audit.yaml", []byte(auditPolicy)), "--audit-log-path="+c.audit.path, "--audit-log-maxsize=4096"))
 
@@ -89,12 +98,14 @@ func StartCluster(t T, o Options) *Cluster {
 		return c.RESTClient().Get().AbsPath("/readyz").Do(context.Background()).Error() == nil
 	})
 
-	// At their default request rates these two would be what a test measures.
-	common := []string{"--kubeconfig=" + c.Admin, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"}
+	common := []string{"--kubeconfig=" + c.Admin, "--leader-elect=false", "--secure-port=0"}
+	if !o.StockRates { // At those, these two would be what most tests measure.
+		common = append(common, "--kube-api-qps=1000", "--kube-api-burst=1000")
+	}
 	Start(t, Command(Tool(t, "kube-scheduler"), common...))
 	Start(t, Command(Tool(t, "kube-controller-manager"), append(common, "--root-ca-file="+filepath.Join(c.Dir, "ca.crt"),
 		"--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,namespace,serviceaccount,"+
-			"garbagecollector,endpointslice,root-ca-cert-publisher")...))
+			"garbagecollector,endpointslice,resourcequota,root-ca-cert-publisher")...))
 	c.kubelets = startKubelets(t, c.Clientset)
 	if !o.Empty {
 		c.Kubectl(t, "apply", "--validate=false", "-f", filepath.Join(Root(), "deploy", "daemonset.yaml"))

@@ -3,19 +3,24 @@ package rig
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
 // RequireConfined checks the admission policy against an agent's token. The
-// scene must have a pod own-0 on the token's node and foreign-0 on the other.
-// Every write is a dry run.
+// scene must have a Ready pod own-0 on the token's node and foreign-0 on the
+// other. Every write is a dry run.
 func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace string) {
 	t, ctx, dry := s.T, context.Background(), []string{metav1.DryRunAll}
+	s.Create(App{Name: "starting", Kind: Loose, Grace: time.Second, StartsIn: Never, Edit: func(p *corev1.PodTemplateSpec) {
+		p.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
+	}})
 	client := Client(t, s.Kubeconfig(t, s.URL, token))
 	pods := client.CoreV1().Pods(s.Name)
 	node := func(name, patch string) error {
@@ -34,6 +39,8 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		cordon    = `{"spec":{"unschedulable":true}}`
 		mark      = `{"metadata":{"annotations":{"lastcall/released":"x"}}}`
 		disrupted = `{"status":{"conditions":[{"type":"DisruptionTarget","status":"True"}]}}`
+		unready   = `{"status":{"conditions":[{"type":"Ready","status":"False","reason":"DrainByLastcall"}]}}`
+		ready     = `{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`
 		taint     = `{"spec":{"taints":[{"key":"status-taint.cluster-autoscaler.kubernetes.io/lastcall","effect":"NoSchedule"}]}}`
 		owner     = `{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"ReplicaSet","name":"x","uid":"1"}]}}`
 	)
@@ -41,34 +48,38 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 
 	for name, err := range map[string]error{
 		"cordon": node(own, cordon), "taint": node(own, taint), "mark": pod("own-0", mark),
-		"condition": pod("own-0", disrupted, "status"), "delete": remove("own-0", 5),
+		"condition": pod("own-0", disrupted, "status"), "unready": pod("own-0", unready, "status"), "delete": remove("own-0", 5),
 	} {
 		assert.NoError(t, err, name)
 	}
 	_, lease := client.CoordinationV1().Leases(leaseNamespace).Create(ctx,
 		&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "kube-scheduler"}}, metav1.CreateOptions{DryRun: dry})
 	for name, err := range map[string]error{
-		"another node's taint":   node(other, taint),
-		"another node's state":   node(other, `{"metadata":{"annotations":{"lastcall/state":"x"}}}`),
-		"another node's pod":     pod("foreign-0", mark),
-		"that pod's status":      pod("foreign-0", disrupted, "status"),
-		"that pod's deletion":    remove("foreign-0", 5),
-		"a node label added":     node(own, `{"metadata":{"labels":{"secure":"true"}}}`),
-		"a node label removed":   node(own, `{"metadata":{"labels":{"scene":null}}}`),
-		"a node annotation":      node(own, `{"metadata":{"annotations":{"lastcall/drain":"now"}}}`),
-		"a foreign taint":        node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule"}]}}`),
-		"a NoExecute taint":      node(own, strings.Replace(taint, "NoSchedule", "NoExecute", 1)),
-		"the providerID":         node(own, `{"spec":{"providerID":"x"}}`),
-		"the node's owner":       node(own, owner),
-		"a pod's owner":          pod("own-0", owner),
-		"a pod's label":          pod("own-0", `{"metadata":{"labels":{"app":"payments"}}}`),
-		"a pod's finalizer":      pod("own-0", `{"metadata":{"finalizers":["example.com/x"]}}`),
-		"a pod's image":          pod("own-0", `{"spec":{"containers":[{"name":"app","image":"evil"}]}}`),
-		"a pod's phase":          pod("own-0", `{"status":{"phase":"Failed"}}`, "status"),
-		"a pod's other status":   pod("own-0", `{"status":{"conditions":[{"type":"Gate","status":"True"}]}}`, "status"),
-		"a label through status": pod("own-0", `{"metadata":{"labels":{"app":"payments"}}}`, "status"),
-		"a delete without grace": remove("own-0", 0),
-		"somebody else's Lease":  lease,
+		"another node's taint":          node(other, taint),
+		"another node's state":          node(other, `{"metadata":{"annotations":{"lastcall/state":"x"}}}`),
+		"another node's pod":            pod("foreign-0", mark),
+		"that pod's status":             pod("foreign-0", disrupted, "status"),
+		"that pod's deletion":           remove("foreign-0", 5),
+		"a node label added":            node(own, `{"metadata":{"labels":{"secure":"true"}}}`),
+		"a node label removed":          node(own, `{"metadata":{"labels":{"scene":null}}}`),
+		"a node annotation":             node(own, `{"metadata":{"annotations":{"lastcall/drain":"now"}}}`),
+		"a foreign taint":               node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule"}]}}`),
+		"a NoExecute taint":             node(own, strings.Replace(taint, "NoSchedule", "NoExecute", 1)),
+		"the providerID":                node(own, `{"spec":{"providerID":"x"}}`),
+		"the node's owner":              node(own, owner),
+		"a pod's owner":                 pod("own-0", owner),
+		"a pod's label":                 pod("own-0", `{"metadata":{"labels":{"app":"payments"}}}`),
+		"a pod's finalizer":             pod("own-0", `{"metadata":{"finalizers":["example.com/x"]}}`),
+		"a pod's image":                 pod("own-0", `{"spec":{"containers":[{"name":"app","image":"evil"}]}}`),
+		"a pod's phase":                 pod("own-0", `{"status":{"phase":"Failed"}}`, "status"),
+		"a pod's other status":          pod("own-0", `{"status":{"conditions":[{"type":"Gate","status":"True"}]}}`, "status"),
+		"that pod's readiness":          pod("foreign-0", unready, "status"),
+		"unready without our reason":    pod("own-0", strings.Replace(unready, "DrainByLastcall", "Other", 1), "status"),
+		"a starting pod made Ready":     pod("starting-0", ready, "status"),
+		"a starting pod marked as ours": pod("starting-0", unready, "status"),
+		"a label through status":        pod("own-0", `{"metadata":{"labels":{"app":"payments"}}}`, "status"),
+		"a delete without grace":        remove("own-0", 0),
+		"somebody else's Lease":         lease,
 	} {
 		assert.True(t, denied(err), "%s: %v", name, err)
 	}

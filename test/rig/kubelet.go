@@ -2,7 +2,9 @@ package rig
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +16,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // Pod annotations that script a simulated application.
@@ -24,6 +28,19 @@ const (
 
 // Never is the time that an application takes if it does not start or stop.
 const Never = 1000 * time.Hour
+
+// What the real kubelet does.
+const (
+	// statusTick is how often it corrects the status of its pods.
+	statusTick = 10 * time.Second
+	// sigtermTime is the least that a container gets after its preStop hook.
+	sigtermTime = 2 * time.Second
+	// killTime is how far past its grace a pod that has to be killed lasts.
+	killTime   = 2 * time.Second
+	exitKilled = 137
+)
+
+const readyStatus = `"conditions":[{"type":"Ready","status":"True","reason":null,"message":null},{"type":"ContainersReady","status":"True"}]`
 
 // Life is what a kubelet saw of one pod.
 type Life struct {
@@ -37,6 +54,8 @@ type Life struct {
 	// Disruption is the reason of its DisruptionTarget condition when it was told.
 	Disruption string
 	Ready      bool
+	// Withdrawals holds each time that the running pod was marked unready.
+	Withdrawals []time.Time
 	// Gone means that the object has been removed.
 	Gone bool
 }
@@ -52,7 +71,11 @@ type kubelets struct {
 
 	mu    sync.Mutex
 	alive map[string]bool
+	// died holds when each dead machine went.
+	died  map[string]time.Time
 	lives map[types.UID]*Life
+	// withdrawn holds the running pods that somebody has marked unready.
+	withdrawn map[types.UID]*corev1.Pod
 	// byNamespace keeps lookups quick in a cluster of thousands of pods.
 	byNamespace map[string][]*Life
 }
@@ -60,7 +83,10 @@ type kubelets struct {
 func startKubelets(t T, client *kubernetes.Clientset) *kubelets {
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
-	k := &kubelets{ctx: ctx, client: client, alive: map[string]bool{}, lives: map[types.UID]*Life{}, byNamespace: map[string][]*Life{}}
+	k := &kubelets{
+		ctx: ctx, client: client, alive: map[string]bool{}, died: map[string]time.Time{},
+		lives: map[types.UID]*Life{}, withdrawn: map[types.UID]*corev1.Pod{}, byNamespace: map[string][]*Life{},
+	}
 	handle := func(gone bool) func(any) {
 		return func(object any) {
 			if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
@@ -73,7 +99,20 @@ func startKubelets(t T, client *kubernetes.Clientset) *kubelets {
 		AddFunc: handle(false), UpdateFunc: func(_, pod any) { handle(false)(pod) }, DeleteFunc: handle(true),
 	}))(t)
 	go informer.RunWithContext(ctx)
+	go k.tick()
 	return k
+}
+
+func (k *kubelets) tick() {
+	for pace.Sleep(k.ctx, statusTick) {
+		k.mu.Lock()
+		for _, pod := range k.withdrawn {
+			if k.alive[pod.Spec.NodeName] {
+				go k.setStatus(pod, "{"+readyStatus+"}")
+			}
+		}
+		k.mu.Unlock()
+	}
 }
 
 func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
@@ -90,6 +129,7 @@ func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
 		k.lives[pod.UID], k.byNamespace[pod.Namespace] = life, append(k.byNamespace[pod.Namespace], life)
 		k.after(scripted(startsIn), life, func() { k.start(pod, life, len(k.lives)) })
 	}
+	wasReady := life.Ready
 	life.Gone, life.Ready = gone, false
 	for _, c := range pod.Status.Conditions {
 		life.Ready = life.Ready || (c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue)
@@ -97,15 +137,28 @@ func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
 			life.Disruption = c.Reason
 		}
 	}
+	switch running := pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning; {
+	case !running || life.Ready || gone:
+		delete(k.withdrawn, pod.UID)
+	case wasReady:
+		k.withdrawn[pod.UID], life.Withdrawals = pod, append(life.Withdrawals, time.Now())
+	}
 	if pod.DeletionTimestamp == nil || !life.Told.IsZero() {
 		return
 	}
 	// Like the real one, this kubelet honours only the first grace.
 	life.Told, life.Grace = time.Now(), time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second
-	needs := scripted(stopsIn)
-	k.after(min(needs, life.Grace), life, func() {
-		life.Stopped, life.Clean = time.Now(), needs <= life.Grace
-		go k.stop(pod, life.Clean)
+	var hook time.Duration
+	if l := pod.Spec.Containers[0].Lifecycle; l != nil && l.PreStop != nil && l.PreStop.Sleep != nil {
+		hook = min(time.Duration(l.PreStop.Sleep.Seconds)*time.Second, life.Grace)
+	}
+	lasts, clean := hook+scripted(stopsIn), true
+	if lasts > max(life.Grace, hook+sigtermTime) {
+		lasts, clean = life.Grace+killTime, false
+	}
+	k.after(lasts, life, func() {
+		life.Stopped, life.Clean = time.Now(), clean
+		go k.stop(pod, clean)
 	})
 }
 
@@ -123,15 +176,23 @@ func (k *kubelets) after(delay time.Duration, life *Life, f func()) {
 func (k *kubelets) start(pod *corev1.Pod, life *Life, serial int) {
 	if life.Told.IsZero() {
 		ip := fmt.Sprintf("10.%d.%d.%d", 100+serial>>16, serial>>8&255, serial&255)
-		go k.setStatus(pod, fmt.Sprintf(`{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}],"conditions":[{"type":"Ready","status":"True"}]}`, ip))
+		go k.setStatus(pod, fmt.Sprintf(`{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}],%s}`, ip, readyStatus))
 	}
 }
 
 func (k *kubelets) stop(pod *corev1.Pod, clean bool) {
-	if len(pod.Finalizers) > 0 { // A Job reads the final phase before it lets go.
-		phase := map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[clean]
-		k.setStatus(pod, fmt.Sprintf(`{"phase":%q}`, phase))
+	phase, ended := corev1.PodSucceeded, corev1.ContainerStateTerminated{Reason: "Completed", FinishedAt: metav1.Now()}
+	if !clean {
+		phase, ended.Reason, ended.ExitCode = corev1.PodFailed, "Error", exitKilled
 	}
+	var containers []corev1.ContainerStatus
+	for _, c := range pod.Spec.Containers {
+		containers = append(containers, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: corev1.ContainerState{Terminated: &ended}})
+	}
+	status, _ := json.Marshal(corev1.PodStatus{Phase: phase, ContainerStatuses: containers, Conditions: []corev1.PodCondition{
+		{Type: corev1.PodReady, Status: corev1.ConditionFalse}, {Type: corev1.ContainersReady, Status: corev1.ConditionFalse},
+	}})
+	k.setStatus(pod, string(status))
 	// Errors here and below mean that the pod or the cluster has gone.
 	_ = k.client.CoreV1().Pods(pod.Namespace).Delete(k.ctx, pod.Name,
 		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
@@ -145,7 +206,18 @@ func (k *kubelets) setStatus(pod *corev1.Pod, status string) {
 func (k *kubelets) setAlive(node string, alive bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.alive[node] = alive
+	if k.alive[node] = alive; alive {
+		delete(k.died, node)
+	} else {
+		k.died[node] = time.Now()
+	}
+}
+
+// deaths returns when each dead machine went.
+func (k *kubelets) deaths() map[string]time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return maps.Clone(k.died)
 }
 
 // Lives returns every pod that a namespace has had on any node, by name.

@@ -24,7 +24,8 @@ type Scene struct {
 	// Name is the namespace, and the value of the nodes' "scene" label.
 	Name string
 	// Node is the scene's first node.
-	Node *Node
+	Node  *Node
+	nodes []*Node
 }
 
 // Node is a simulated machine.
@@ -62,15 +63,16 @@ func (c *Cluster) EmptyScene(t T) *Scene {
 }
 
 // Adopt returns a handle on a node that a real kubelet registers.
-func (s *Scene) Adopt(name string) *Node {
-	n := &Node{scene: s, Name: name, Cloud: cloud.New()}
+func (s *Scene) Adopt(name string, metadata *cloud.Server) *Node {
+	n := &Node{scene: s, Name: name, Cloud: metadata}
+	s.nodes = append(s.nodes, n)
 	s.T.Cleanup(n.Cloud.Close)
 	return n
 }
 
 // AddNode adds a Ready node.
 func (s *Scene) AddNode(suffix string) *Node {
-	n := s.Adopt(s.Name + "-" + suffix)
+	n := s.Adopt(s.Name+"-"+suffix, cloud.New())
 	s.kubelets.setAlive(n.Name, true)
 	room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("5000"), corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi")}
 	Must(s.CoreV1().Nodes().Create(context.Background(), &corev1.Node{
@@ -88,6 +90,9 @@ func (s *Scene) Person() string { return s.Kubeconfig(s.T, s.URL, s.As(s.T, s.Na
 
 // Die stops the node's kubelet, as when the machine goes.
 func (n *Node) Die() { n.scene.kubelets.setAlive(n.Name, false) }
+
+// Revive starts it again, with the pods that it had.
+func (n *Node) Revive() { n.scene.kubelets.setAlive(n.Name, true) }
 
 // Get reads the Node.
 func (n *Node) Get() *corev1.Node {
