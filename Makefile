@@ -29,10 +29,10 @@ install: build
 test:
 	go test -race -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./...
 
-# Real systemd, kubelet and containerd. It needs root; see CONTRIBUTING.md.
+# Real systemd, kubelets, containerd and kube-proxy. It needs root; see CONTRIBUTING.md.
 test-node: ARCHES = $(shell go env GOARCH)
 test-node: packages image
-	test/node/run.sh -ldflags '-X github.com/lastcall-agent/lastcall/test/node.version=$(VERSION)'
+	test/node/run.sh -ldflags '-X github.com/lastcall-agent/lastcall/test/node.version=$(VERSION)' $(TESTFLAGS)
 
 lint:
 	go vet -race -tags node ./...

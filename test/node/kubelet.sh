@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs containerd and a kubelet in PID, mount and UTS namespaces of their own.
 # Usage: kubelet.sh DIR KUBELET KUBECONFIG NODE LABELS IMAGE_ARCHIVE...
+# With NODE_IP and POD_CIDR set, pods get a network of their own.
 set -euo pipefail
 [ $$ = 1 ] || exec unshare --pid --fork --kill-child --mount-proc --uts "$0" "$@"
 dir=$1 kubelet=$2 kubeconfig=$3 node=$4 labels=$5
@@ -23,7 +24,11 @@ done
 hostname "$node"
 
 mkdir -p "$dir/cni"
-echo '{"cniVersion": "1.0.0", "name": "lo", "plugins": [{"type": "loopback"}]}' >"$dir/cni/lo.conflist"
+plugin='{"type": "loopback"}'
+if [ -n "${POD_CIDR-}" ]; then
+	plugin='{"type": "ptp", "ipam": {"type": "host-local", "subnet": "'$POD_CIDR'", "routes": [{"dst": "0.0.0.0/0"}]}}'
+fi
+echo '{"cniVersion": "1.0.0", "name": "pods", "plugins": ['"$plugin"']}' >"$dir/cni/pods.conflist"
 cat >"$dir/containerd.toml" <<END
 version = 2
 root = "$dir/containerd"
@@ -54,6 +59,6 @@ END
 containerd --config "$dir/containerd.toml" --log-level warn &
 until ctr version >/dev/null 2>&1; do sleep 0.1; done
 for archive; do ctr -n k8s.io images import "$archive"; done
-"$kubelet" --config "$dir/kubelet.yaml" --kubeconfig "$kubeconfig" --node-labels "$labels" \
+"$kubelet" --config "$dir/kubelet.yaml" --kubeconfig "$kubeconfig" --node-labels "$labels" --node-ip "${NODE_IP-}" \
 	--container-runtime-endpoint unix:///run/containerd/containerd.sock &
 wait -n

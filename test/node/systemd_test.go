@@ -18,7 +18,9 @@ import (
 
 const second = time.Second
 
-func blocked() rig.App { return rig.App{Name: "frozen", Budgets: rig.MaxUnavailable(0)} }
+func blocked() rig.App {
+	return rig.App{Name: "frozen", Kind: rig.StatefulSet, Budgets: rig.MaxUnavailable(0)}
+}
 
 func TestPoweroffWaitsForTwelvePodsAndTheNextBootRestores(t *testing.T) {
 	m := newMachine(t)
@@ -33,7 +35,7 @@ func TestPoweroffWaitsForTwelvePodsAndTheNextBootRestores(t *testing.T) {
 	assert.Equal(t, state.Complete, stored.LastResult.Ending)
 	assert.True(t, off.Before(stored.Deadline), "the lock was held until logind's limit")
 	for _, life := range m.Node.Lives("frozen") {
-		assert.False(t, life.Told.Before(stored.Deadline.Add(-30*second)), "overridden before its cutoff")
+		assert.False(t, life.Told.Before(stored.Deadline.Add(-18*second)), "overridden before its cutoff")
 	}
 	assert.Equal(t, []string{"cordon", "label"}, m.Node.Marks())
 	t.Logf("off %s after the drain began, %s after it ended", off.Sub(stored.Started), off.Sub(stored.LastResult.Finished))

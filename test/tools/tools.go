@@ -35,7 +35,7 @@ type bundle struct {
 func bundles() []bundle {
 	kubernetes := bundle{
 		name:     "kubernetes-" + kubernetesVersion,
-		programs: []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"},
+		programs: []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl"},
 		conda:    []string{"kubernetes-server=" + kubernetesVersion, "kubernetes-client=" + kubernetesVersion},
 	}
 	for _, program := range kubernetes.programs {
@@ -77,7 +77,11 @@ func Find(ctx context.Context, program string) (string, error) {
 
 func (b bundle) find(ctx context.Context, cache, program string) (string, error) {
 	// A lone kubectl on PATH may be of any version, so a bundle counts only whole.
-	if !slices.ContainsFunc(b.programs, func(p string) bool { _, err := exec.LookPath(p); return err != nil && p != "kubelet" }) {
+	missing := func(p string) bool {
+		_, err := exec.LookPath(p)
+		return err != nil && p != "kubelet" && p != "kube-proxy"
+	}
+	if !slices.ContainsFunc(b.programs, missing) {
 		if path, err := exec.LookPath(program); err == nil {
 			return path, nil
 		}
@@ -96,7 +100,8 @@ func (b bundle) find(ctx context.Context, cache, program string) (string, error)
 	}
 
 	path, complete := filepath.Join(dir, "bin", program), filepath.Join(dir, "complete")
-	if _, err := os.Stat(complete); err == nil {
+	exists := func(path string) bool { _, err := os.Stat(path); return err == nil }
+	if exists(complete) && exists(path) {
 		return path, nil
 	}
 	fmt.Fprintf(os.Stderr, "installing %s into %s\n", b.name, dir)
