@@ -1,19 +1,23 @@
-// Command demo gives a node of 60 pods a 30 s spot notice, on a throw-away
-// cluster, and shows what became of each pod.
+// Command demo gives a node of ordinary services a 30 s spot notice, on a
+// throw-away cluster, once with kubectl drain and once with lastcall. It shows
+// for how long each service was down.
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
+	"syscall"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/text"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-const window = 30 * time.Second
+const (
+	window = 30 * time.Second
+	// aftermath is how long the services are watched once the machine has gone.
+	aftermath = 10 * time.Second
+)
 
 func main() {
 	if !rig.Run(demo) {
@@ -22,59 +26,99 @@ func main() {
 }
 
 func demo(t rig.T) {
-	fmt.Println("Building lastcall and starting etcd, the API server, the controller manager and the scheduler...")
-	s := rig.StartCluster(t, rig.Options{}).NewScene(t)
-	fmt.Print(`Putting 60 pods on a node with a simulated kubelet:
-  30 web     need 8 s, grace 30 s
-  12 queue   need 3 s, grace 10 s, a budget lets one go at a time
-  10 frozen  need 6 s, grace 10 s, a budget lets none go
-   3 twice   need 3 s, grace 10 s, two budgets match, so eviction always fails
-   5 db      never stop, grace 600 s
+	fmt.Println("Building lastcall and starting a control plane with simulated kubelets...")
+	cluster := rig.StartCluster(t, rig.Options{})
+	fmt.Print(`
+One node holds every pod of six services, and another has room. A pod takes 5 s
+to start. Grace is the default unless stated, and nothing is annotated.
+
+  web      3 replicas, maxUnavailable 1
+  lone     1 replica, no budget
+  guarded  1 replica, minAvailable 1
+  slow     2 replicas with a grace of 300 s, minAvailable 1
+  dns      2 cluster-critical replicas, maxUnavailable 1
+  db       a StatefulSet of 2, maxUnavailable 1
 `)
-	s.Deploy(rig.MixedWorkload()...)
-	s.AddNode("spare")
-	s.Node.Run()
+	theirs := lose(cluster.NewScene(t), "kubectl drain, started at the instant of the notice", func(s *rig.Scene) func() *rig.Process {
+		drain := rig.KubectlCommand(t, s.Admin, "drain", s.Node.Name, "--ignore-daemonsets")
+		return func() *rig.Process { return rig.Start(t, drain) }
+	})
+	ours := lose(cluster.NewScene(t), "lastcall, with its default flags", func(s *rig.Scene) func() *rig.Process {
+		agent := s.Node.Run()
+		return func() *rig.Process { return agent.Process }
+	})
 
-	deadline := s.Node.Cloud.Spot(window)
-	start := deadline.Add(-window)
-	fmt.Printf("\nSpot notice: the machine goes in %s.\n", window)
-	for last := ""; time.Now().Before(deadline); time.Sleep(time.Second) {
-		if now := fmt.Sprintf("%2d told to stop, %2d still there", len(s.Node.Told()), len(s.Node.Present())); now != last {
-			fmt.Printf("%4.0f s  %s\n", time.Since(start).Seconds(), now)
-			last = now
-		}
+	const row = "%-24s %13s %9s\n"
+	fmt.Printf("\n"+row, "SECONDS DOWN", "kubectl drain", "lastcall")
+	for i, outage := range ours.outages {
+		fmt.Printf(row, outage.service, theirs.outages[i], outage)
 	}
-	s.Node.Die()
-
-	lives := s.Node.Lives()
-	slices.SortStableFunc(lives, func(a, b rig.Life) int { return cmp.Or(strings.Compare(a.App, b.App), a.Told.Compare(b.Told)) })
-	fmt.Printf("\n%-23s %-7s %5s %5s %5s  %-15s\n", "POD", "HOW", "TOLD", "GRACE", "ENDED", "0 s       30 s")
-	clean := 0
-	for _, life := range lives {
-		fmt.Println(row(life, start))
-		if life.Clean {
-			clean++
+	fmt.Printf(row, "pods stopped cleanly", theirs.clean, ours.clean)
+	fmt.Printf("\n+ was still down %s after the machine went.\n", aftermath)
+	for _, outage := range ours.outages {
+		if outage.lasted > 0 {
+			t.Errorf("%s was down under lastcall", outage.service)
 		}
-	}
-	left := len(s.Node.Present())
-	fmt.Printf("\n%d of the 55 pods that can stop cleanly did. %d of 60 were left on the dead machine.\n", clean, left)
-	if clean < 55 || left > 0 {
-		t.FailNow()
 	}
 }
 
-func row(life rig.Life, start time.Time) string {
-	if life.Stopped.IsZero() {
-		return fmt.Sprintf("%-23s died with the machine", life.Name)
+type outage struct {
+	service string
+	lasted  time.Duration
+	goesOn  bool
+}
+
+func (o outage) String() string {
+	if o.goesOn {
+		return fmt.Sprintf("%.1f+", o.lasted.Seconds())
 	}
-	how, ending := "evicted", "clean"
-	if !life.Evicted() {
-		how = "deleted"
+	return fmt.Sprintf("%.1f", o.lasted.Seconds())
+}
+
+type outcome struct {
+	outages []outage
+	clean   string
+}
+
+// lose gives a node its notice and then takes it away. prepare sets a drainer
+// up, and returns what starts it at the notice.
+func lose(s *rig.Scene, drainer string, prepare func(*rig.Scene) func() *rig.Process) (result outcome) {
+	fmt.Printf("\n%s:\n", drainer)
+	apps := rig.StockWorkload(s.Node)
+	s.AddNode("spare")
+	s.Deploy(apps...)
+	meter, start := s.Meter(apps...), prepare(s)
+
+	noticed, deadline, process := time.Now(), s.Node.Cloud.Spot(window), start()
+	say := func(format string, args ...any) {
+		fmt.Printf("%5.1f s  %s\n", time.Since(noticed).Seconds(), fmt.Sprintf(format, args...))
 	}
-	if !life.Clean {
-		ending = "killed"
+	say("spot notice: the machine goes in %s", window)
+	down, empty := map[string]bool{}, false
+	watch := func(until time.Time) {
+		for ; time.Now().Before(until); time.Sleep(100 * time.Millisecond) {
+			for _, app := range apps {
+				if now := meter.Serving(app.Name) == 0; now != down[app.Name] {
+					down[app.Name] = now
+					say("%s is %s", app.Name, map[bool]string{true: "DOWN", false: "back"}[now])
+				}
+			}
+			if !empty && len(s.Node.Present()) == 0 {
+				empty = true
+				say("the node is empty")
+			}
+		}
 	}
-	told, ended := max(0, life.Told.Sub(start).Seconds()), life.Stopped.Sub(start).Seconds()
-	bar := strings.Repeat("·", int(told/2)) + strings.Repeat("█", max(1, int(ended/2)-int(told/2)))
-	return fmt.Sprintf("%-23s %-7s %4.1fs %4.0fs %4.1fs  %-15s %s", life.Name, how, told, life.Grace.Seconds(), ended, bar, ending)
+	watch(deadline)
+	s.Node.Die()
+	process.Stop(syscall.SIGKILL)
+	say("the machine goes, with %s on it", text.Count(len(s.Node.Present()), "pod"))
+	watch(deadline.Add(aftermath))
+
+	for _, app := range apps {
+		result.outages = append(result.outages, outage{app.Name, meter.Below(app.Name, 1), down[app.Name]})
+	}
+	lives := s.Node.Lives()
+	result.clean = fmt.Sprintf("%d of %d", len(rig.Filter(lives, func(l rig.Life) bool { return l.Clean })), len(lives))
+	return result
 }
