@@ -216,7 +216,7 @@ func TestAThousandCyclesLeaveNothingBehind(t *testing.T) {
 				cycle++
 				f.addPod(fmt.Sprint(cycle), sec, model.Hints{Problems: []string{"bad"}}, false, nil)
 				f.notify(notice.Notice{ID: notice.ID(fmt.Sprint(cycle)), Kind: notice.Spot, Window: time.Minute})
-				time.Sleep(2 * sec)
+				time.Sleep(3 * sec)
 				f.notify()
 				time.Sleep(2 * sec)
 				f.with(func() {

@@ -44,7 +44,7 @@ func newMetrics(version string) *Metrics {
 		notices:   counter("lastcall_notices_total", "Notices heard.", "source", "kind"),
 		pods:      counter("lastcall_pods_total", "Pods by how their part in a drain ended.", "outcome"),
 		drains:    counter("lastcall_drains_total", "Drains by how they ended.", "result"),
-		overrides: counter("lastcall_budget_overrides_total", "Pods deleted past a disruption budget, counted at the delete.").WithLabelValues(),
+		overrides: counter("lastcall_budget_overrides_total", "Pods deleted past a disruption budget, a webhook or a silence, counted at the delete.").WithLabelValues(),
 		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod being told.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
 		duration:  histogram("lastcall_drain_duration_seconds", "Time from the start of a drain to its result.", 1, 5, 10, 20, 30, 60, 120, 300, 900, 1800),
 		sourceUp:  gauge("lastcall_source_up", "Whether the source's latest poll worked.", "source"),

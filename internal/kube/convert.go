@@ -16,6 +16,7 @@ func toPod(p *corev1.Pod) model.Pod {
 	pod := model.Pod{
 		Ref:             model.Ref{Namespace: p.Namespace, Name: p.Name},
 		UID:             model.UID(p.UID),
+		Version:         p.ResourceVersion,
 		Node:            p.Spec.NodeName,
 		Labels:          p.Labels,
 		Created:         p.CreationTimestamp.Time,

@@ -59,6 +59,9 @@ func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) 
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: c.deleteOptions(pod, grace),
 	}
+	if pod.Withdrawn != "" { // The kubelet may have put it back into its endpoints a moment ago.
+		eviction.DeleteOptions.Preconditions.ResourceVersion = &pod.Version
+	}
 	// The body is of the policy group, though the path is the pod's.
 	return c.do(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod.Ref).SubResource("eviction").Body(eviction), nil)
 }

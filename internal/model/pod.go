@@ -58,7 +58,9 @@ const (
 // Pod is what a drain needs to know about a pod.
 type Pod struct {
 	Ref
-	UID      UID
+	UID UID
+	// Version is the resourceVersion.
+	Version  string
 	Node     string
 	Labels   map[string]string
 	Created  time.Time

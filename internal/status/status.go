@@ -80,6 +80,8 @@ func stateOf(pod model.Pod) string {
 		return "finished"
 	case pod.Terminating():
 		return "stopping"
+	case pod.Withdrawn != "":
+		return string(plan.LeavesEndpoints)
 	case pod.Release != nil:
 		return string(plan.AwaitsReplacement)
 	case pod.Unstarted:

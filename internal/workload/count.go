@@ -94,8 +94,11 @@ func (c Count) LastToLeave(name string) bool {
 }
 
 // keptOutByPods tells a pod that other pods are in the way of from one that
-// only lacks room. The scheduler says which in words alone.
+// some node lacks only the room for. The scheduler says which in words alone.
 func keptOutByPods(message string) bool {
-	return slices.ContainsFunc([]string{"anti-affinity", "free ports", "topology spread constraints"},
-		func(cause string) bool { return strings.Contains(message, cause) })
+	filters, _, _ := strings.Cut(message, "preemption:")
+	names := func(causes ...string) bool {
+		return slices.ContainsFunc(causes, func(cause string) bool { return strings.Contains(filters, cause) })
+	}
+	return names("anti-affinity", "free ports", "topology spread constraints") && !names("Insufficient", "Too many pods")
 }

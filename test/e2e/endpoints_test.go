@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
@@ -196,4 +197,21 @@ func TestOperatorsGetWhatTheyRequire(t *testing.T) {
 	}
 	assert.True(t, node.Lives("hotplug")[0].Told.After(node.Lives("vm")[0].Stopped))
 	assert.NotContains(t, agent.Output(), "PodReleased")
+}
+
+func TestAPodThatHasJustBeenMadeReadyIsNotEvicted(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(spared(s, node))
+	node.Die()
+	client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Kubeconfig(t, s.URL, node.Credential())}))(t)
+	read := func() model.Pod {
+		return rig.Filter(rig.Must(client.Pods(t.Context(), node.Name))(t), func(p model.Pod) bool { return p.Namespace == s.Name })[0]
+	}
+	require.NoError(t, client.Withdraw(t.Context(), read(), model.ByAgent))
+	stale := read()
+	require.NoError(t, client.Restore(t.Context(), stale))
+	require.NoError(t, client.Withdraw(t.Context(), stale, model.ByAgent))
+
+	assert.Equal(t, model.Conflict, model.ReplyOf(client.Evict(t.Context(), stale, second)).Outcome)
+	assert.NoError(t, client.Evict(t.Context(), read(), second))
 }

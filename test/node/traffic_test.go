@@ -134,7 +134,9 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int) (failed failur
 		services[rig.Must(s.CoreV1().Services(s.Name).Get(t.Context(), app.Name, metav1.GetOptions{}))(t).Spec.ClusterIP] = app.Name
 	}
 	s.Meter(apps...)
-	time.Sleep(2 * second) // kube-proxy takes up to one. If it took more, the run is not valid.
+	// kube-proxy needs up to a second. The rest moves the notice through the
+	// kubelet's 10 s tick, so that in some run the tick comes during the hold.
+	time.Sleep(time.Duration(1+run%5) * 2 * second)
 
 	client := []string{filepath.Join(filepath.Dir(image), "traffic"), "load", (warmUp + window + aftermath).String()}
 	load := rig.Start(t, spareHost.command(slices.AppendSeq(client, maps.Keys(services))...))

@@ -158,14 +158,18 @@ func (c scenario) input() Input {
 	return in
 }
 
-func (c scenario) simulate() Simulation {
+func (c scenario) world() *world {
 	w := &world{apps: map[model.UID]*app{}, latency: c.latency, spentAt: map[string]time.Time{}, releasedAt: map[model.UID]time.Time{}}
 	for _, a := range c.apps {
 		w.apps[a.UID] = a
 	}
+	return w
+}
+
+func (c scenario) simulate() Simulation {
 	until := start.Add(softLimit)
 	if c.window > 0 {
 		until = start.Add(c.window)
 	}
-	return Simulate(c.input(), w, until)
+	return Simulate(c.input(), c.world(), until)
 }
