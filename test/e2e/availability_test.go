@@ -269,7 +269,7 @@ func localService(t *testing.T, s *rig.Scene, node *rig.Node) {
 	assert.Equal(t, []string{"cordon", "taint"}, node.Marks())
 
 	spare := s.AddNode("spare")
-	rig.Await(t, "the label", func() bool { return len(node.Marks()) == len(allMarks) })
+	awaitMarks(t, node)
 	rig.Await(t, "the replacement", func() bool { return len(spare.Lives("ingress")) == 1 })
 	assert.Len(t, rig.Filter(s.Pods("ingress"), func(p corev1.Pod) bool { return p.Spec.NodeName == spare.Name && p.Status.Phase == corev1.PodRunning }), 1)
 }

@@ -103,7 +103,7 @@ func TestAMachineThatDiesEarly(t *testing.T) {
 		agent := node.Run("--endpoint-delay=10m")
 		node.Cloud.Spot(20 * time.Minute)
 		awaitWithdrawal(t, node, "web")
-		rig.Await(t, "the last node write", func() bool { return len(node.Marks()) == len(allMarks) })
+		awaitMarks(t, node)
 		agent.Stop(syscall.SIGKILL)
 
 		stored := node.State()

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -34,6 +35,12 @@ func scene(t *testing.T) (*rig.Scene, *rig.Node) {
 }
 
 var allMarks = []string{"cordon", "taint", "label"}
+
+// awaitMarks waits for a drain's second write, which brings the label.
+func awaitMarks(t *testing.T, node *rig.Node) {
+	t.Helper()
+	rig.Await(t, "every mark", func() bool { return slices.Equal(allMarks, node.Marks()) })
+}
 
 func requireClean(t *testing.T, lives []rig.Life, count int) {
 	t.Helper()

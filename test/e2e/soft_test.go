@@ -94,7 +94,8 @@ func TestBadRequestChangesNothing(t *testing.T) {
 	s.Deploy(blocked("frozen"))
 	node.Run()
 	node.Annotate("lastcall/drain", "20m")
-	first := node.AwaitPhase(state.Draining)
+	awaitMarks(t, node)
+	first := node.State()
 
 	node.Annotate("lastcall/drain", "yes please")
 	event := node.AwaitEvent("Problem")[0]
