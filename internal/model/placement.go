@@ -1,6 +1,10 @@
 package model
 
-import "slices"
+import (
+	"path"
+	"slices"
+	"strings"
+)
 
 // HostnameLabel is the label that differs for every node.
 const HostnameLabel = "kubernetes.io/hostname"
@@ -17,11 +21,16 @@ type Term map[string]string
 func (p Placement) Only(node string) bool {
 	elsewhere := func(t Term) bool {
 		for key, value := range t {
-			if value == node || (key == HostnameLabel && len(p) == 1) {
+			if (value == node && namesNodes(key)) || (key == HostnameLabel && len(p) == 1) {
 				return false
 			}
 		}
 		return true
 	}
 	return len(p) > 0 && !slices.ContainsFunc(p, elsewhere)
+}
+
+func namesNodes(key string) bool {
+	name := path.Base(key)
+	return key == "metadata.name" || strings.Contains(name, "node") || strings.Contains(name, "host")
 }

@@ -101,6 +101,7 @@ func TestPinned(t *testing.T) {
 	}{
 		"anywhere":                    {nil, false},
 		"a zone":                      {model.Placement{{"zone": "one"}}, false},
+		"a pool of the same name":     {model.Placement{{"pool": "a"}}, false},
 		"a host name":                 {model.Placement{{model.HostnameLabel: "short"}}, true},
 		"a driver's own label":        {model.Placement{{"topology.topolvm.io/node": "a"}}, true},
 		"this node or another":        {model.Placement{{model.HostnameLabel: "a"}, {model.HostnameLabel: "b"}}, false},
