@@ -118,12 +118,15 @@ func (p *pass) weigh(m move) (course, knowledge) {
 		return course{}, state
 	}
 
-	// A workload that was short already may never reach its need. Once there is
-	// no cutoff to end the wait, or no time left, it is enough to leave it as it was.
-	asItWas := m.serving > 0 && remaining(count) >= m.serving && (!p.Window.Hard() || p.lastMoment(m.Entry))
-	switch enough := promised && (remaining(count) >= m.need || asItWas); {
-	case enough:
-		return course{withdraws: m.Serves() && m.FollowsReadiness() && p.mayWithdraw(m.Entry)}, known
+	// A workload that was short already may never reach its need. It is enough
+	// to leave it as it was, if no cutoff will end the wait, or if the pod would
+	// otherwise have no time to leave its endpoints.
+	withdraws := m.Serves() && m.FollowsReadiness() && p.mayWithdraw(m.Entry)
+	asItWas := m.serving > 0 && remaining(count) >= m.serving &&
+		(!p.Window.Hard() || (withdraws && !count.Awaited && p.lastMoment(m.Entry)))
+	switch {
+	case promised && (remaining(count) >= m.need || asItWas):
+		return course{withdraws: withdraws}, known
 	case !p.guards(m.Entry):
 		return course{}, known
 	case !p.Window.Hard() && m.Released && (asItWas || remaining(count) >= m.need):

@@ -27,6 +27,13 @@ func (p *pass) lastMoment(e *Entry) bool {
 	return p.Window.Hard() && p.alarm.Reached(p.Now, p.cutoff(e).Add(-p.Rules.EndpointDelay))
 }
 
+// timeToHoldTwice reports whether a pod could still be withdrawn, be put back
+// by the kubelet, and be held out again before its cutoff.
+func (p *pass) timeToHoldTwice(e *Entry) bool {
+	delay := p.Rules.EndpointDelay
+	return !p.Window.Hard() || !p.alarm.Reached(p.Now, p.cutoff(e).Add(-delay-min(delay, maxRepeatedHold)))
+}
+
 // mayWithdraw reports whether a pod that can be spared leaves its endpoints
 // before it stops. One that a webhook will not let go serves until it has to.
 func (p *pass) mayWithdraw(e *Entry) bool {

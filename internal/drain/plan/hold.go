@@ -52,7 +52,7 @@ func (p *pass) wait(e *Entry, c course) Status {
 		return RunsLate
 	case c.wait == Pinned:
 		return Pinned
-	case Wave(e.Pod) > p.front && !c.takesTurns:
+	case Wave(e.Pod) > p.front && !c.takesTurns && (!c.withdraws || p.timeToHoldTwice(e)):
 		return AwaitsWave
 	case !p.alarm.Reached(p.Now, latest(p.Gate, p.Excluded).Add(p.Rules.LBDelay)):
 		return AwaitsTraffic

@@ -65,15 +65,16 @@ func drawManifest(t *rapid.T, name string) manifest {
 	return m
 }
 
-func drawDrain(t *rapid.T) (manifests []manifest, notices []notice) {
+// drawDrain gives one node a notice, or two at most so far apart.
+func drawDrain(t *rapid.T, apart time.Duration) (manifests []manifest, notices []notice) {
 	for i := range rapid.IntRange(1, 4).Draw(t, "workloads") {
 		manifests = append(manifests, drawManifest(t, fmt.Sprint("w", i)))
 	}
 	window := rapid.SampledFrom([]time.Duration{30 * s, 60 * s, 120 * s}).Draw(t, "window")
 	notices = []notice{{Node: "a", Window: window}}
 	if rapid.Bool().Draw(t, "pair") {
-		// Two agents hear one reclaim up to a poll apart.
-		notices = append(notices, notice{Node: "b", At: time.Duration(rapid.IntRange(0, 250).Draw(t, "apart")) * time.Millisecond, Window: window})
+		later := time.Duration(rapid.Int64Range(0, apart.Milliseconds()).Draw(t, "apart")) * time.Millisecond
+		notices = append(notices, notice{Node: "b", At: later, Window: window})
 	}
 	return manifests, notices
 }
@@ -82,7 +83,7 @@ func TestNeverWorseThanKubectl(t *testing.T) {
 	seed(t, 400)
 	compared, better, traded := 0, 0, 0
 	rapid.Check(t, func(t *rapid.T) {
-		manifests, notices := drawDrain(t)
+		manifests, notices := drawDrain(t, s/4) // Two agents hear one reclaim up to a poll apart.
 		ours, theirs, late := newCluster(manifests), newCluster(manifests), false
 		ours.run(notices, agents(defaults))
 		theirs.run(notices, func(n notice) drainer { return &kubectl{notice: n, late: &late} })
@@ -122,10 +123,11 @@ func TestNeverWorseThanKubectl(t *testing.T) {
 func TestNoRequestFails(t *testing.T) {
 	seed(t, 150)
 	rapid.Check(t, func(t *rapid.T) {
-		manifests, notices := drawDrain(t)
+		manifests, notices := drawDrain(t, 3*s) // With its start, that leaves time for two holds.
 		// The first workload is the one that is watched. The others get in its way.
 		m := &manifests[0]
-		m.Kind, m.Strategy, m.FullQuota, m.AntiAffine, m.Starts = model.Deployment, "", false, false, min(m.Starts, 7*s)
+		m.Kind, m.Strategy, m.FullQuota, m.AntiAffine, m.Annotations = model.Deployment, "", false, false, nil
+		m.Starts = min(m.Starts, 7*s)
 		c := newCluster(manifests)
 		c.run(notices, agents(defaults))
 		require.Equal(t, toll{}, *c.tolls[m.Name], "%+v\n%+v\n%s", manifests, notices, strings.Join(c.story, "\n"))

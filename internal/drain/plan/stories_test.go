@@ -16,10 +16,10 @@ func TestStories(t *testing.T) {
 	spot, all, slowHold := []notice{{Node: "a", Window: 30 * s}}, defaults, defaults
 	all.Surge, slowHold.EndpointDelay = SurgeAll, 20*s
 	for name, c := range map[string]struct {
-		rules     *Rules
-		notices   []notice
-		spares    []string
-		manifests []manifest
+		rules            *Rules
+		notices          []notice
+		spares, cordoned []string
+		manifests        []manifest
 	}{
 		"stock-manifests": {notices: spot, manifests: []manifest{
 			{Name: "three", Nodes: on("a a a"), MaxUnavailable: 1}, {Name: "lone", Nodes: on("a")},
@@ -46,14 +46,15 @@ func TestStories(t *testing.T) {
 			{Name: "pinned", Nodes: on("a"), Pinned: true}, {Name: "crowded", Nodes: on("a"), NoRoom: true},
 			{Name: "shard", Kind: model.StatefulSet, Nodes: on("a spare spare"), Pinned: true},
 		}},
+		"short-already": {notices: spot, cordoned: on("idle"), manifests: []manifest{{Name: "web", Nodes: on("a idle")}}},
 		"local-traffic": {notices: spot, manifests: []manifest{{Name: "ingress", Nodes: on("a"), Local: true}}},
 		"no-bunching": {notices: spot, manifests: []manifest{
 			{Name: "job", Nodes: on("a"), NoService: true, Annotations: map[string]string{"karpenter.sh/do-not-disrupt": "true"}},
 			{Name: "etcd", Kind: model.StatefulSet, Nodes: on("a a spare"), MaxUnavailable: 1, Priority: model.ClusterCritical},
 			{Name: "zk", Kind: model.StatefulSet, Nodes: on("a a"), Annotations: map[string]string{"karpenter.sh/do-not-disrupt": "true"}},
 		}},
-		"soft-with-a-long-hold": {rules: &slowHold, notices: []notice{{Node: "a"}}, manifests: []manifest{
-			{Name: "web", Nodes: on("a")}, {Name: "pinned", Nodes: on("a a"), Pinned: true},
+		"soft-with-a-long-hold": {rules: &slowHold, notices: []notice{{Node: "a"}}, cordoned: on("idle"), manifests: []manifest{
+			{Name: "web", Nodes: on("a idle")}, {Name: "pinned", Nodes: on("a a"), Pinned: true},
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,7 +63,7 @@ func TestStories(t *testing.T) {
 				m.Starts, m.Stops = cmp.Or(m.Starts, 5*s), s
 			}
 			cluster := newCluster(c.manifests)
-			if c.spares != nil {
+			if cluster.cordoned = c.cordoned; c.spares != nil {
 				cluster.spares = c.spares
 			}
 			cluster.run(c.notices, agents(*cmp.Or(c.rules, &defaults)))

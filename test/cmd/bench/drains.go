@@ -57,8 +57,8 @@ func (b *bench) thousand() string {
 
 func (b *bench) budget() string {
 	m := b.race(b.runs, rig.App{Name: "app", Replicas: 8, StartsIn: time.Second, Budgets: rig.MaxUnavailable(1)}, lastcall("aws"), kubectl, limit)
-	b.races = append(b.races, chartRow{"8 replicas, one at a time", m[0].last, m[1].last, m[2].last})
-	return drainTable("8 replicas, one at a time, each Ready in 1 s", m[0], m[1].last/4, 80) + baseline("kubectl drain", m[1]) + baseline("limit", m[2])
+	b.races = append(b.races, chartRow{"8 replicas under a budget", m[0].last, m[1].last, m[2].last})
+	return drainTable("8 replicas under a budget of one, each Ready in 1 s", m[0], m[1].last/4, 80) + baseline("kubectl drain", m[1]) + baseline("limit", m[2])
 }
 
 // recovery gives the notice during a fault, and times from the fault's end.
