@@ -90,6 +90,25 @@ func TestKindsOfPods(t *testing.T) {
 	assert.Len(t, s.Pods("held")[0].Finalizers, 1)
 }
 
+func TestAPodThatOutstaysItsGraceIsKilled(t *testing.T) {
+	s, node := scene(t)
+	// The finalizers keep the pods' last status for us to read.
+	keep := func(p *corev1.PodTemplateSpec) { p.Finalizers = []string{"example.com/hold"} }
+	s.Deploy(rig.App{Name: "prompt", Kind: rig.Loose, Edit: keep},
+		rig.App{Name: "deaf", Kind: rig.Loose, Grace: 2 * second, StopsIn: rig.Never, Edit: keep})
+	node.Run()
+	node.Cloud.Spot(2 * time.Minute)
+	node.AwaitPhase(state.Drained)
+
+	for app, code := range map[string]int32{"prompt": 0, "deaf": 137} {
+		containers := s.Pods(app)[0].Status.ContainerStatuses
+		require.Len(t, containers, 1, app)
+		assert.Equal(t, code, containers[0].State.Terminated.ExitCode, app)
+	}
+	deaf := node.Lives("deaf")[0]
+	assert.Greater(t, deaf.Stopped.Sub(deaf.Told), deaf.Grace)
+}
+
 func withEmptyDir(p *corev1.PodTemplateSpec) {
 	p.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 }

@@ -74,6 +74,17 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 	}
 }
 
+// The kubelet's credential may read no budgets.
+func TestAPinnedPodServesOnWhateverIsKnownOfItsWorkload(t *testing.T) {
+	pinned := func(a *app) { a.Placement = model.Placement{{model.HostnameLabel: "a"}} }
+	one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"), pinned)}}
+	in := one.input()
+	blind := faulty{world: one.world(), unread: map[model.Resource]model.Outcome{model.Budgets: model.Forbidden}}
+	at, how := told(Simulate(in, blind, in.Window.Deadline))
+	assert.Equal(t, Evict, how["web"])
+	assert.Equal(t, 15*s, at["web"])
+}
+
 // The kubelet does this for a pod with readiness gates.
 func TestAWithdrawalThatIsAlwaysUndoneIsGivenUp(t *testing.T) {
 	web := pod("web", 30*s, s, replicaOf("web"), func(a *app) { a.replacedAfter = time.Nanosecond })
