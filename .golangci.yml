@@ -28,7 +28,6 @@ linters:
         the-binary-stays-small:
           files: ["**/cmd/agent/**", "**/internal/**"]
           deny:
-            - {pkg: text/template, desc: it stops the linker from dropping unused methods}
             - {pkg: k8s.io/client-go/kubernetes, desc: it links every API group}
   exclusions:
     presets: [std-error-handling]

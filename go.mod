@@ -3,7 +3,6 @@ module github.com/lastcall-agent/lastcall
 go 1.26.0
 
 require (
-	github.com/DataDog/datadog-agent/pkg/template v0.86.3
 	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/aws/aws-sdk-go-v2/config v1.33.26
 	github.com/aws/aws-sdk-go-v2/credentials v1.21.7

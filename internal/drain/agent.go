@@ -61,7 +61,7 @@ type agent struct {
 	loop
 	cfg Config
 
-	book    *notice.Book
+	book    *notice.Set
 	sources map[notice.SourceName]*source
 	// known are the notices as they were last reported.
 	known []notice.Entry
@@ -87,7 +87,7 @@ type agent struct {
 // that stopping or replacing the agent neither starts a drain nor undoes one.
 func Run(ctx context.Context, cfg Config) {
 	a := &agent{
-		cfg: cfg, book: notice.NewBook(cfg.Policy),
+		cfg: cfg, book: notice.NewSet(cfg.Policy),
 		sources: map[notice.SourceName]*source{}, handBacks: map[notice.Key]*handBack{},
 	}
 	a.open(ctx, cfg.Cluster, cfg.Node, cfg.Sinks)
@@ -115,7 +115,7 @@ func (a *agent) step() bool {
 			a.view.refresh()
 		}
 	case a.cfg.DryRun:
-		a.rehearse(goal)
+		a.dryRun(goal)
 	case goal.Action == notice.ReportOnly && a.book.Undecided():
 		// Restoring the node now might be undone in a moment.
 	default:

@@ -42,11 +42,11 @@ func newFake(t *testing.T, seed int) *fake {
 	}
 }
 
-func (f *fake) addPod(name string, grace time.Duration, hints model.Hints, blocked bool, labels map[string]string) {
+func (f *fake) addPod(name string, grace time.Duration, hints model.Annotations, blocked bool, labels map[string]string) {
 	f.with(func() {
 		f.blocked[model.UID(name)] = blocked
 		f.put(model.Pod{
-			Ref: model.Ref{Name: name}, UID: model.UID(name), Grace: grace, Hints: hints, Ready: true, Created: time.Now().Add(-sec),
+			Ref: model.Ref{Name: name}, UID: model.UID(name), Grace: grace, Annotations: hints, Ready: true, Created: time.Now().Add(-sec),
 			Owner: model.Owner{Kind: model.ReplicaSet, Name: name + "-1", UID: model.UID("of " + name)}, Node: "a",
 			Labels: labels,
 		})
@@ -90,7 +90,7 @@ func chaos(t *testing.T, seed int, monitor *health.Monitor) {
 	f.node.Cordoned = random.IntN(4) == 0
 	before := f.node.Clone()
 	for i := range 1 + random.IntN(5) {
-		hints := []model.Hints{{}, {}, {Surge: model.Yes}, {Evict: model.EvictLate}, {Order: new(int32(1))}}[random.IntN(5)]
+		hints := []model.Annotations{{}, {}, {Surge: model.Yes}, {Evict: model.EvictLate}, {Order: new(int32(1))}}[random.IntN(5)]
 		name := fmt.Sprint(i)
 		labels := []map[string]string{nil, {"app": name, model.HashLabel: "1"}, {"app": name, model.HashLabel: "1", "spare": "yes"}}[random.IntN(3)]
 		f.addPod(name, within(1, 40).Truncate(sec), hints, random.IntN(3) == 0, labels)
@@ -171,7 +171,7 @@ func chaos(t *testing.T, seed int, monitor *health.Monitor) {
 	require.Equal(t, state.Idle, stored.Phase)
 	after := f.node.Clone()
 	delete(after.Annotations, state.Annotation)
-	require.True(t, after.SameMarks(before), "the node is not as it was: %+v", after)
+	require.True(t, after.Unchanged(before), "the node is not as it was: %+v", after)
 }
 
 func TestAHangingCallGivesWayToAnEarlierDeadline(t *testing.T) {
@@ -182,7 +182,7 @@ func TestAHangingCallGivesWayToAnEarlierDeadline(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFake(t, 0)
-				f.addPod("blocked", 20*sec, model.Hints{}, true, nil)
+				f.addPod("blocked", 20*sec, model.Annotations{}, true, nil)
 				defer f.startAgent(t, health.NewMonitor("test", &health.Systemd{}))()
 				f.notify(first)
 				time.Sleep(sec)
@@ -207,14 +207,14 @@ func TestAHangingCallGivesWayToAnEarlierDeadline(t *testing.T) {
 func TestAThousandCyclesLeaveNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, monitor := newFake(t, 0), health.NewMonitor("test", &health.Systemd{})
-		f.addPod("blocked", 10*sec, model.Hints{}, true, map[string]string{"app": "blocked", model.HashLabel: "1"})
+		f.addPod("blocked", 10*sec, model.Annotations{}, true, map[string]string{"app": "blocked", model.HashLabel: "1"})
 		defer f.startAgent(t, monitor)()
 
 		cycle := 0
 		measure := func(cycles int) (goroutines, series int, heap uint64) {
 			for range cycles {
 				cycle++
-				f.addPod(fmt.Sprint(cycle), sec, model.Hints{Problems: []string{"bad"}}, false, nil)
+				f.addPod(fmt.Sprint(cycle), sec, model.Annotations{Problems: []string{"bad"}}, false, nil)
 				f.notify(notice.Notice{ID: notice.ID(fmt.Sprint(cycle)), Kind: notice.Spot, Window: time.Minute})
 				time.Sleep(3 * sec)
 				f.notify()

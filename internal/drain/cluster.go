@@ -11,8 +11,8 @@ import (
 
 // Cluster is the API server. Its errors are classified by model.ReplyOf.
 type Cluster interface {
-	WatchNode(ctx context.Context, name string) model.Feed[model.Node]
-	WatchPods(ctx context.Context, node string) model.Feed[model.Pod]
+	WatchNode(ctx context.Context, name string) model.Watch[model.Node]
+	WatchPods(ctx context.Context, node string) model.Watch[model.Pod]
 	UpdateNode(ctx context.Context, node model.Node, edit func(model.Node) model.Node) (model.Node, error)
 
 	Evict(ctx context.Context, pod model.Pod, grace time.Duration) error

@@ -5,21 +5,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
 const (
-	// cordonPatience is how long evictions wait for the node to be cordoned.
-	cordonPatience = time.Second
+	// cordonTimeout is how long evictions wait for the node to be cordoned.
+	cordonTimeout = time.Second
 	// markTimeout bounds the status patch that goes before a delete.
 	markTimeout = 500 * time.Millisecond
-	// outdatedPatience is how long a call may go on once an earlier deadline
+	// outdatedTimeout is how long a call may go on once an earlier deadline
 	// has made its timeout too long.
-	outdatedPatience = 500 * time.Millisecond
+	outdatedTimeout = 500 * time.Millisecond
 	// A silent watch is replaced after a pause between these.
 	minRefreshPause = 2 * time.Second
 	maxRefreshPause = 30 * time.Second
@@ -29,8 +29,8 @@ const (
 // the story.
 type evacuation struct {
 	*loop
-	rules  plan.Rules
-	ledger *plan.Ledger
+	rules    plan.Rules
+	progress *plan.Progress
 	// cause is nil in a manual drain.
 	cause  *notice.Entry
 	window plan.Window
@@ -64,8 +64,8 @@ type evacuation struct {
 func newEvacuation(l *loop, rules plan.Rules, started time.Time) *evacuation {
 	outdated, outdate := context.WithCancel(context.Background())
 	return &evacuation{
-		loop: l, rules: rules, ledger: plan.NewLedger(), started: started, due: l.now,
-		gate: l.now.Add(cordonPatience), closed: map[model.UID]bool{}, outdated: outdated, outdate: outdate,
+		loop: l, rules: rules, progress: plan.NewProgress(), started: started, due: l.now,
+		gate: l.now.Add(cordonTimeout), closed: map[model.UID]bool{}, outdated: outdated, outdate: outdate,
 		following: map[model.Query]context.CancelFunc{}, obstructed: map[model.UID]bool{}, late: map[model.Resource]bool{},
 	}
 }
@@ -74,7 +74,7 @@ func newEvacuation(l *loop, rules plan.Rules, started time.Time) *evacuation {
 // cutoff that its timeout knew nothing of.
 func (ev *evacuation) follow(w plan.Window) {
 	if w.Hard() && (!ev.window.Hard() || w.Deadline.Before(ev.window.Deadline)) {
-		time.AfterFunc(outdatedPatience, ev.outdate)
+		time.AfterFunc(outdatedTimeout, ev.outdate)
 		ev.outdated, ev.outdate = context.WithCancel(context.Background())
 	}
 	ev.window = w
@@ -89,11 +89,11 @@ func (ev *evacuation) cordoned() {
 
 func (ev *evacuation) replan() {
 	if model.Is(ev.view.podErr, model.Unreachable) {
-		ev.ledger.Outage(ev.now)
+		ev.progress.Outage(ev.now)
 	}
 	ev.plan = plan.Next(plan.Input{
-		Now: ev.now, Rules: ev.rules, Window: ev.window, Began: ev.started, Gate: ev.gate, Excluded: ev.excluded,
-		VolumesInUse: ev.view.node.VolumesInUse, Ledger: ev.ledger,
+		Now: ev.now, Rules: ev.rules, Window: ev.window, Began: ev.started, Cordoned: ev.gate, Excluded: ev.excluded,
+		VolumesInUse: ev.view.node.VolumesInUse, Progress: ev.progress,
 	})
 }
 
@@ -133,7 +133,7 @@ func (ev *evacuation) verify() {
 	if ev.window.Hard() {
 		slack = min(slack, ev.window.Deadline.Sub(ev.now))
 	}
-	pause := pace.Backoff(2*slack, minRefreshPause, maxRefreshPause)
+	pause := backoff.Pause(2*slack, minRefreshPause, maxRefreshPause)
 	if ev.maxSilence > 0 {
 		pause = min(pause, ev.maxSilence)
 	}
@@ -156,7 +156,7 @@ func (ev *evacuation) refresh() model.RefreshID {
 }
 
 func (ev *evacuation) start(a plan.Action) {
-	ev.ledger.Sent(ev.now, a)
+	ev.progress.Sent(ev.now, a)
 	cluster, by, outdated := ev.cluster, model.ByAgent, ev.outdated
 	if ev.rules.Manual {
 		by = model.ByHand
@@ -201,9 +201,9 @@ func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a plan.A
 }
 
 func (ev *evacuation) answered(a plan.Action, answer model.Reply) {
-	e := ev.ledger.Entry(a.Pod.UID)
+	e := ev.progress.Entry(a.Pod.UID)
 	before := e.Last.Outcome
-	ev.ledger.Answered(ev.now, a, answer)
+	ev.progress.Answered(ev.now, a, answer)
 	if answer.Outcome == model.Conflict && ev.now.Sub(ev.refreshed) > lateList {
 		ev.refresh() // The pod may have been replaced behind a stale watch.
 	}
@@ -232,5 +232,5 @@ func (ev *evacuation) pending() int {
 
 // keepsWorkloads reports whether pods that the rules keep are still there.
 func (ev *evacuation) keepsWorkloads() bool {
-	return slices.ContainsFunc(ev.plan.Pods, func(s plan.Standing) bool { return s.Status.Kept() && !s.Gone })
+	return slices.ContainsFunc(ev.plan.Pods, func(s plan.PodStatus) bool { return s.Status.Kept() && !s.Gone })
 }

@@ -12,7 +12,7 @@ import (
 
 // answerQueries follows what the plan asks about, and nothing else.
 func (ev *evacuation) answerQueries(queries []model.Query) {
-	begun, ended := ev.ledger.Ask(ev.now, queries)
+	begun, ended := ev.progress.Ask(ev.now, queries)
 	for _, q := range ended {
 		ev.following[q]()
 		delete(ev.following, q)
@@ -34,7 +34,7 @@ func (ev *evacuation) answerQueries(queries []model.Query) {
 }
 
 func (ev *evacuation) learn(q model.Query, facts model.Facts) {
-	ev.ledger.Learn(q, facts)
+	ev.progress.Learn(q, facts)
 	if !facts.Outcome.Refusal() {
 		return
 	}
@@ -51,7 +51,7 @@ func (ev *evacuation) tellLate() {
 		if !ev.late[q.Resource] {
 			ev.late[q.Resource] = true
 			ev.emit(report.Event{Type: report.Trouble, Text: fmt.Sprintf(
-				"%s were not read within %s, so pods that depend on them are evicted without waiting", q.Resource, text.Duration(plan.FactPatience))})
+				"%s were not read within %s, so pods that depend on them are evicted without waiting", q.Resource, text.Duration(plan.FactTimeout))})
 		}
 	}
 }

@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // fake is a cluster, a cloud and a gate in memory, for runs by the thousand on
@@ -73,7 +73,7 @@ func (f *fake) call(ctx context.Context, effect func() error) (err error) {
 	if fault == 0 {
 		latency = time.Hour
 	}
-	if !pace.Sleep(ctx, latency) {
+	if !backoff.Sleep(ctx, latency) {
 		return &model.CallError{Reply: model.Reply{Outcome: model.TimedOut}}
 	}
 	f.with(func() {
@@ -140,11 +140,11 @@ func newFakeFeed[T model.Node | model.Pod](f *fake, slot **fakeFeed[T], list fun
 	return w
 }
 
-func (f *fake) WatchNode(context.Context, string) model.Feed[model.Node] {
+func (f *fake) WatchNode(context.Context, string) model.Watch[model.Node] {
 	return newFakeFeed(f, &f.nodes, func() []model.Node { return []model.Node{f.node} })
 }
 
-func (f *fake) WatchPods(context.Context, string) model.Feed[model.Pod] {
+func (f *fake) WatchPods(context.Context, string) model.Watch[model.Pod] {
 	return newFakeFeed(f, &f.feed, func() []model.Pod { return slices.Collect(maps.Values(f.pods)) })
 }
 
@@ -199,7 +199,7 @@ func (f *fake) remove(ctx context.Context, uid model.UID, grace time.Duration, d
 		pod.DeleteAt = time.Now().Add(grace)
 		f.removals = append(f.removals, removal{time.Now(), *pod, grace, deleted})
 		go func(gone model.Pod) {
-			if pace.Sleep(f.ctx, grace/2) {
+			if backoff.Sleep(f.ctx, grace/2) {
 				f.with(func() {
 					delete(f.pods, uid)
 					f.feed.push(model.Change[model.Pod]{Type: model.Deleted, Objects: []model.Pod{gone}})
@@ -243,7 +243,7 @@ func (f *fake) Restore(ctx context.Context, pod model.Pod) error {
 func (f *fake) Follow(ctx context.Context, _ model.Query, _ string, deliver func(model.Facts)) {
 	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}
 	for f.ask(ctx) != nil {
-		if !pace.Sleep(ctx, 200*time.Millisecond) {
+		if !backoff.Sleep(ctx, 200*time.Millisecond) {
 			return
 		}
 	}

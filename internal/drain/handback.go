@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
@@ -89,7 +90,7 @@ func (a *agent) mayHandBack(e notice.Entry, goal notice.Goal) string {
 		return ""
 	}
 	if a.drain != nil && a.stored.Phase == state.Draining {
-		a.conclude(state.Unreachable, state.Overdue)
+		a.conclude(record.Unreachable, state.Overdue)
 	}
 	return "the API server has not answered for " + text.Duration(a.cfg.APITimeout)
 }

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
@@ -32,7 +32,7 @@ type loop struct {
 	// must hold across a suspend, so it carries no monotonic reading.
 	now time.Time
 	// alarm is when the next step is due, at the latest.
-	alarm pace.Alarm
+	alarm backoff.Alarm
 
 	inbox   chan func()
 	workers sync.WaitGroup
@@ -56,7 +56,7 @@ func (l *loop) run(step func() bool) {
 	for {
 		began := time.Now()
 		l.tick()
-		l.alarm = pace.Alarm{At: l.now.Add(maxSleep)}
+		l.alarm = backoff.Alarm{At: l.now.Add(maxSleep)}
 		if !step() {
 			return
 		}
@@ -112,7 +112,7 @@ func (l *loop) spawn(timeout time.Duration, work func(context.Context) func()) {
 }
 
 // reached reports whether t has come, and has the loop step then if not.
-func (l *loop) reached(t time.Time) bool { return l.alarm.Reached(l.now, t) }
+func (l *loop) reached(t time.Time) bool { return !l.alarm.WaitUntil(l.now, t) }
 
 func (l *loop) emit(e report.Event) {
 	e.Time, e.Node, e.NodeUID = l.now, l.view.node.Name, l.view.node.UID
@@ -148,5 +148,5 @@ func (t *task) done(now time.Time, err error, most time.Duration) {
 	if t.failingSince.IsZero() {
 		t.failingSince = now
 	}
-	t.next = now.Add(pace.Backoff(now.Sub(t.failingSince), 200*time.Millisecond, most))
+	t.next = now.Add(backoff.Pause(now.Sub(t.failingSince), 200*time.Millisecond, most))
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
-	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
 // Manual is a drain that a person runs, of a node that they have cordoned. It
@@ -22,12 +22,12 @@ type Manual struct {
 	Admit func(model.Pod) (model.Pod, bool)
 	Sinks report.Sinks
 	// Progress, if set, is called after every step.
-	Progress func(pods []plan.Standing)
+	Progress func(pods []plan.PodStatus)
 }
 
 // Run drains until it is done, stuck, past its window or ctx ends. It returns
 // the result and the pods that it was still waiting for.
-func (m Manual) Run(ctx context.Context) (state.Result, []plan.Standing) {
+func (m Manual) Run(ctx context.Context) (record.Result, []plan.PodStatus) {
 	running, stop := context.WithCancel(ctx)
 	var l loop
 	l.open(running, m.Cluster, m.Node, m.Sinks)
@@ -38,14 +38,14 @@ func (m Manual) Run(ctx context.Context) (state.Result, []plan.Standing) {
 	if m.Window > 0 {
 		ev.window = plan.Window{Start: l.now, Deadline: l.now.Add(m.Window)}
 	}
-	l.view.onGone = ev.ledger.Remove
+	l.view.onGone = ev.progress.Remove
 	l.view.onPod = func(pod model.Pod) {
 		if pod, admitted := m.Admit(pod); admitted {
-			ev.ledger.Observe(pod)
+			ev.progress.Observe(pod)
 		}
 	}
 
-	ending := state.Failed
+	ending := record.Failed
 	l.run(func() bool {
 		if model.Is(l.view.podErr, model.Forbidden) && !l.view.hasPods {
 			l.warnOnce("pods", l.view.podErr.Error())
@@ -60,9 +60,9 @@ func (m Manual) Run(ctx context.Context) (state.Result, []plan.Standing) {
 		}
 		switch {
 		case ev.done:
-			ending = state.Complete
+			ending = record.Complete
 		case ev.window.Hard() && l.reached(ev.window.Deadline):
-			ending = state.Missed
+			ending = record.Missed
 		default:
 			return !ev.plan.Stuck
 		}
@@ -72,7 +72,7 @@ func (m Manual) Run(ctx context.Context) (state.Result, []plan.Standing) {
 	l.workers.Wait()
 	l.tick()
 
-	var pending []plan.Standing
+	var pending []plan.PodStatus
 	for _, s := range ev.plan.Pods {
 		if s.Status.Pending() {
 			pending = append(pending, s)

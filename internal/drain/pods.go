@@ -41,13 +41,13 @@ func (a *agent) podSeen(pod model.Pod) {
 		k.problems, k.altered = map[model.UID][]string{}, map[model.UID]*alteration{}
 	}
 	k.measured = k.measured && a.drain != nil
-	for _, problem := range pod.Hints.Problems {
+	for _, problem := range pod.Annotations.Problems {
 		if !slices.Contains(k.problems[pod.UID], problem) {
 			a.emit(report.Event{Type: report.BadAnnotation, Pod: &pod, Text: problem})
 		}
 	}
-	if len(pod.Hints.Problems) > 0 {
-		k.problems[pod.UID] = pod.Hints.Problems
+	if len(pod.Annotations.Problems) > 0 {
+		k.problems[pod.UID] = pod.Annotations.Problems
 	}
 	switch {
 	case pod.Release == nil && pod.Withdrawn == "":
@@ -58,7 +58,7 @@ func (a *agent) podSeen(pod model.Pod) {
 		k.altered[pod.UID].restored, k.altered[pod.UID].readopted = false, false
 	}
 	if a.drain != nil {
-		a.drain.ledger.Observe(pod)
+		a.drain.progress.Observe(pod)
 	}
 }
 
@@ -67,7 +67,7 @@ func (a *agent) podGone(uid model.UID) {
 	delete(a.pods.altered, uid)
 	a.pods.measured = a.pods.measured && a.drain != nil
 	if a.drain != nil {
-		a.drain.ledger.Remove(uid)
+		a.drain.progress.Remove(uid)
 	}
 }
 

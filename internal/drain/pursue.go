@@ -6,6 +6,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
@@ -18,7 +19,7 @@ func (a *agent) pursue(goal notice.Goal) {
 	mayRun := a.admit(goal)
 	switch {
 	case goal.Action != notice.Drain:
-		a.endDrain(state.Cancelled)
+		a.endDrain(record.Cancelled)
 	case a.drain != nil:
 		a.steer(goal, mayRun)
 	case mayRun || a.resume != "":
@@ -62,7 +63,7 @@ func (a *agent) startDrain(goal notice.Goal, mayRun bool) {
 		a.stored.Started, a.stored.Phase = a.now, state.Draining
 	}
 	ev := newEvacuation(&a.loop, a.cfg.Rules, a.stored.Started)
-	ev.cause, ev.window, ev.ledger.Resumed = &goal.Cause, a.windowOf(goal), resumed
+	ev.cause, ev.window, ev.progress.Resumed = &goal.Cause, a.windowOf(goal), resumed
 	if resumed {
 		ev.due = time.Time{}
 		if a.view.node.Cordoned {
@@ -75,7 +76,7 @@ func (a *agent) startDrain(goal notice.Goal, mayRun bool) {
 		ev.due = goal.Start
 	}
 	for _, pod := range a.view.sortedPods() {
-		ev.ledger.Observe(pod)
+		ev.progress.Observe(pod)
 	}
 	a.drain = ev
 
@@ -116,12 +117,12 @@ func (a *agent) steer(goal notice.Goal, mayRun bool) {
 		a.stored.Phase = state.Drained
 	case a.stored.Phase != state.Draining:
 	case ev.done:
-		a.conclude(state.Complete, state.Drained)
+		a.conclude(record.Complete, state.Drained)
 	case ev.window.Hard() && a.reached(a.resultDue(ev.window)):
 		if ev.plan.Done && a.view.err() == nil { // There is no time left to confirm it.
-			a.conclude(state.Complete, state.Drained)
+			a.conclude(record.Complete, state.Drained)
 		} else {
-			a.conclude(state.Missed, state.Overdue)
+			a.conclude(record.Missed, state.Overdue)
 		}
 	case !ev.window.Hard():
 		a.limitSoftDrain()
@@ -133,11 +134,11 @@ func (a *agent) resultDue(w plan.Window) time.Time {
 	return w.Deadline.Add(-min(time.Second, a.cfg.Rules.MarginOf(w)/5))
 }
 
-func (a *agent) conclude(ending state.Ending, phase state.Phase) {
+func (a *agent) conclude(ending record.Ending, phase state.Phase) {
 	a.stored.LastResult, a.stored.Phase = new(a.drain.conclude(ending)), phase
 }
 
-func (a *agent) endDrain(ending state.Ending) {
+func (a *agent) endDrain(ending record.Ending) {
 	if a.drain == nil {
 		return
 	}

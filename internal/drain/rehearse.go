@@ -3,6 +3,7 @@ package drain
 import (
 	"fmt"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -10,15 +11,15 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
-// rehearse stands in for the drain in a dry run: it says what would be done.
-func (a *agent) rehearse(goal notice.Goal) {
+// dryRun stands in for the drain in a dry run: it says what would be done.
+func (a *agent) dryRun(goal notice.Goal) {
 	before := a.rehearsed
 	a.rehearsed = goal
 	if goal.Action == before.Action && goal.Cause.Key == before.Cause.Key {
 		return
 	}
 	say := func(e report.Event) {
-		e.Type, e.Text = report.Rehearsed, "dry run: "+e.Text
+		e.Type, e.Text = report.DryRun, "dry run: "+e.Text
 		a.emit(e)
 	}
 	if goal.Action == notice.ReportOnly {
@@ -39,7 +40,7 @@ func (a *agent) rehearse(goal notice.Goal) {
 	}
 	rules.Surge, rules.EndpointDelay, window.Start = plan.SurgeOff, 0, a.now
 	unread := func(model.Query) model.Facts { return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}} }
-	for _, o := range plan.Forecast(rules, window, a.view.sortedPods(), unread) {
+	for _, o := range forecast.Outlooks(rules, window, a.view.sortedPods(), unread) {
 		event := report.Event{Pod: &o.Pod, Grace: o.Grace, Text: "would leave: " + string(o.Status)}
 		switch {
 		case o.Verb != "" && o.At == 0:

@@ -6,9 +6,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
@@ -96,8 +97,8 @@ func (a *agent) enterGate(goal notice.Goal) {
 			case turn.For > 0:
 				s.until, s.next, s.obstacle = asked.Add(turn.For), asked.Add(turn.For/3), ""
 			default:
-				pause := pace.Backoff(a.now.Sub(s.waiting), minGatePause, maxGatePause)
-				s.until, s.next = time.Time{}, a.now.Add(pause+pace.Spread(node.Name+strconv.Itoa(a.now.Second()), pause/2))
+				pause := backoff.Pause(a.now.Sub(s.waiting), minGatePause, maxGatePause)
+				s.until, s.next = time.Time{}, a.now.Add(pause+backoff.Jitter(node.Name+strconv.Itoa(a.now.Second()), pause/2))
 				if turn.Obstacle != s.obstacle {
 					s.obstacle = turn.Obstacle
 					a.emitNotice(report.DrainWaiting, goal.Cause, "the drain has to wait: "+turn.Obstacle)
@@ -126,7 +127,7 @@ func (a *agent) limitSoftDrain() {
 	s := &a.soft
 	if s.running.IsZero() {
 		s.running = a.now
-		if a.drain.ledger.Resumed {
+		if a.drain.progress.Resumed {
 			s.running = a.drain.started
 		}
 	}
@@ -137,7 +138,7 @@ func (a *agent) limitSoftDrain() {
 	pause := min(firstSoftBackoff<<min(a.stored.Backoff.Failures, 10), maxSoftBackoff)
 	a.stored.Backoff = state.Backoff{Failures: a.stored.Backoff.Failures + 1, Until: a.now.Add(pause)}
 	s.waiting, s.running = time.Time{}, time.Time{}
-	a.endDrain(state.Failed)
+	a.endDrain(record.Failed)
 	a.emitNotice(report.DrainWaiting, cause, fmt.Sprintf(
 		"the drain did not finish within --soft-timeout (%s); restoring the node and trying again in %s",
 		text.Duration(a.cfg.SoftTimeout), text.Duration(pause)))

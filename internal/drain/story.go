@@ -6,8 +6,8 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
-	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -132,7 +132,7 @@ func outcomeOf(e *plan.Entry) report.PodOutcome {
 }
 
 // Why says in a few words why a pod is still there.
-func Why(s plan.Standing) string {
+func Why(s plan.PodStatus) string {
 	if asked := s.Status == plan.Refused || s.Status == plan.GivenUp || s.Status == plan.Asking; asked && s.Last.Message != "" {
 		return fmt.Sprintf("%s: %s", s.Status, s.Last.Message)
 	}
@@ -140,8 +140,8 @@ func Why(s plan.Standing) string {
 }
 
 // conclude reports how the drain ended, and returns that.
-func (ev *evacuation) conclude(ending state.Ending) state.Result {
-	r := state.Result{Ending: ending, Started: ev.started, Finished: ev.now}
+func (ev *evacuation) conclude(ending record.Ending) record.Result {
+	r := record.Result{Ending: ending, Started: ev.started, Finished: ev.now}
 	if ev.cause != nil {
 		r.Source, r.Kind = ev.cause.Source, ev.cause.Kind
 	}
@@ -156,7 +156,7 @@ func (ev *evacuation) conclude(ending state.Ending) state.Result {
 			r.Left.Add(s.String())
 		case s.Status.Pending():
 			r.Remaining.Add(s.String())
-			if (ending == state.Missed || ending == state.Unreachable) && !ev.closed[s.UID] {
+			if (ending == record.Missed || ending == record.Unreachable) && !ev.closed[s.UID] {
 				ev.closed[s.UID] = true
 				ev.emit(report.Event{Type: report.PodLost, Pod: new(s.Pod), Outcome: report.Lost, Text: "did not stop in time: " + Why(s)})
 			}
@@ -168,9 +168,9 @@ func (ev *evacuation) conclude(ending state.Ending) state.Result {
 
 	event := report.Event{Type: report.DrainIncomplete, Text: "drain: " + r.String(), Result: &r}
 	switch ending {
-	case state.Complete:
+	case record.Complete:
 		event.Type = report.DrainComplete
-	case state.Cancelled:
+	case record.Cancelled:
 		event.Type = report.DrainCancelled
 	default:
 	}

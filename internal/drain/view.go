@@ -21,8 +21,8 @@ var errNotListed = errors.New("no answer from the API server yet")
 
 // view is the latest known state of one node and its pods.
 type view struct {
-	nodeFeed model.Feed[model.Node]
-	podFeed  model.Feed[model.Pod]
+	nodeFeed model.Watch[model.Node]
+	podFeed  model.Watch[model.Pod]
 
 	node model.Node
 	pods map[model.UID]model.Pod

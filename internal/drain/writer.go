@@ -30,17 +30,17 @@ type writer struct {
 	noTaint, noLabel bool
 	// last and lastAt describe the latest write that succeeded.
 	last      state.Phase
-	lastMarks state.Marks
+	lastMarks state.NodeChanges
 	lastAt    time.Time
 }
 
 // wanted returns the marks that the phase calls for.
-func (a *agent) wanted() state.Marks {
+func (a *agent) wanted() state.NodeChanges {
 	if !a.stored.Phase.HoldsNode() {
-		return state.Marks{}
+		return state.NodeChanges{}
 	}
 	// Pods on a node that is merely cordoned still want their traffic.
-	want := state.Marks{Cordon: true, Exclude: a.drain != nil && !a.drain.excluded.IsZero() && !a.writer.noLabel}
+	want := state.NodeChanges{Cordon: true, Exclude: a.drain != nil && !a.drain.excluded.IsZero() && !a.writer.noLabel}
 	if !a.writer.noTaint && (a.cfg.MayTaint == nil || a.cfg.MayTaint()) {
 		want.Taint = a.cfg.Taint
 	}
@@ -52,7 +52,7 @@ func (a *agent) writeNode() {
 	w, stored, want := &a.writer, a.stored, a.wanted()
 	edit := func(node model.Node) model.Node { return state.Reconcile(node, stored, want) }
 	node := a.view.node
-	w.settled = !w.busy && edit(node).SameMarks(node)
+	w.settled = !w.busy && edit(node).Unchanged(node)
 	if w.settled || w.refused {
 		w.settled = true
 		a.openGate()
@@ -87,7 +87,7 @@ func (a *agent) openGate() {
 	}
 }
 
-func (a *agent) wrote(node model.Node, want state.Marks) {
+func (a *agent) wrote(node model.Node, want state.NodeChanges) {
 	before := a.stored.Changed
 	if written, err := state.Read(node); err == nil {
 		a.stored.Changed = written.Changed
@@ -95,7 +95,7 @@ func (a *agent) wrote(node model.Node, want state.Marks) {
 	if want.Cordon {
 		a.openGate()
 	}
-	switch none := (state.Marks{}); {
+	switch none := (state.NodeChanges{}); {
 	case before == none && a.stored.Changed != none && a.drain == nil:
 		a.emit(report.Event{Type: report.NodeCordoned, Text: "cordoned the node"})
 	case before != none && want == none && node.Cordoned:

@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
-	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
 // Metrics is a report.Sink that counts. Every label takes its values from a
@@ -57,7 +57,7 @@ func newMetrics(version string) *Metrics {
 	for _, outcome := range report.PodOutcomes() {
 		m.pods.WithLabelValues(string(outcome))
 	}
-	for _, ending := range state.Endings() {
+	for _, ending := range record.Endings() {
 		m.drains.WithLabelValues(string(ending))
 	}
 	return m

@@ -30,8 +30,8 @@ const defaultTimeout = 15 * time.Second
 type Client struct {
 	core, apps, policy, coordination, authorization, authentication *rest.RESTClient
 
-	http *http.Client
-	link *link
+	http       *http.Client
+	connection *connection
 	// dryRun has the server check every write and keep none.
 	dryRun bool
 }
@@ -72,7 +72,7 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 
 	c := &Client{}
 	var err error
-	if c.link, c.http, err = newLink(config); err != nil {
+	if c.connection, c.http, err = newConnection(config); err != nil {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
 	for version, client := range map[schema.GroupVersion]**rest.RESTClient{
@@ -120,9 +120,9 @@ func (c *Client) call(ctx context.Context, send func(context.Context) error) err
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
 		defer cancel()
 	}
-	err := c.link.guard(ctx, send)
+	err := c.connection.guard(ctx, send)
 	if apierrors.IsUnauthorized(err) {
-		c.link.sever() // A rotated certificate is presented only on a new connection.
+		c.connection.sever() // A rotated certificate is presented only on a new connection.
 	}
-	return classify(err, c.link.alive())
+	return classify(err, c.connection.alive())
 }

@@ -22,7 +22,7 @@ func toPod(p *corev1.Pod) model.Pod {
 		Created:         p.CreationTimestamp.Time,
 		Priority:        model.PriorityClass(p.Spec.PriorityClassName),
 		Grace:           corev1.DefaultTerminationGracePeriodSeconds * time.Second,
-		Hints:           model.ParseHints(p.Annotations),
+		Annotations:     model.ParseAnnotations(p.Annotations),
 		Release:         releaseOf(p),
 		Mirror:          mirror,
 		ToleratesCordon: slices.ContainsFunc(p.Spec.Tolerations, toleratesCordon),

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 const (
@@ -37,7 +37,7 @@ func (c *Client) Follow(ctx context.Context, q model.Query, nodeVersion string, 
 				deliver(facts)
 				return
 			}
-			if !pace.Sleep(ctx, max(minRelistPause, facts.RetryAfter)) {
+			if !backoff.Sleep(ctx, max(minRelistPause, facts.RetryAfter)) {
 				return
 			}
 		}
@@ -46,7 +46,7 @@ func (c *Client) Follow(ctx context.Context, q model.Query, nodeVersion string, 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	source := c.source(q, nodeVersion)
-	f := (&feed[fact]{
+	f := (&listWatch[fact]{
 		request: source.request, convert: toFact, version: source.version, maxPause: maxFactPause, watchDelay: watchDelay,
 		list: func(ctx context.Context, version string) ([]fact, string, error) { return c.list(ctx, source, version) },
 	}).start(ctx)

@@ -33,7 +33,7 @@ func (c *Client) Nodes(ctx context.Context, selector string) ([]model.Node, erro
 func (c *Client) UpdateNode(ctx context.Context, node model.Node, edit func(model.Node) model.Node) (model.Node, error) {
 	for try := 1; ; try++ {
 		wanted := edit(node)
-		if wanted.SameMarks(node) {
+		if wanted.Unchanged(node) {
 			return node, nil
 		}
 		request := c.core.Patch(types.MergePatchType).Resource("nodes").Name(node.Name)

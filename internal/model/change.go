@@ -29,8 +29,8 @@ const (
 // RefreshID counts the requests for a fresh list, from 1.
 type RefreshID uint64
 
-// Feed follows a set of objects.
-type Feed[T any] interface {
+// Watch follows a set of objects.
+type Watch[T any] interface {
 	Changes() <-chan Change[T]
 	// Refresh drops the watch, which may have gone stale, and lists again.
 	Refresh() RefreshID

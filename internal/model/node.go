@@ -69,8 +69,8 @@ func (n Node) Clone() Node {
 	return n
 }
 
-// SameMarks reports whether two nodes agree in every field that lastcall writes.
-func (n Node) SameMarks(other Node) bool {
+// Unchanged reports whether two nodes agree in every field that lastcall writes.
+func (n Node) Unchanged(other Node) bool {
 	return n.Cordoned == other.Cordoned && slices.Equal(n.Taints, other.Taints) &&
 		maps.Equal(n.Labels, other.Labels) && maps.Equal(n.Annotations, other.Annotations)
 }

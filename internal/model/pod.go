@@ -74,8 +74,8 @@ type Pod struct {
 	PreStopSleep time.Duration
 	Placement    Placement
 	// Claims are the PersistentVolumeClaims that the pod mounts.
-	Claims []string
-	Hints  Hints
+	Claims      []string
+	Annotations Annotations
 	// Release is set while the pod is kept out of its ReplicaSet.
 	Release *Release
 	// Withdrawn is set while a drain alone keeps the pod from being Ready.

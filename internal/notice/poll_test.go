@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 // firstSuccess returns how long a poller takes to report anything but an error.
@@ -18,7 +18,7 @@ func firstSuccess(t *testing.T, delay func(sent time.Duration) time.Duration) (t
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		Poller{Interval: 3 * time.Second, Fetch: func(ctx context.Context) Report {
-			pace.Sleep(ctx, delay(time.Since(began)))
+			backoff.Sleep(ctx, delay(time.Since(began)))
 			return Report{Err: ctx.Err()}
 		}}.Watch(ctx, func(r Report) {
 			if r.Err == nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // Type says what happened. It is also the reason of the Kubernetes Event.
@@ -35,8 +35,8 @@ const (
 	// Trouble is a passing fault, and Recovered its end.
 	Trouble   Type = "Trouble"
 	Recovered Type = "Recovered"
-	// Rehearsed is what a dry run would have done.
-	Rehearsed Type = "Rehearsed"
+	// DryRun is what a dry run would have done.
+	DryRun Type = "Rehearsed"
 )
 
 // Events about one pod.
@@ -114,7 +114,7 @@ type Event struct {
 	// Pods is, at the start, how many pods have to go.
 	Pods int
 	// Result is set on the event that ends a drain.
-	Result *state.Result
+	Result *record.Result
 }
 
 // Sink receives events. Report must not block.

@@ -54,7 +54,7 @@ func (s *Events) Report(e Event) {
 	case PodKept:
 		e.Text, e.Pod = e.Pod.String()+": "+e.Text, nil
 		s.pods.add(e)
-	case Trouble, Recovered, Rehearsed:
+	case Trouble, Recovered, DryRun:
 	default:
 		if e.Pod == nil {
 			s.node.add(e)

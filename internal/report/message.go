@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -37,7 +37,7 @@ type Message struct {
 	// Pods is how many pods have to go, or had to.
 	Pods int `json:"pods"`
 	// Result is zero in the first message.
-	Result state.Result `json:"result,omitzero"`
+	Result record.Result `json:"result,omitzero"`
 }
 
 func messageOf(e Event) Message {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 const (
@@ -86,7 +86,7 @@ func (o *outbox) persist(e Event, news <-chan struct{}) {
 		select {
 		case <-o.ctx.Done():
 		case <-news:
-		case <-time.After(pace.Backoff(time.Since(first), 250*time.Millisecond, 15*time.Second)):
+		case <-time.After(backoff.Pause(time.Since(first), 250*time.Millisecond, 15*time.Second)):
 		}
 	}
 }

@@ -13,14 +13,12 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"text/template"
 	"time"
 
-	// The standard package can call any method by name, so the linker then keeps
-	// them all: 6 MiB on every node. This is the same code without method calls.
-	template "github.com/DataDog/datadog-agent/pkg/template/text"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 const webhookTimeout = 3 * time.Second
@@ -85,7 +83,7 @@ func (w *Webhook) useTemplate(source string) (err error) {
 	if w.body, err = template.New("webhook").Funcs(template.FuncMap{"json": quote}).Parse(source); err != nil {
 		return err
 	}
-	for _, result := range []*state.Result{nil, {}} {
+	for _, result := range []*record.Result{nil, {}} {
 		body, err := w.render(Event{Text: `a "quoted" word`, Result: result})
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // deliver sends events to a server that answers with the given codes and then 200.
@@ -46,7 +46,7 @@ func deliver(t *testing.T, o WebhookOptions, codes []int, events ...Event) (bodi
 func TestWebhookRetriesInOrderWithOneID(t *testing.T) {
 	bodies, log := deliver(t, WebhookOptions{}, []int{503, 0},
 		Event{Type: DrainStarted, Node: "a", Text: "<!channel> \"x\"\n\x1b[2J"}, Event{Type: PodEvicted},
-		Event{Type: DrainComplete, Node: "a", Result: &state.Result{Ending: state.Complete, Stopped: 3}})
+		Event{Type: DrainComplete, Node: "a", Result: &record.Result{Ending: record.Complete, Stopped: 3}})
 	require.Len(t, bodies, 4)
 	assert.Equal(t, bodies[0], bodies[2])
 	assert.Contains(t, log, "status 503")
@@ -64,6 +64,12 @@ func TestWebhookTemplateAndHeaders(t *testing.T) {
 	o := WebhookOptions{Headers: []string{"X-Key: k "}, Template: `{"content":{{json .Node}},"n":{{.Result.Stopped}}}`}
 	bodies, _ := deliver(t, o, []int{404}, Event{Type: DrainStarted, Node: `a"b`})
 	assert.Equal(t, []string{`k{"content":"a\"b","n":0}`}, bodies, "a 404 is not retried")
+}
+
+func TestWebhookTemplateCallsMethods(t *testing.T) {
+	o := WebhookOptions{Template: `{"by":"{{.Deadline.Format "15:04"}}"}`}
+	bodies, _ := deliver(t, o, nil, Event{Type: DrainStarted, Deadline: time.Date(2030, 3, 4, 5, 6, 7, 0, time.UTC)})
+	assert.Equal(t, []string{`{"by":"05:06"}`}, bodies)
 }
 
 func TestWebhookOptionsAreCheckedAtOnce(t *testing.T) {

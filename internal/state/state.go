@@ -10,6 +10,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 const (
@@ -53,9 +54,9 @@ type State struct {
 	Deadline   time.Time      `json:"deadline,omitzero"`
 	Notices    []notice.Entry `json:"notices,omitempty"`
 	Handled    []notice.Key   `json:"handled,omitempty"`
-	Changed    Marks          `json:"changed,omitzero"`
+	Changed    NodeChanges    `json:"changed,omitzero"`
 	Backoff    Backoff        `json:"backoff,omitzero"`
-	LastResult *Result        `json:"lastResult,omitempty"`
+	LastResult *record.Result `json:"lastResult,omitempty"`
 }
 
 // Backoff delays the next soft drain after failed ones.
@@ -84,7 +85,7 @@ func Read(node model.Node) (State, error) {
 // blank reports whether s says nothing worth storing.
 func (s State) blank() bool {
 	return s.Phase == Idle && len(s.Notices) == 0 && len(s.Handled) == 0 &&
-		s.Changed == Marks{} && s.Backoff == Backoff{} && s.LastResult == nil
+		s.Changed == NodeChanges{} && s.Backoff == Backoff{} && s.LastResult == nil
 }
 
 // store puts s on a cloned node. An unreadable annotation, which may be a

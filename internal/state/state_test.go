@@ -13,7 +13,7 @@ import (
 
 var (
 	taint    = model.Taint{Key: DefaultTaintKey, Effect: model.NoSchedule}
-	all      = Marks{Cordon: true, Taint: taint, Exclude: true}
+	all      = NodeChanges{Cordon: true, Taint: taint, Exclude: true}
 	draining = State{Phase: Draining}
 	idle     = State{Phase: Idle}
 )
@@ -31,26 +31,26 @@ func TestOnlyOurMarksAreUndone(t *testing.T) {
 		require.True(t, marked.Cordoned)
 		require.Contains(t, marked.Taints, taint)
 		require.Contains(t, marked.Labels, ExcludeLabel)
-		require.True(t, Reconcile(marked, draining, all).SameMarks(marked), "a second write")
-		assert.True(t, Reconcile(marked, idle, Marks{}).SameMarks(before), "case %d", theirs)
+		require.True(t, Reconcile(marked, draining, all).Unchanged(marked), "a second write")
+		assert.True(t, Reconcile(marked, idle, NodeChanges{}).Unchanged(before), "case %d", theirs)
 	}
 }
 
 func TestPeopleAndTheAgentDoNotUndoEachOther(t *testing.T) {
 	marked := Reconcile(model.Node{}, draining, all)
 	byBoth := CordonByHand(marked)
-	assert.True(t, Reconcile(byBoth, State{Phase: Idle, Changed: all}, Marks{}).Cordoned)
+	assert.True(t, Reconcile(byBoth, State{Phase: Idle, Changed: all}, NodeChanges{}).Cordoned)
 
 	handedOver := UncordonByHand(byBoth)
 	assert.True(t, handedOver.Cordoned)
-	assert.False(t, Reconcile(handedOver, idle, Marks{}).Cordoned)
-	assert.True(t, Erase(marked).SameMarks(model.Node{}))
+	assert.False(t, Reconcile(handedOver, idle, NodeChanges{}).Cordoned)
+	assert.True(t, Erase(marked).Unchanged(model.Node{}))
 }
 
 func TestALostRecordFallsBackOnMemory(t *testing.T) {
 	marked := Reconcile(model.Node{}, draining, all)
 	delete(marked.Annotations, Annotation)
-	assert.True(t, Reconcile(marked, State{Phase: Idle, Changed: all}, Marks{}).SameMarks(model.Node{}))
+	assert.True(t, Reconcile(marked, State{Phase: Idle, Changed: all}, NodeChanges{}).Unchanged(model.Node{}))
 }
 
 func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
@@ -58,7 +58,7 @@ func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
 		node := model.Node{Annotations: map[string]string{Annotation: raw}}
 		_, err := Read(node)
 		require.ErrorContains(t, err, Annotation)
-		assert.True(t, Reconcile(node, idle, Marks{}).SameMarks(node))
+		assert.True(t, Reconcile(node, idle, NodeChanges{}).Unchanged(node))
 		_, err = Read(Reconcile(node, draining, all))
 		assert.NoError(t, err)
 	}

@@ -266,10 +266,10 @@ func localService(t *testing.T, s *rig.Scene, node *rig.Node) {
 	agent.Stop(syscall.SIGKILL)
 	node.Run()
 	awaitRefusals(t, node)
-	assert.Equal(t, []string{"cordon", "taint"}, node.Marks())
+	assert.Equal(t, []string{"cordon", "taint"}, node.NodeChanges())
 
 	spare := s.AddNode("spare")
-	awaitMarks(t, node)
+	awaitChanges(t, node)
 	rig.Await(t, "the replacement", func() bool { return len(spare.Lives("ingress")) == 1 })
 	assert.Len(t, rig.Filter(s.Pods("ingress"), func(p corev1.Pod) bool { return p.Spec.NodeName == spare.Name && p.Status.Phase == corev1.PodRunning }), 1)
 }

@@ -17,12 +17,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lastcall-agent/lastcall/internal/check"
-	"github.com/lastcall-agent/lastcall/internal/forecast"
+	"github.com/lastcall-agent/lastcall/internal/cli/check"
+	"github.com/lastcall-agent/lastcall/internal/cli/status"
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
-	"github.com/lastcall-agent/lastcall/internal/status"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
@@ -179,7 +179,7 @@ func TestInterruptedDrainListsWhatIsPendingAndCleansUp(t *testing.T) {
 	assert.Contains(t, drain.Output(), "interrupted, with 2 pods pending")
 	assert.Contains(t, drain.Output(), fmt.Sprintf("%s: eviction refused: The disruption budget frozen-0", node.Lives("frozen")[0].Name))
 	assert.Contains(t, drain.Output(), "waiting for its replacement")
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 	awaitSettled(t, s, "web", 1)
 }
 
@@ -212,13 +212,13 @@ func TestPeopleAndTheAgentDoNotUndoEachOther(t *testing.T) {
 		assert.Zero(t, code)
 		assert.Contains(t, output, "already cordoned")
 	})
-	assert.Equal(t, []string{"cordon"}, node.Marks())
+	assert.Equal(t, []string{"cordon"}, node.NodeChanges())
 
 	notice(func() {
 		output, code := lastcall(s, "uncordon", node.Name)
 		assert.Equal(t, 1, code)
 		assert.Contains(t, output, "stays cordoned until")
-		assert.Equal(t, allMarks, node.Marks())
+		assert.Equal(t, allChanges, node.NodeChanges())
 	})
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 }

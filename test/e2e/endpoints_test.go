@@ -103,7 +103,7 @@ func TestAMachineThatDiesEarly(t *testing.T) {
 		agent := node.Run("--endpoint-delay=10m")
 		node.Cloud.Spot(20 * time.Minute)
 		awaitWithdrawal(t, node, "web")
-		awaitMarks(t, node)
+		awaitChanges(t, node)
 		agent.Stop(syscall.SIGKILL)
 
 		stored := node.State()

@@ -34,12 +34,12 @@ func scene(t *testing.T) (*rig.Scene, *rig.Node) {
 	return s, s.Node
 }
 
-var allMarks = []string{"cordon", "taint", "label"}
+var allChanges = []string{"cordon", "taint", "label"}
 
-// awaitMarks waits for a drain's second write, which brings the label.
-func awaitMarks(t *testing.T, node *rig.Node) {
+// awaitChanges waits for a drain's second write, which brings the label.
+func awaitChanges(t *testing.T, node *rig.Node) {
 	t.Helper()
-	rig.Await(t, "every mark", func() bool { return slices.Equal(allMarks, node.Marks()) })
+	rig.Await(t, "every mark", func() bool { return slices.Equal(allChanges, node.NodeChanges()) })
 }
 
 func requireClean(t *testing.T, lives []rig.Life, count int) {

@@ -39,7 +39,7 @@ func TestMetadataOutageWithdrawsNothing(t *testing.T) {
 	awaitUnready(t, agent, "source aws: spot/instance-action: status 500")
 	assert.Zero(t, agent.Metric(`lastcall_source_up{source="aws"}`))
 	assert.Positive(t, agent.Metric(`lastcall_source_last_success_timestamp_seconds{source="aws"}`))
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 
 	node.Cloud.Spot(10 * time.Minute)
 	node.Cloud.Break(nil)
@@ -47,7 +47,7 @@ func TestMetadataOutageWithdrawsNothing(t *testing.T) {
 	node.Cloud.Break(cloud.Hang)
 	awaitUnready(t, agent, "source aws:")
 	awaitRefusals(t, node)
-	assert.Equal(t, allMarks, node.Marks())
+	assert.Equal(t, allChanges, node.NodeChanges())
 }
 
 func TestNoticeDuringAnAPIOutage(t *testing.T) {
@@ -68,7 +68,7 @@ func TestNoticeDuringAnAPIOutage(t *testing.T) {
 			for _, life := range node.AwaitGone() {
 				assert.True(t, life.Evicted())
 			}
-			assert.Equal(t, allMarks, node.Marks())
+			assert.Equal(t, allChanges, node.NodeChanges())
 			agent.AwaitReady()
 			node.AwaitEvent("DrainStarted")
 		})
@@ -204,11 +204,11 @@ func TestKubeletCredential(t *testing.T) {
 	node.Cloud.Spot(2 * time.Minute)
 	node.AwaitPhase(state.Drained)
 	requireClean(t, node.Lives(), 2)
-	assert.Equal(t, []string{"cordon", "label"}, node.Marks())
+	assert.Equal(t, []string{"cordon", "label"}, node.NodeChanges())
 
 	node.Cloud.Set(cloud.AWSSpot, "")
 	node.AwaitPhase(state.Idle)
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 	node.Annotate("lastcall/drain", "now")
 	node.AwaitPhase(state.Drained)
 }

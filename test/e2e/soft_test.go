@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
@@ -66,7 +67,7 @@ func TestASlotExpiresWithItsHolderAndHardNoticesNeedNone(t *testing.T) {
 	other.AwaitGone()
 	node.AwaitPhase(state.Waiting)
 	assert.Contains(t, node.AwaitEvent("DrainWaiting")[0].Message, "no slot is free")
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 
 	lease := rig.Must(client.Lease(t.Context(), slot))(t)
 	lease.Term = second
@@ -83,9 +84,9 @@ func TestSoftDrainThatCannotFinishBacksOff(t *testing.T) {
 	assert.Equal(t, corev1.EventTypeWarning, node.AwaitEvent("DrainIncomplete")[0].Type)
 	node.AwaitEvent("NodeRestored")
 	stored := node.State()
-	assert.Equal(t, state.Failed, stored.LastResult.Ending)
+	assert.Equal(t, record.Failed, stored.LastResult.Ending)
 	assert.WithinDuration(t, stored.LastResult.Finished.Add(10*time.Minute), stored.Backoff.Until, second)
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 	assert.Empty(t, node.Told())
 }
 
@@ -94,7 +95,7 @@ func TestBadRequestChangesNothing(t *testing.T) {
 	s.Deploy(blocked("frozen"))
 	node.Run()
 	node.Annotate("lastcall/drain", "20m")
-	awaitMarks(t, node)
+	awaitChanges(t, node)
 	first := node.State()
 
 	node.Annotate("lastcall/drain", "yes please")
@@ -105,5 +106,5 @@ func TestBadRequestChangesNothing(t *testing.T) {
 
 	node.Annotate("lastcall/drain", "")
 	node.AwaitPhase(state.Idle)
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
@@ -27,8 +28,8 @@ func TestWithdrawnAzureRebootRestoresTheNode(t *testing.T) {
 	node.AwaitGone("web")
 	node.Cloud.Set(cloud.AzureEvents, cloud.AzureDocument())
 
-	assert.Equal(t, state.Cancelled, node.AwaitPhase(state.Idle).LastResult.Ending)
-	assert.Empty(t, node.Marks())
+	assert.Equal(t, record.Cancelled, node.AwaitPhase(state.Idle).LastResult.Ending)
+	assert.Empty(t, node.NodeChanges())
 	assert.Empty(t, node.Told("frozen"))
 	assert.Empty(t, node.Cloud.Approvals())
 }
@@ -74,7 +75,7 @@ func TestFarMaintenanceIsAnEventAndFollowsAReschedule(t *testing.T) {
 	node.Start(rig.Launch{Source: "auto"})
 	assert.Contains(t, node.AwaitEvent("NoticeHeard")[0].Message, "in 14d; will drain at")
 	node.AwaitPhase(state.Noticed)
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 
 	due := time.Now().Add(6 * second)
 	schedule(30*time.Minute + 7*second)
@@ -92,14 +93,14 @@ func TestRebalanceHint(t *testing.T) {
 	}
 	other.Run()
 	assert.Contains(t, other.AwaitEvent("NoticeHeard")[0].Message, "only reported")
-	assert.Empty(t, other.Marks())
+	assert.Empty(t, other.NodeChanges())
 
 	node.Run("--on=rebalance=cordon", "--rebalance-ttl=10s")
 	node.AwaitEvent("NodeCordoned")
 	node.AwaitEvent("NodeRestored")
 	polls := node.Cloud.Requests(cloud.AWSRebalance)
 	rig.Await(t, "more polls", func() bool { return node.Cloud.Requests(cloud.AWSRebalance) > polls+1 })
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 	assert.Empty(t, node.Told())
 	assert.Len(t, node.AwaitEvent("NoticeHeard"), 1)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
@@ -46,8 +47,8 @@ func TestSixtyPodsInThirtySeconds(t *testing.T) {
 	}
 	assert.Equal(t, 3, overridden, "only the pods that two budgets match have to be")
 
-	assert.Equal(t, []any{state.Complete, 60, overridden}, []any{result.Ending, result.Stopped, result.Overridden.Count})
-	assert.Equal(t, allMarks, s.Node.Marks())
+	assert.Equal(t, []any{record.Complete, 60, overridden}, []any{result.Ending, result.Stopped, result.Overridden.Count})
+	assert.Equal(t, allChanges, s.Node.NodeChanges())
 	assert.EqualValues(t, 60-overridden, agent.Metric(`lastcall_pods_total{outcome="evicted"}`))
 	assert.EqualValues(t, 1, agent.Metric(`lastcall_notices_total{kind="spot",source="aws"}`))
 	assert.EqualValues(t, 1, agent.Metric(`lastcall_reaction_seconds_count`))
@@ -186,12 +187,12 @@ func TestRestore(t *testing.T) {
 		agent := node.Start(rig.Launch{Proxy: proxy})
 		node.Cloud.Spot(10 * second)
 		node.AwaitPhase(state.Drained)
-		require.Equal(t, allMarks, node.Marks())
+		require.Equal(t, allChanges, node.NodeChanges())
 		return s, node, proxy, agent
 	}
 	restored := func(t *testing.T, s *rig.Scene, node *rig.Node) {
-		assert.Equal(t, state.Complete, node.AwaitPhase(state.Idle).LastResult.Ending)
-		assert.Empty(t, node.Marks())
+		assert.Equal(t, record.Complete, node.AwaitPhase(state.Idle).LastResult.Ending)
+		assert.Empty(t, node.NodeChanges())
 		s.AwaitReady("web", 1)
 		node.AwaitEvent("NodeRestored")
 	}
@@ -235,7 +236,7 @@ func TestAdministratorsMarksStay(t *testing.T) {
 
 	node.Cloud.Spot(time.Minute)
 	requireClean(t, node.AwaitGone("web"), 1)
-	assert.Equal(t, allMarks, node.Marks())
+	assert.Equal(t, allChanges, node.NodeChanges())
 	node.Cloud.Set(cloud.AWSSpot, "")
 	node.AwaitPhase(state.Idle)
 	assert.Equal(t, before.Spec, node.Get().Spec)

@@ -74,7 +74,7 @@ func TestChartOnARealKubelet(t *testing.T) {
 	install("--set=flags.log-level=debug")
 	agent := awaitAgents(2)
 	require.Empty(t, node.Told(), "an upgrade drained the node")
-	require.Empty(t, node.Marks())
+	require.Empty(t, node.NodeChanges())
 
 	s.Deploy(rig.App{Name: "foreign", Kind: rig.Loose, Node: s.AddNode("b")})
 	s.Kubectl(t, "cordon", s.Name+"-b")
@@ -102,5 +102,5 @@ func TestChartOnARealKubelet(t *testing.T) {
 	helm("uninstall", release)
 	rig.Await(t, "the agent to go", func() bool { return len(rig.Filter(s.Lives(namespace), func(l rig.Life) bool { return !l.Gone })) == 0 })
 	assert.Len(t, node.Told(), told, "an uninstall drained the node")
-	assert.Empty(t, node.Marks())
+	assert.Empty(t, node.NodeChanges())
 }

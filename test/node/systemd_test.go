@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
@@ -32,19 +33,19 @@ func TestPoweroffWaitsForTwelvePodsAndTheNextBootRestores(t *testing.T) {
 	off := m.awaitOff()
 	m.requireAllClean(12)
 	stored := m.Node.State()
-	assert.Equal(t, state.Complete, stored.LastResult.Ending)
+	assert.Equal(t, record.Complete, stored.LastResult.Ending)
 	assert.True(t, off.Before(stored.Deadline), "the lock was held until logind's limit")
 	for _, life := range m.Node.Lives("frozen") {
 		assert.False(t, life.Told.Before(stored.Deadline.Add(-18*second)), "overridden before its cutoff")
 	}
-	assert.Equal(t, []string{"cordon", "label"}, m.Node.Marks())
+	assert.Equal(t, []string{"cordon", "label"}, m.Node.NodeChanges())
 	t.Logf("off %s after the drain began, %s after it ended", off.Sub(stored.Started), off.Sub(stored.LastResult.Finished))
 
 	// A box has the host's boot ID, so this is also what a soft reboot looks like.
 	m.down()
 	m.boot()
 	m.Node.AwaitPhase(state.Idle)
-	assert.Empty(t, m.Node.Marks())
+	assert.Empty(t, m.Node.NodeChanges())
 }
 
 func TestShutdownThatBypassesLogindDrains(t *testing.T) {
@@ -119,7 +120,7 @@ func TestCancelledShutdownsRestoreTheNode(t *testing.T) {
 			m.Kubectl(t, "delete", "pdb", "-n", m.Name, "--all") // The drain ends, and the shutdown then fails.
 		}
 		m.Node.AwaitPhase(state.Idle)
-		assert.Empty(t, m.Node.Marks(), c.cancel)
+		assert.Empty(t, m.Node.NodeChanges(), c.cancel)
 		m.awaitLock()
 	}
 }

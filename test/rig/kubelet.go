@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/lastcall-agent/lastcall/internal/pace"
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 // Pod annotations that script a simulated application.
@@ -104,7 +104,7 @@ func startKubelets(t T, client *kubernetes.Clientset) *kubelets {
 }
 
 func (k *kubelets) tick() {
-	for pace.Sleep(k.ctx, statusTick) {
+	for backoff.Sleep(k.ctx, statusTick) {
 		k.mu.Lock()
 		for _, pod := range k.withdrawn {
 			if k.alive[pod.Spec.NodeName] {

@@ -129,8 +129,8 @@ func (n *Node) AwaitPhase(phase state.Phase) (stored state.State) {
 	return stored
 }
 
-// Marks names the changes that a drain makes which the node now has.
-func (n *Node) Marks() (marks []string) {
+// NodeChanges names the changes that a drain makes which the node now has.
+func (n *Node) NodeChanges() (marks []string) {
 	node := n.Get()
 	if node.Spec.Unschedulable {
 		marks = append(marks, "cordon")

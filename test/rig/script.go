@@ -70,13 +70,13 @@ func (s *Script) Failed() bool { return s.failed }
 // Cleanup implements T.
 func (s *Script) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
 
-// patience is how long Await waits. It is generous, as only failures use it up.
-const patience = 2 * time.Minute
+// timeout is how long Await waits. It is generous, as only failures use it up.
+const timeout = 2 * time.Minute
 
 // Await waits until a condition holds.
 func Await(t T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Errorf("gave up waiting for %s", what)
 			t.FailNow()

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // The model in this file is Kubernetes as a drainer meets it: controllers,
@@ -129,7 +129,7 @@ func (c *cluster) create(m *manifest, name string) *replica {
 	r := &replica{of: m, Pod: model.Pod{
 		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(fmt.Sprint(c.created)), Created: c.now, Labels: labels.Set{"app": m.Name},
 		Owner: model.Owner{Kind: m.Kind, Name: m.Name, UID: model.UID(m.Name), Custom: m.Kind != model.Deployment && m.Kind != model.StatefulSet},
-		Grace: m.Grace, PreStop: m.PreStop > 0, PreStopSleep: m.PreStop, Priority: m.Priority, Hints: model.ParseHints(m.Annotations),
+		Grace: m.Grace, PreStop: m.PreStop > 0, PreStopSleep: m.PreStop, Priority: m.Priority, Annotations: model.ParseAnnotations(m.Annotations),
 	}}
 	if m.Kind == model.Deployment {
 		r.Owner.Kind, r.Owner.Name, r.Labels[model.HashLabel] = model.ReplicaSet, m.Name+"-1", "1"
@@ -161,8 +161,8 @@ func (c *cluster) alive(node string) bool {
 
 // settle lets the kubelets, the controllers and the scheduler act, and sets
 // the alarm for when they next will.
-func (c *cluster) settle(alarm *pace.Alarm) {
-	c.pods = slices.DeleteFunc(c.pods, func(r *replica) bool { return r.Terminating() && c.alive(r.Node) && alarm.Reached(c.now, r.goneAt) })
+func (c *cluster) settle(alarm *backoff.Alarm) {
+	c.pods = slices.DeleteFunc(c.pods, func(r *replica) bool { return r.Terminating() && c.alive(r.Node) && !alarm.WaitUntil(c.now, r.goneAt) })
 	for _, m := range c.manifests {
 		c.control(m)
 	}
@@ -172,10 +172,10 @@ func (c *cluster) settle(alarm *pace.Alarm) {
 		}
 		switch {
 		case r.Node == "", r.Ready, r.Terminating(), !c.alive(r.Node):
-		case r.Withdrawn == "" && alarm.Reached(c.now, r.readyAt):
+		case r.Withdrawn == "" && !alarm.WaitUntil(c.now, r.readyAt):
 			r.Ready = true
 			c.tell(r.Name, "Ready on %s", r.Node)
-		case r.Withdrawn != "" && alarm.Reached(c.now, r.tickAt):
+		case r.Withdrawn != "" && !alarm.WaitUntil(c.now, r.tickAt):
 			r.Ready, r.Withdrawn = true, ""
 			c.tell(r.Name, "made Ready again by the kubelet")
 		}
@@ -311,7 +311,7 @@ func (c *cluster) read(q model.Query) model.Facts {
 
 // drainer empties one node. Its step reports whether it changed anything.
 type drainer interface {
-	step(c *cluster, alarm *pace.Alarm) bool
+	step(c *cluster, alarm *backoff.Alarm) bool
 }
 
 // notice is a node's end: it is heard at At, and comes Window later. Without a
@@ -328,11 +328,11 @@ const horizon = 10 * time.Minute
 func (c *cluster) run(notices []notice, begin func(notice) drainer) {
 	drainers := make([]drainer, len(notices))
 	for end := start.Add(horizon); c.now.Before(end); {
-		alarm := pace.Alarm{At: end}
+		alarm := backoff.Alarm{At: end}
 		for busy := true; busy; {
 			busy = false
 			for i, n := range notices {
-				if drainers[i] == nil && alarm.Reached(c.now, start.Add(n.At)) {
+				if drainers[i] == nil && !alarm.WaitUntil(c.now, start.Add(n.At)) {
 					if drainers[i], c.cordoned = begin(n), append(c.cordoned, n.Node); n.Window > 0 {
 						c.deadlines[n.Node] = c.now.Add(n.Window)
 					}
@@ -368,7 +368,7 @@ type agent struct {
 func agents(rules Rules) func(notice) drainer {
 	return func(n notice) drainer {
 		at := start.Add(n.At)
-		a := &agent{node: n.Node, in: Input{Rules: rules, Began: at, Gate: at, Ledger: NewLedger()}}
+		a := &agent{node: n.Node, in: Input{Rules: rules, Began: at, Cordoned: at, Progress: NewProgress()}}
 		if n.Window > 0 {
 			a.in.Window = Window{Start: at, Deadline: at.Add(n.Window)}
 		}
@@ -376,17 +376,17 @@ func agents(rules Rules) func(notice) drainer {
 	}
 }
 
-func (a *agent) step(c *cluster, alarm *pace.Alarm) (changed bool) {
+func (a *agent) step(c *cluster, alarm *backoff.Alarm) (changed bool) {
 	if a.in.Now = c.now; a.plan.Done {
 		return false
 	}
-	for _, e := range a.in.Ledger.entries {
+	for _, e := range a.in.Progress.entries {
 		e.Gone = true
 	}
 	for _, r := range c.pods {
 		if r.Node == a.node {
-			a.in.Ledger.Observe(r.Pod)
-			a.in.Ledger.Entry(r.UID).Gone = false
+			a.in.Progress.Observe(r.Pod)
+			a.in.Progress.Entry(r.UID).Gone = false
 		}
 	}
 	a.plan = informed(a.in, c.read)
@@ -395,8 +395,8 @@ func (a *agent) step(c *cluster, alarm *pace.Alarm) (changed bool) {
 		c.tell("node "+a.node, "out of load balancers")
 	}
 	for _, action := range a.plan.Actions {
-		a.in.Ledger.Sent(c.now, action)
-		a.in.Ledger.Answered(c.now, action, c.perform(action))
+		a.in.Progress.Sent(c.now, action)
+		a.in.Progress.Answered(c.now, action, c.perform(action))
 	}
 	return len(a.plan.Actions) > 0
 }

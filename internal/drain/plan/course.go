@@ -176,7 +176,7 @@ func (p *pass) returning(m move) *returning {
 	r := ns.returns[m.Controller.Name]
 	if r == nil {
 		r = &returning{short: m.Controller.Replicas - m.count.Owned}
-		for _, e := range p.Ledger.entries {
+		for _, e := range p.Progress.entries {
 			if e.wentBack == "" || e.Namespace != m.Namespace || e.mark.Deployment != m.Controller.Name {
 				continue
 			}
@@ -207,7 +207,7 @@ func (p *pass) replace(m move) course {
 		c.patch = Action{Verb: Readopt, Release: m.mark, Reason: blocked}
 		back.short--
 	case m.Released:
-	case m.Hints.Surge == model.No, p.arrived(m.Entry):
+	case m.Annotations.Surge == model.No, p.arrived(m.Entry):
 		return course{}
 	default:
 		if obstacle := cmp.Or(m.obstacle, m.unreleasable, back.reason, blocked); obstacle != "" {
@@ -229,14 +229,14 @@ func (p *pass) obstacleToReport(m move) string {
 	return ""
 }
 
-// triagePatience bounds how long other pods leave room elsewhere to the
+// triageTimeout bounds how long other pods leave room elsewhere to the
 // workloads that would be down.
-const triagePatience = 2 * FactPatience
+const triageTimeout = 2 * FactTimeout
 
-// mustTriage reports whether such a workload may yet ask for room. The
+// awaitTriage waits while such a workload may yet ask for room, and says so. The
 // scheduler takes pods of one priority in the order of their creation.
-func (p *pass) mustTriage(courses []course) bool {
+func (p *pass) awaitTriage(courses []course) bool {
 	return p.Rules.Surge == SurgeAuto &&
 		slices.ContainsFunc(courses, func(c course) bool { return c.unplaced || c.wait == AwaitsFacts }) &&
-		!p.alarm.Reached(p.Now, latest(p.Gate, p.Ledger.outage).Add(triagePatience))
+		p.waitUntil(latest(p.Cordoned, p.Progress.outage).Add(triageTimeout))
 }

@@ -24,14 +24,17 @@ const (
 // lastMoment reports whether a pod has to leave its endpoints now, to be out
 // of them by its cutoff.
 func (p *pass) lastMoment(e *Entry) bool {
-	return p.Window.Hard() && p.alarm.Reached(p.Now, p.cutoff(e).Add(-p.Rules.EndpointDelay))
+	return p.Window.Hard() && !p.Now.Before(p.cutoff(e).Add(-p.Rules.EndpointDelay))
 }
 
 // timeToHoldTwice reports whether a pod could still be withdrawn, be put back
 // by the kubelet, and be held out again before its cutoff.
 func (p *pass) timeToHoldTwice(e *Entry) bool {
-	delay := p.Rules.EndpointDelay
-	return !p.Window.Hard() || !p.alarm.Reached(p.Now, p.cutoff(e).Add(-delay-min(delay, maxRepeatedHold)))
+	return !p.Window.Hard() || p.Now.Before(p.cutoff(e).Add(-p.twoHolds()))
+}
+
+func (p *pass) twoHolds() time.Duration {
+	return p.Rules.EndpointDelay + min(p.Rules.EndpointDelay, maxRepeatedHold)
 }
 
 // mayWithdraw reports whether a pod that can be spared leaves its endpoints
@@ -48,13 +51,13 @@ func (p *pass) mayWithdraw(e *Entry) bool {
 // out for long enough.
 func (p *pass) withdraw(e *Entry) bool {
 	if e.outSince.IsZero() {
-		if p.alarm.Reached(p.Now, p.Gate.Add(cordonSkew)) {
+		if !p.waitUntil(p.Cordoned.Add(cordonSkew)) {
 			p.patch(e, Action{Verb: Withdraw})
 		}
 		return false
 	}
 	delay := p.Rules.EndpointDelay
-	return p.alarm.Reached(p.Now, latest(e.firstOut.Add(delay), e.outSince.Add(min(delay, maxRepeatedHold))))
+	return !p.waitUntil(latest(e.firstOut.Add(delay), e.outSince.Add(min(delay, maxRepeatedHold))))
 }
 
 // decideExclusion sets Exclude unless this node is the only way into a Service

@@ -10,8 +10,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// FactPatience is how long a pod waits for a fact before it is evicted without.
-const FactPatience = time.Second
+// FactTimeout is how long a pod waits for a fact before it is evicted without.
+const FactTimeout = time.Second
 
 // reading is a query that has been asked. Its Outcome is empty until the answer.
 type reading struct {
@@ -21,18 +21,18 @@ type reading struct {
 
 // Ask records a plan's queries. It returns those that are new, for the caller
 // to answer through Learn, and those that it is to stop answering.
-func (l *Ledger) Ask(now time.Time, queries []model.Query) (begun, ended []model.Query) {
+func (p *Progress) Ask(now time.Time, queries []model.Query) (begun, ended []model.Query) {
 	wanted := make(map[model.Query]bool, len(queries))
 	for _, q := range queries {
 		wanted[q] = true
-		if _, asked := l.facts[q]; !asked {
-			l.facts[q], begun = reading{asked: now}, append(begun, q)
+		if _, asked := p.facts[q]; !asked {
+			p.facts[q], begun = reading{asked: now}, append(begun, q)
 		}
 	}
-	for q, r := range l.facts {
+	for q, r := range p.facts {
 		// What is watched goes stale once the watch ends. The rest is kept.
 		if !wanted[q] && (q.Resource.Watched() || r.Outcome == "") {
-			delete(l.facts, q)
+			delete(p.facts, q)
 			ended = append(ended, q)
 		}
 	}
@@ -40,23 +40,23 @@ func (l *Ledger) Ask(now time.Time, queries []model.Query) (begun, ended []model
 }
 
 // Learn records the latest answer to a query.
-func (l *Ledger) Learn(q model.Query, facts model.Facts) {
-	before, asked := l.facts[q]
+func (p *Progress) Learn(q model.Query, facts model.Facts) {
+	before, asked := p.facts[q]
 	if !asked {
 		return
 	}
-	l.facts[q] = reading{facts, before.asked}
+	p.facts[q] = reading{facts, before.asked}
 	for _, b := range facts.Budgets {
 		// A budget that is seen to open is asked at once, not at its next turn.
 		if b.Allowed > 0 && slices.ContainsFunc(before.Budgets, func(old model.Budget) bool { return old.Ref == b.Ref && old.Allowed == 0 }) {
-			delete(l.budgets, b.Ref)
+			delete(p.budgets, b.Ref)
 		}
 	}
 }
 
 // Outage records that the API server is away. The wait for facts starts again,
 // since no eviction would get through either.
-func (l *Ledger) Outage(now time.Time) { l.outage = now }
+func (p *Progress) Outage(now time.Time) { p.outage = now }
 
 // knowledge says what has become of a query. Of several, the highest counts.
 type knowledge uint8
@@ -73,7 +73,7 @@ func (p *pass) ask(q model.Query) reading {
 	if !p.asked[q] {
 		p.asked[q], p.plan.Queries = true, append(p.plan.Queries, q)
 	}
-	r, asked := p.Ledger.facts[q]
+	r, asked := p.Progress.facts[q]
 	if !asked {
 		r.asked = p.Now
 	}
@@ -87,7 +87,7 @@ func (p *pass) read(q model.Query) (model.Facts, knowledge) {
 		return r.Facts, known
 	case r.Outcome != "":
 		return r.Facts, lacking
-	case !p.alarm.Reached(p.Now, latest(r.asked, p.Ledger.outage).Add(FactPatience)):
+	case p.waitUntil(latest(r.asked, p.Progress.outage).Add(FactTimeout)):
 		return r.Facts, awaited
 	default:
 		if !slices.Contains(p.plan.Late, q) {
@@ -181,7 +181,7 @@ func (ns *namespace) stateOf(e *Entry) knowledge {
 // count counts one of a pod's groups. It does so only once the node is
 // cordoned: of two nodes that go at once, at least one then sees the other.
 func (p *pass) count(e *Entry, g workload.Group) (workload.Count, knowledge) {
-	if !p.alarm.Reached(p.Now, p.Gate) {
+	if p.waitUntil(p.Cordoned) {
 		return workload.Count{}, awaited
 	}
 	ns, key := p.namespace(e.Namespace), groupKey{selector: g.Selector.String()}
@@ -208,11 +208,11 @@ func (p *pass) count(e *Entry, g workload.Group) (workload.Count, knowledge) {
 	return ns.counts[key], known
 }
 
-// withOwnPods puts this node's pods in as the ledger has them, which is ahead
+// withOwnPods puts this node's pods in as the progress has them, which is ahead
 // of any watch.
 func (p *pass) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
-	pods := slices.DeleteFunc(slices.Clone(listed), func(pod model.Pod) bool { return p.Ledger.byUID[pod.UID] != nil })
-	for _, e := range p.Ledger.entries {
+	pods := slices.DeleteFunc(slices.Clone(listed), func(pod model.Pod) bool { return p.Progress.byUID[pod.UID] != nil })
+	for _, e := range p.Progress.entries {
 		if e.Namespace != namespace {
 			continue
 		}

@@ -60,7 +60,7 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 		"an unreliable window":     {edit: func(in *Input) { in.Window.Unreliable = true }},
 		"facts after an outage": {
 			faulty: faulty{unread: map[model.Resource]model.Outcome{model.Services: ""}},
-			edit:   func(in *Input) { in.Ledger.Outage(start.Add(4 * s)) }, told: 5 * s,
+			edit:   func(in *Input) { in.Progress.Outage(start.Add(4 * s)) }, told: 5 * s,
 		},
 	} {
 		one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"), func(a *app) { a.replacedAfter = 5 * s })}}
@@ -96,12 +96,12 @@ func TestAWithdrawalThatIsAlwaysUndoneIsGivenUp(t *testing.T) {
 		for _, a := range informed(in, func(q model.Query) model.Facts { facts, _ := w.Read(in.Now, q); return facts }).Actions {
 			verbs = append(verbs, a.Verb)
 			reply, _ := w.Answer(in.Now, a)
-			in.Ledger.Sent(in.Now, a)
-			in.Ledger.Answered(in.Now, a, reply)
+			in.Progress.Sent(in.Now, a)
+			in.Progress.Answered(in.Now, a, reply)
 			if unready := web.Pod; a.Verb == Withdraw {
 				unready.Ready, unready.Withdrawn = false, model.ByAgent
-				in.Ledger.Observe(unready)
-				in.Ledger.Observe(web.Pod)
+				in.Progress.Observe(unready)
+				in.Progress.Observe(web.Pod)
 			}
 		}
 	}
@@ -123,7 +123,7 @@ func TestAnInstanceManagerOutlivesItsClients(t *testing.T) {
 
 	// A client that may not be overridden runs on, and the manager is still told.
 	sacred := client(s)
-	sacred.Hints.Override = model.No
+	sacred.Annotations.Override = model.No
 	at, _ := told(scenario{rules: defaults, window: 30 * s, apps: []*app{manager, sacred}}.simulate())
 	assert.Equal(t, map[string]time.Duration{"manager": 27500 * time.Millisecond}, at)
 }

@@ -15,7 +15,7 @@ func (p *pass) hold(e *Entry, c course) Status {
 		return AwaitsUsers
 	case p.Window.Unreliable:
 		return undecided
-	case workload.OperatorOf(e.Pod).AtOnce && (e.Hints.Evict == "" || e.Hints.Borrowed):
+	case workload.OperatorOf(e.Pod).AtOnce && (e.Annotations.Evict == "" || e.Annotations.Borrowed):
 		return undecided
 	case c.wait == AwaitsFacts:
 		return AwaitsFacts
@@ -48,13 +48,13 @@ func (p *pass) hold(e *Entry, c course) Status {
 // spared the waits that would leave them all to go at the same cutoff.
 func (p *pass) wait(e *Entry, c course) Status {
 	switch {
-	case e.Hints.Evict == model.EvictLate && (!e.Hints.Borrowed || !c.takesTurns):
+	case e.Annotations.Evict == model.EvictLate && (!e.Annotations.Borrowed || !c.takesTurns):
 		return RunsLate
 	case c.wait == Pinned:
 		return Pinned
 	case Wave(e.Pod) > p.front && !c.takesTurns && (!c.withdraws || p.timeToHoldTwice(e)):
 		return AwaitsWave
-	case !p.alarm.Reached(p.Now, latest(p.Gate, p.Excluded).Add(p.Rules.LBDelay)):
+	case p.waitUntil(latest(p.Cordoned, p.Excluded).Add(p.Rules.LBDelay)):
 		return AwaitsTraffic
 	default:
 		return c.wait
@@ -71,7 +71,7 @@ func holdsLaterWaves(e *Entry, status Status) bool {
 // inUse reports whether a pod has to outlive another that has not stopped.
 func (p *pass) inUse(e *Entry) bool {
 	usedBy := workload.OperatorOf(e.Pod).UsedBy
-	return usedBy != nil && slices.ContainsFunc(p.plan.Pods, func(user Standing) bool {
+	return usedBy != nil && slices.ContainsFunc(p.plan.Pods, func(user PodStatus) bool {
 		return user.Entry != e && user.Status.Pending() && usedBy(e.Pod, user.Pod)
 	})
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // kubectl evicts every pod at once, and asks again every 5 s.
@@ -22,9 +22,9 @@ type kubectl struct {
 	late *bool
 }
 
-func (k *kubectl) step(c *cluster, alarm *pace.Alarm) bool {
+func (k *kubectl) step(c *cluster, alarm *backoff.Alarm) bool {
 	here := func(r *replica) bool { return r.Node == k.Node && !r.Terminating() }
-	if !slices.ContainsFunc(c.pods, here) || !alarm.Reached(c.now, k.next) {
+	if !slices.ContainsFunc(c.pods, here) || alarm.WaitUntil(c.now, k.next) {
 		return false
 	}
 	k.next = c.now.Add(5 * s)

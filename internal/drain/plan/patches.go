@@ -38,7 +38,7 @@ type patches struct {
 
 // patch sends a call that prepares for an eviction. It may not outlast the cutoff.
 func (p *pass) patch(e *Entry, a Action) {
-	if e.Calling != "" || !p.alarm.Reached(p.Now, e.retryAt) {
+	if e.Calling != "" || p.waitUntil(e.retryAt) {
 		return
 	}
 	a.Pod, a.Timeout = e.Pod, minTimeout+p.burst()

@@ -1,14 +1,14 @@
 // Package plan decides what a drain does next. Next is a pure function of the
 // time, the deadline, the pods, and the facts and replies so far; its caller
-// performs the actions, answers the queries, and records both in the Ledger.
+// performs the actions, answers the queries, and records both in the Progress.
 package plan
 
 import (
 	"math"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // Verb is a kind of API call.
@@ -55,17 +55,17 @@ type Input struct {
 	Window Window
 	// Began is when the drain began. Pods created later are arrivals.
 	Began time.Time
-	// Gate is when the node was cordoned, or when we stop waiting for that.
-	Gate time.Time
+	// Cordoned is when the node was cordoned, or when we stop waiting for that.
+	Cordoned time.Time
 	// Excluded is when a plan first had Exclude set; zero if none has.
 	Excluded time.Time
 	// VolumesInUse is the node's status field of that name.
 	VolumesInUse []string
-	Ledger       *Ledger
+	Progress     *Progress
 }
 
-// Standing is where one pod stands.
-type Standing struct {
+// PodStatus is where one pod stands.
+type PodStatus struct {
 	*Entry
 	Status Status
 	// Obstacle is why its replacement cannot start first, if it should.
@@ -83,8 +83,8 @@ type Plan struct {
 	Exclude bool
 	// Wake is when to plan again if nothing happens first; zero for never.
 	Wake time.Time
-	// Pods has every pod of the ledger, in its order.
-	Pods []Standing
+	// Pods has every pod of the progress, in its order.
+	Pods []PodStatus
 	// Mounted are the volumes that the drain is waiting for.
 	Mounted []string
 	// Done means that the pods have stopped and their volumes are unmounted.
@@ -97,7 +97,7 @@ type Plan struct {
 type pass struct {
 	Input
 	plan  Plan
-	alarm pace.Alarm
+	alarm backoff.Alarm
 	// front is the earliest wave that still has a pod to wait for.
 	front int64
 	// untold counts the pods that have yet to be told to stop.
@@ -118,10 +118,10 @@ func Next(in Input) Plan {
 		Input: in, front: math.MaxInt64, queues: map[model.Ref]*queue{},
 		asked: map[model.Query]bool{}, namespaces: map[string]*namespace{},
 	}
-	p.plan.Pods = make([]Standing, len(in.Ledger.entries))
-	for i, e := range in.Ledger.entries {
+	p.plan.Pods = make([]PodStatus, len(in.Progress.entries))
+	for i, e := range in.Progress.entries {
 		status := p.triage(e)
-		p.plan.Pods[i] = Standing{Entry: e, Status: status}
+		p.plan.Pods[i] = PodStatus{Entry: e, Status: status}
 		if holdsLaterWaves(e, status) {
 			p.front = min(p.front, Wave(e.Pod))
 		}
@@ -132,11 +132,14 @@ func Next(in Input) Plan {
 
 	courses := make([]course, len(p.plan.Pods))
 	for i, s := range p.plan.Pods {
-		if s.Status == undecided && !p.due(s.Entry) {
+		if s.Status != undecided {
+			continue
+		}
+		if p.scheduleCutoff(s.Entry); !p.due(s.Entry) {
 			courses[i] = p.survey(s.Entry)
 		}
 	}
-	p.triaging = p.mustTriage(courses)
+	p.triaging = p.awaitTriage(courses)
 	balanced := p.decideExclusion()
 
 	pending, hopeless := 0, 0
@@ -164,7 +167,7 @@ func Next(in Input) Plan {
 
 // decide moves on a pod that has to go and has not been told.
 func (p *pass) decide(e *Entry, c course) Status {
-	if !p.alarm.Reached(p.Now, p.Gate) {
+	if p.waitUntil(p.Cordoned) {
 		return AwaitsCordon
 	}
 	// Every wait ends at the cutoff, and a finished pod has nothing to wait for.
@@ -177,7 +180,22 @@ func (p *pass) decide(e *Entry, c course) Status {
 	return p.remove(e, due)
 }
 
-func (p *pass) due(e *Entry) bool { return p.Window.Hard() && p.alarm.Reached(p.Now, p.cutoff(e)) }
+// waitUntil has the drain planned again at t, and reports whether that is still to come.
+func (p *pass) waitUntil(t time.Time) bool { return p.alarm.WaitUntil(p.Now, t) }
+
+// scheduleCutoff has the drain planned again at each moment before the deadline
+// at which a pod that is still untold runs out of time for something.
+func (p *pass) scheduleCutoff(e *Entry) {
+	if !p.Window.Hard() {
+		return
+	}
+	cutoff := p.cutoff(e)
+	for _, t := range []time.Time{cutoff.Add(-p.twoHolds()), cutoff.Add(-p.Rules.EndpointDelay), cutoff, p.Window.Deadline} {
+		p.waitUntil(t)
+	}
+}
+
+func (p *pass) due(e *Entry) bool { return p.Window.Hard() && !p.Now.Before(p.cutoff(e)) }
 
 // cutoff is later for a pod that others still use: it goes into the margin,
 // since they may run until that begins.

@@ -15,8 +15,8 @@ import (
 func accept(in Input) Plan {
 	p := Next(in)
 	for _, a := range p.Actions {
-		in.Ledger.Sent(in.Now, a)
-		in.Ledger.Answered(in.Now, a, model.Reply{Outcome: model.Accepted})
+		in.Progress.Sent(in.Now, a)
+		in.Progress.Answered(in.Now, a, model.Reply{Outcome: model.Accepted})
 	}
 	return p
 }
@@ -35,9 +35,9 @@ func TestMarginIsAtMostAFifth(t *testing.T) {
 
 func TestEvictionsWaitForTheGate(t *testing.T) {
 	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
-	in.Gate = start.Add(s)
+	in.Cordoned = start.Add(s)
 	assert.Empty(t, Next(in).Actions)
-	assert.Equal(t, in.Gate, Next(in).Wake)
+	assert.Equal(t, in.Cordoned, Next(in).Wake)
 }
 
 func TestPodsThatComeBack(t *testing.T) {
@@ -48,21 +48,21 @@ func TestPodsThatComeBack(t *testing.T) {
 	}{
 		"tolerates everything": {func(a *app) { a.ToleratesCordon = true }, 2, KeptReturning},
 		"names its node":       {func(*app) {}, pinnedLimit, KeptReturning},
-		"opted-in DaemonSet":   {func(a *app) { a.Owner.Kind, a.Hints.Evict = model.DaemonSet, model.EvictLast }, 1, IsDaemon},
+		"opted-in DaemonSet":   {func(a *app) { a.Owner.Kind, a.Annotations.Evict = model.DaemonSet, model.EvictLast }, 1, IsDaemon},
 	} {
 		in := scenario{rules: graceFirst, window: time.Hour}.input()
 		evictions := 0
 		for i := range 20 {
 			a := pod(fmt.Sprint(i), s, 0, c.edit)
 			a.Owner.UID = "one owner"
-			in.Ledger.Observe(a.Pod)
+			in.Progress.Observe(a.Pod)
 			p := accept(in)
 			if len(p.Actions) == 0 {
 				assert.Equal(t, c.last, p.Pods[i].Status, name)
 				break
 			}
 			evictions++
-			in.Ledger.Remove(a.UID)
+			in.Progress.Remove(a.UID)
 		}
 		assert.Equal(t, c.evictions, evictions, name)
 	}
@@ -76,9 +76,9 @@ func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 	in.VolumesInUse = []string{"kubernetes.io/csi/disk^vol-1", "kubernetes.io/csi/disk^vol-10"}
 	queries := accept(in).Queries
 	require.Len(t, queries, 1)
-	in.Ledger.Ask(in.Now, queries)
-	in.Ledger.Learn(queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
-	in.Ledger.Remove("db")
+	in.Progress.Ask(in.Now, queries)
+	in.Progress.Learn(queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
+	in.Progress.Remove("db")
 
 	require.False(t, Next(in).Done)
 	assert.Equal(t, in.VolumesInUse[1:], Next(in).Mounted)
@@ -96,10 +96,10 @@ func TestACrowdGoesLongestGraceFirstAndPastCallsThatHang(t *testing.T) {
 	require.Len(t, first.Actions, pipeDepth)
 	assert.Equal(t, c.apps[len(c.apps)-1].UID, first.Actions[0].Pod.UID)
 	for _, a := range first.Actions {
-		in.Ledger.Sent(in.Now, a)
+		in.Progress.Sent(in.Now, a)
 	}
 	in.Now = Next(in).Wake
-	assert.Equal(t, start.Add(callPatience), in.Now)
+	assert.Equal(t, start.Add(callTimeout), in.Now)
 	assert.Len(t, Next(in).Actions, 10)
 }
 
@@ -109,8 +109,8 @@ func TestOnlyTimeoutsLengthenTheTimeout(t *testing.T) {
 	for _, outcome := range []model.Outcome{model.Unreachable, model.Throttled, model.TimedOut, model.TimedOut, model.TimedOut, model.Accepted} {
 		a := Next(in).Actions[0]
 		timeouts = append(timeouts, a.Timeout.Truncate(s))
-		in.Ledger.Sent(in.Now, a)
-		in.Ledger.Answered(in.Now, a, model.Reply{Outcome: outcome})
+		in.Progress.Sent(in.Now, a)
+		in.Progress.Answered(in.Now, a, model.Reply{Outcome: outcome})
 		in.Now = in.Now.Add(2 * s)
 	}
 	assert.Equal(t, []time.Duration{2 * s, 2 * s, 2 * s, 2 * s, 4 * s, 8 * s}, timeouts)

@@ -53,7 +53,7 @@ func drawScenario(t *rapid.T) scenario {
 			replicaOf(deployment)(a)
 		}
 		a.Priority = rapid.SampledFrom([]model.PriorityClass{"", "", model.ClusterCritical, model.NodeCritical}).Draw(t, "priority")
-		a.Hints = model.Hints{
+		a.Annotations = model.Annotations{
 			Evict:    rapid.SampledFrom([]model.EvictMode{"", "", "", model.EvictLate, model.EvictLast, model.EvictNever}).Draw(t, "evict"),
 			Surge:    model.Choice(rapid.IntRange(0, 2).Draw(t, "surge")),
 			Override: model.Choice(rapid.IntRange(0, 2).Draw(t, "override")),
@@ -97,7 +97,7 @@ func TestInvariants(t *testing.T) {
 			_, tried := firstTry[p.UID]
 			if call.Verb == Delete {
 				require.True(t, window.Hard() && !call.At.Before(cutoff), "a delete before the cutoff")
-				require.True(t, c.rules.OverrideBudgets && p.Hints.Override != model.No, "a forbidden delete")
+				require.True(t, c.rules.OverrideBudgets && p.Annotations.Override != model.No, "a forbidden delete")
 				require.True(t, tried, "a delete before any eviction")
 			} else if !tried {
 				firstTry[p.UID] = call.At
@@ -126,7 +126,7 @@ func TestEveryHardDrainEnds(t *testing.T) {
 		c := drawScenario(t)
 		c.window, c.rules.Margin, c.rules.OverrideBudgets = c.window+15*s, 5*s, true
 		for _, a := range c.apps {
-			a.Hints.Override = model.Unset
+			a.Annotations.Override = model.Unset
 			for i, reply := range a.replies {
 				if reply.Outcome == model.Unreachable || reply.Outcome == model.TimedOut {
 					a.replies[i].Outcome = model.Throttled

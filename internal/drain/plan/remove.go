@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 const (
@@ -33,9 +33,9 @@ const (
 	// pipeDepth is how many calls are kept under way: nearly the hundred
 	// streams of one HTTP/2 connection. It limits no rate.
 	pipeDepth = 92
-	// callPatience is how long a call keeps its place in the pipe, and in its
+	// callTimeout is how long a call keeps its place in the pipe, and in its
 	// budget's queue. After that it may be hanging, and holds up nobody.
-	callPatience = time.Second
+	callTimeout = time.Second
 
 	// minTimeout and maxTimeout bound the wait for a reply. The server retries
 	// a budget's status for ten seconds before it answers 409.
@@ -54,7 +54,7 @@ func (p *pass) remove(e *Entry, due bool) Status {
 	}
 	spent := e.Refusal.Outcome == model.BudgetSpent
 	if e.Calling != "" {
-		if spent && !p.alarm.Reached(p.Now, e.Called.Add(callPatience)) {
+		if spent && p.waitUntil(e.Called.Add(callTimeout)) {
 			p.queueOf(e).busy = true
 		}
 		return status
@@ -70,14 +70,14 @@ func (p *pass) remove(e *Entry, due bool) Status {
 		// The delete is next, and must not find a call in its way.
 	case verb == Evict && e.Last.Outcome == model.BudgetSpent:
 		p.queueOf(e).add(e, p.cutoff)
-	case p.alarm.Reached(p.Now, p.retryAt(e, verb)):
+	case !p.waitUntil(p.retryAt(e, verb)):
 		p.send(verb, e)
 	}
 	return status
 }
 
 func (p *pass) mayDelete(e *Entry) bool {
-	return p.Rules.OverrideBudgets && e.Hints.Override != model.No && !e.Undeletable
+	return p.Rules.OverrideBudgets && e.Annotations.Override != model.No && !e.Undeletable
 }
 
 func (p *pass) tooCloseToCutoff(e *Entry) bool {
@@ -89,7 +89,7 @@ func (p *pass) tooCloseToCutoff(e *Entry) bool {
 func (p *pass) evictionTried(e *Entry) bool {
 	switch {
 	case e.Last.Outcome == model.BudgetSpent:
-		return !p.Ledger.budgets[e.budget()].answered.IsZero() // It may have room since.
+		return !p.Progress.budgets[e.budget()].answered.IsZero() // It may have room since.
 	case e.Refusal.Outcome != "":
 		return true
 	case e.Last.Verb != Evict, e.Last.Outcome == model.Unreachable, e.Last.At.Before(p.cutoff(e)):
@@ -108,7 +108,7 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 	case last.Verb == "", last.Outcome == model.TimedOut, verb != last.Verb && (verb == Delete || last.Outcome.Refusal()):
 		return time.Time{}
 	case last.Webhook != "":
-		pause = pace.Backoff(last.At.Sub(p.Gate), minWebhookPause, maxWebhookPause)
+		pause = backoff.Pause(last.At.Sub(p.Cordoned), minWebhookPause, maxWebhookPause)
 	case last.Outcome.Refusal():
 		pause = refusalPause
 	default:
@@ -119,7 +119,7 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 	if !pastCutoff {
 		pause = max(pause, last.RetryAfter)
 	}
-	at := last.At.Add(pause + pace.Spread(string(e.UID)+strconv.Itoa(e.Failures), pause/2))
+	at := last.At.Add(pause + backoff.Jitter(string(e.UID)+strconv.Itoa(e.Failures), pause/2))
 	if p.Window.Hard() && !pastCutoff && at.After(cutoff) {
 		return cutoff
 	}
@@ -137,8 +137,8 @@ func (p *pass) send(verb Verb, e *Entry) {
 func (p *pass) dispatch() {
 	room := pipeDepth
 	if len(p.calls) > 0 {
-		for _, e := range p.Ledger.entries {
-			if e.Calling != "" && !p.alarm.Reached(p.Now, e.Called.Add(callPatience)) {
+		for _, e := range p.Progress.entries {
+			if e.Calling != "" && p.waitUntil(e.Called.Add(callTimeout)) {
 				room--
 			}
 		}
@@ -147,7 +147,7 @@ func (p *pass) dispatch() {
 		// The longer its grace, the more a pod loses by waiting.
 		slices.SortStableFunc(p.calls, func(a, b Action) int { return cmp.Compare(b.Pod.Grace, a.Pod.Grace) })
 		p.calls = p.calls[:max(room, 0)]
-		p.alarm.Set(p.Now.Add(callPatience))
+		p.alarm.Set(p.Now.Add(callTimeout))
 	}
 	p.plan.Actions = p.calls
 }
@@ -202,7 +202,7 @@ func (p *pass) probeBudgets() {
 	least := min(max(minBudgetPause, time.Duration(len(p.queues))*budgetSpacing), maxBudgetPause)
 	for _, budget := range slices.SortedFunc(maps.Keys(p.queues), model.Ref.Compare) {
 		q := p.queues[budget]
-		if q.next != nil && !q.busy && p.alarm.Reached(p.Now, p.Ledger.budgets[budget].next(least, maxBudgetPause)) {
+		if q.next != nil && !q.busy && !p.waitUntil(p.Progress.budgets[budget].next(least, maxBudgetPause)) {
 			p.send(Evict, q.next)
 		}
 	}
@@ -213,5 +213,5 @@ func (p poll) next(least, most time.Duration) time.Time {
 	if p.answered.IsZero() {
 		return time.Time{}
 	}
-	return p.answered.Add(pace.Backoff(p.answered.Sub(p.since), least, most))
+	return p.answered.Add(backoff.Pause(p.answered.Sub(p.since), least, most))
 }

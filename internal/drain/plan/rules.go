@@ -101,7 +101,9 @@ const (
 	detachWindow = time.Minute
 )
 
-func (r Rules) stopRule(pod model.Pod) model.StopTime { return cmp.Or(pod.Hints.StopTime, r.StopTime) }
+func (r Rules) stopRule(pod model.Pod) model.StopTime {
+	return cmp.Or(pod.Annotations.StopTime, r.StopTime)
+}
 
 // StopTimeOf returns how much of a window is kept for a pod to stop in.
 func (r Rules) StopTimeOf(w Window, pod model.Pod) time.Duration {
@@ -166,10 +168,10 @@ func OwnGrace(pod model.Pod) time.Duration { return max(time.Second, pod.Grace) 
 // needed or not. Under SurgeAll, pods of other controllers are passed over in
 // silence.
 func (r Rules) WantsSurge(pod model.Pod) bool {
-	if r.Surge == SurgeAll && pod.Hints.Surge == model.Unset {
+	if r.Surge == SurgeAll && pod.Annotations.Surge == model.Unset {
 		return pod.Owner.Kind == model.ReplicaSet || pod.Release != nil
 	}
-	return r.Surge != SurgeOff && pod.Hints.Surge == model.Yes
+	return r.Surge != SurgeOff && pod.Annotations.Surge == model.Yes
 }
 
 // The waves that pods stop in, unless lastcall/order names another.
@@ -185,14 +187,14 @@ const (
 func Wave(pod model.Pod) int64 {
 	var wave int64 = ordinaryWave
 	switch {
-	case pod.Hints.Order != nil:
-		wave = int64(*pod.Hints.Order)
+	case pod.Annotations.Order != nil:
+		wave = int64(*pod.Annotations.Order)
 	case pod.Priority == model.ClusterCritical:
 		wave = clusterCriticalWave
 	case pod.Priority == model.NodeCritical:
 		wave = nodeCriticalWave
 	}
-	if pod.Hints.Evict == model.EvictLast {
+	if pod.Annotations.Evict == model.EvictLast {
 		wave += lastWave
 	}
 	return wave

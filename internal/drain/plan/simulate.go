@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // World plays the cluster in a simulated drain.
@@ -17,6 +17,9 @@ type World interface {
 	// StopsIn returns how long a pod runs on once it is told to stop.
 	StopsIn(pod model.Pod, grace time.Duration) time.Duration
 }
+
+// Reader answers a query at once.
+type Reader func(model.Query) model.Facts
 
 // Call is an action of a simulated drain, with its answer.
 type Call struct {
@@ -40,7 +43,7 @@ type Simulation struct {
 }
 
 // Simulate runs the planner against a world, from in.Now until the drain ends
-// or the given time comes. It uses up in.Ledger.
+// or the given time comes. It uses up in.Progress.
 func Simulate(in Input, world World, until time.Time) Simulation {
 	sim := Simulation{Stops: map[model.UID]time.Time{}, Waits: map[model.UID]Status{}, Obstacles: map[model.UID]string{}}
 	type event struct {
@@ -50,18 +53,18 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 	var future []event
 	stop := func(uid model.UID, at time.Time) {
 		future = append(future, event{at, func() {
-			in.Ledger.Remove(uid)
+			in.Progress.Remove(uid)
 			sim.Stops[uid] = in.Now
 		}})
 	}
-	for _, e := range in.Ledger.entries {
+	for _, e := range in.Progress.entries {
 		if e.Terminating() {
 			stop(e.UID, in.Now.Add(world.StopsIn(e.Pod, max(0, e.DeleteAt.Sub(in.Now)))))
 		}
 	}
 
 	for {
-		alarm := pace.Alarm{At: until}
+		alarm := backoff.Alarm{At: until}
 		sim.Final, sim.End = informed(in, func(q model.Query) model.Facts {
 			facts, changes := world.Read(in.Now, q)
 			alarm.Set(changes)
@@ -82,13 +85,13 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 			}
 		}
 		for _, a := range sim.Final.Actions {
-			in.Ledger.Sent(in.Now, a)
+			in.Progress.Sent(in.Now, a)
 			answer, delay := world.Answer(in.Now, a)
 			if delay > a.Timeout {
 				answer, delay = model.Reply{Outcome: model.TimedOut}, a.Timeout
 			}
 			sim.Calls = append(sim.Calls, Call{in.Now, a, answer})
-			future = append(future, event{in.Now.Add(delay), func() { in.Ledger.Answered(in.Now, a, answer) }})
+			future = append(future, event{in.Now.Add(delay), func() { in.Progress.Answered(in.Now, a, answer) }})
 			if answer.Outcome == model.Accepted && a.Verb.Removes() {
 				stop(a.Pod.UID, in.Now.Add(delay+world.StopsIn(a.Pod, a.Grace)))
 			}
@@ -112,11 +115,11 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 // informed returns the plan once all its queries are answered, which takes no time.
 func informed(in Input, read Reader) Plan {
 	for {
-		for q := range in.Ledger.facts {
-			in.Ledger.Learn(q, read(q))
+		for q := range in.Progress.facts {
+			in.Progress.Learn(q, read(q))
 		}
 		plan := Next(in)
-		if begun, _ := in.Ledger.Ask(in.Now, plan.Queries); len(begun) == 0 {
+		if begun, _ := in.Progress.Ask(in.Now, plan.Queries); len(begun) == 0 {
 			return plan
 		}
 	}

@@ -71,9 +71,9 @@ func (r Rules) Exempt(pod model.Pod) (Status, bool) {
 		return IsMirror, true
 	case pod.Ref == r.Self:
 		return IsSelf, true
-	case pod.Owner.Kind == model.DaemonSet && pod.Hints.Evict != model.EvictLast:
+	case pod.Owner.Kind == model.DaemonSet && pod.Annotations.Evict != model.EvictLast:
 		return IsDaemon, true
-	case pod.Hints.Evict == model.EvictNever:
+	case pod.Annotations.Evict == model.EvictNever:
 		return KeptByAnnotation, true
 	default:
 		return undecided, false
@@ -91,7 +91,7 @@ func (p *pass) triage(e *Entry) Status {
 		return IsDaemon // Stopped once already; this is the one that replaced it.
 	case e.Gone, e.Finished && (told || e.Terminating()):
 		return Stopped // A finalizer may keep the object, but nothing runs.
-	case e.Terminating() && p.Rules.AbandonAfter > 0 && p.alarm.Reached(p.Now, e.DeleteAt.Add(p.Rules.AbandonAfter)):
+	case e.Terminating() && p.Rules.AbandonAfter > 0 && !p.waitUntil(e.DeleteAt.Add(p.Rules.AbandonAfter)):
 		return IsAbandoned
 	case told, e.Terminating():
 		return Stopping // A second, shorter grace would not reach the kubelet.
@@ -117,7 +117,7 @@ func (p *pass) hopeless(e *Entry) bool {
 		return false
 	}
 	if p.Window.Hard() {
-		return !p.mayDelete(e) && p.alarm.Reached(p.Now, p.Window.Deadline)
+		return !p.mayDelete(e) && !p.Now.Before(p.Window.Deadline)
 	}
 	return p.Rules.Manual && (e.Last.Outcome == model.ManyBudgets || e.Last.Outcome == model.Forbidden)
 }

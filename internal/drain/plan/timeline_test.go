@@ -24,7 +24,7 @@ func TestTimelines(t *testing.T) {
 	surge := func(after time.Duration) func(*app) {
 		return func(a *app) {
 			replicaOf("web")(a)
-			a.Hints.Surge, a.replacedAfter = model.Yes, after
+			a.Annotations.Surge, a.replacedAfter = model.Yes, after
 		}
 	}
 	delayed := graceFirst

@@ -39,7 +39,7 @@ func (p *pass) awaitVolumes() bool {
 }
 
 func (p *pass) removesVolumes() bool {
-	return p.Ledger.Resumed || slices.ContainsFunc(p.plan.Pods, func(s Standing) bool {
+	return p.Progress.Resumed || slices.ContainsFunc(p.plan.Pods, func(s PodStatus) bool {
 		return !s.Status.Stays() && len(s.Claims) > 0
 	})
 }
@@ -64,7 +64,7 @@ func (p *pass) claims(e *Entry) (claims []model.Claim, waiting bool) {
 func (p *pass) timed(e *Entry) model.Pod {
 	pod := e.Pod
 	if !slices.ContainsFunc(e.Claims, func(name string) bool {
-		facts := p.Ledger.facts[claimQuery(e, name)]
+		facts := p.Progress.facts[claimQuery(e, name)]
 		return facts.Outcome != model.Accepted || (facts.Claim.Disk != "" && !facts.Claim.Shared)
 	}) {
 		pod.Claims = nil

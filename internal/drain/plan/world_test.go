@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 const s = time.Second
@@ -63,7 +63,7 @@ func budget(name string, refill time.Duration) func(*app) {
 }
 
 func hint(key, value string) func(*app) {
-	return func(a *app) { a.Hints = model.ParseHints(map[string]string{key: value}) }
+	return func(a *app) { a.Annotations = model.ParseAnnotations(map[string]string{key: value}) }
 }
 
 // world is a scripted cluster, in which every Deployment is behind a Service.
@@ -81,7 +81,7 @@ func (w *world) StopsIn(p model.Pod, grace time.Duration) time.Duration {
 
 func (w *world) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
 	facts, replicas := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}, map[string]int{}
-	var changes pace.Alarm
+	var changes backoff.Alarm
 	for uid, a := range w.apps {
 		if a.Labels == nil {
 			continue
@@ -90,7 +90,7 @@ func (w *world) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
 		if at, released := w.releasedAt[uid]; released && q.Resource == model.Replicas {
 			replacement := a.Pod
 			replacement.UID, replacement.Node = uid+"'", "spare"
-			replacement.Ready = a.replacedAfter > 0 && changes.Reached(now, at.Add(a.replacedAfter))
+			replacement.Ready = a.replacedAfter > 0 && !changes.WaitUntil(now, at.Add(a.replacedAfter))
 			facts.Pods = append(facts.Pods, replacement)
 		}
 	}
@@ -148,12 +148,12 @@ type scenario struct {
 const softLimit = 3 * time.Minute
 
 func (c scenario) input() Input {
-	in := Input{Now: start, Rules: c.rules, Began: start, Gate: start, Ledger: NewLedger()}
+	in := Input{Now: start, Rules: c.rules, Began: start, Cordoned: start, Progress: NewProgress()}
 	if c.window > 0 {
 		in.Window = Window{Start: start, Deadline: start.Add(c.window)}
 	}
 	for _, a := range c.apps {
-		in.Ledger.Observe(a.Pod)
+		in.Progress.Observe(a.Pod)
 	}
 	return in
 }

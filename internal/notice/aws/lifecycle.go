@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 const (
@@ -95,7 +95,7 @@ func (l *lifecycle) Watch(ctx context.Context, report func(notice.Report)) {
 }
 
 func (l *lifecycle) beat(ctx context.Context) {
-	for live := true; live; live = pace.Sleep(ctx, heartbeatEvery) {
+	for live := true; live; live = backoff.Sleep(ctx, heartbeatEvery) {
 		call, cancel := context.WithTimeout(ctx, heartbeatEvery)
 		err := l.group.heartbeat(call)
 		cancel()

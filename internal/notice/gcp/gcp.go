@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 // DefaultURL is the address of the metadata server.
@@ -62,7 +62,7 @@ func (p longPoll) Watch(ctx context.Context, report func(notice.Report)) {
 			etag = unknown
 		}
 		if !changed {
-			pace.Sleep(ctx, minCycle-time.Since(began))
+			backoff.Sleep(ctx, minCycle-time.Since(began))
 		}
 	}
 }

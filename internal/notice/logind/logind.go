@@ -12,9 +12,9 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 )
 
 const (
@@ -87,7 +87,7 @@ func (s *Source) unlock() {
 
 // Watch implements notice.Source.
 func (s *Source) Watch(ctx context.Context, report func(notice.Report)) {
-	for live := true; live; live = pace.Sleep(ctx, reconnectPause) {
+	for live := true; live; live = backoff.Sleep(ctx, reconnectPause) {
 		report(notice.Report{Err: s.session(ctx, report)})
 	}
 	s.mu.Lock()
@@ -122,7 +122,7 @@ func (s *Source) session(ctx context.Context, report func(notice.Report)) error 
 			r.Warnings = append(r.Warnings, KubeletAdvice().String())
 		}
 		report(r)
-		pace.Sleep(ctx, minPollGap)
+		backoff.Sleep(ctx, minPollGap)
 		select {
 		case <-time.After(pollEvery):
 		case _, open := <-signals: // Closed when the connection or ctx ends.

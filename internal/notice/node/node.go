@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/pace"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -94,7 +94,7 @@ func (o Options) read(now time.Time, node model.Node) notice.Report {
 			soft(notice.Taint, key)
 		}
 	}
-	if o.MaxAge > 0 && now.Sub(node.Created) >= o.MaxAge-pace.Spread(string(node.UID), o.MaxAge/ageJitter) {
+	if o.MaxAge > 0 && now.Sub(node.Created) >= o.MaxAge-backoff.Jitter(string(node.UID), o.MaxAge/ageJitter) {
 		soft(notice.Age, "near --max-node-age")
 	}
 	return r

@@ -1,0 +1,217 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/cli/screen"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/logind"
+	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+const (
+	sourceTimeout = 5 * time.Second
+	// noticeableSkew is beyond the error of measuring it.
+	noticeableSkew = 2 * time.Second
+)
+
+// Verdict grades a finding.
+type Verdict string
+
+// The verdicts. Fail means that a drain would fail.
+const (
+	Pass Verdict = "ok"
+	Warn Verdict = "warn"
+	Fail Verdict = "fail"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Check   string  `json:"check"`
+	Verdict Verdict `json:"status"`
+	Detail  string  `json:"detail"`
+	Fix     string  `json:"fix,omitempty"`
+}
+
+// Examined is the API server, as the doctor needs it.
+type Examined interface {
+	Cluster
+	Pods(ctx context.Context, node string) ([]model.Pod, error)
+	ClockSkew(context.Context) (time.Duration, error)
+}
+
+// Doctor makes every check once. It changes nothing and takes no lock.
+type Doctor struct {
+	Connect  func() (Examined, error)
+	Features Features
+	Rules    plan.Rules
+	// Sources returns the metadata sources, given the Node's providerID.
+	Sources func(providerID string) []notice.Source
+	// Bus is logind's address, if logind is a source.
+	Bus string
+
+	Findings []Finding
+}
+
+func (d *Doctor) add(verdict Verdict, check, detail, fix string) {
+	if verdict == Pass {
+		fix = ""
+	}
+	d.Findings = append(d.Findings, Finding{check, verdict, detail, fix})
+}
+
+// Failures counts the findings that would make a drain fail.
+func (d *Doctor) Failures() (n int) {
+	for _, f := range d.Findings {
+		if f.Verdict == Fail {
+			n++
+		}
+	}
+	return n
+}
+
+// Examine fills in Findings.
+func (d *Doctor) Examine(ctx context.Context) {
+	node, pods := d.cluster(ctx)
+	sources := d.Sources(node.ProviderID)
+	d.sources(ctx, sources)
+	if d.Bus != "" {
+		d.logind(ctx, pods)
+	} else if len(sources) == 0 {
+		d.add(Warn, "sources", "only requests on the Node are heard", "set --source if this machine is in a cloud or runs systemd")
+	}
+}
+
+func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod) {
+	cluster, err := d.Connect()
+	var skew time.Duration
+	var identity model.Identity
+	if err == nil {
+		if skew, err = cluster.ClockSkew(ctx); err == nil {
+			identity, err = cluster.Identity(ctx)
+		}
+	}
+	if err != nil {
+		d.add(Fail, "kubernetes", err.Error(), "check --kubeconfig, and the route to the API server")
+		return node, nil
+	}
+	d.add(Pass, "kubernetes", "connected as "+string(identity), "")
+
+	if node, err = cluster.Node(ctx, d.Features.Node); err != nil {
+		d.add(Fail, "node", err.Error(), nodeFix)
+	} else if _, err := state.Read(node); err != nil {
+		d.add(Warn, "node", err.Error(), "run: lastcall uncordon --force "+node.Name)
+	} else {
+		d.add(Pass, "node", node.Name+" exists", "")
+	}
+	d.rights(ctx, cluster, identity)
+	d.add(skewVerdict(skew, d.Rules.Margin), "clock", fmt.Sprintf("%s off the API server's", text.Duration(skew.Abs().Round(time.Second))),
+		"turn on time synchronisation; a cloud's deadline is read against this clock")
+	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights has reported any failure.
+	return node, pods
+}
+
+// skewVerdict fails a clock that is slow by more than the margin, as pods
+// would then be given time that the machine does not have.
+func skewVerdict(ahead, margin time.Duration) Verdict {
+	switch {
+	case ahead.Abs() < noticeableSkew:
+		return Pass
+	case -ahead > margin:
+		return Fail
+	default:
+		return Warn
+	}
+}
+
+func (d *Doctor) rights(ctx context.Context, cluster Cluster, identity model.Identity) {
+	steps := d.Features.Steps()
+	if err := Review(ctx, cluster, steps); err != nil {
+		d.add(Warn, "rights", "cannot be checked: "+err.Error(), "allow create on selfsubjectaccessreviews")
+		return
+	}
+	for _, step := range steps {
+		switch {
+		case len(step.Missing) == 0:
+			d.add(Pass, "rights", "may "+step.Name, "")
+		case step.Loss == "":
+			d.add(Fail, "rights", step.Lack(), grantFix)
+		default:
+			d.add(Warn, "rights", step.Lack()+"; "+step.Loss, grantFix)
+		}
+	}
+	if d.Features.Taint && identity.Kubelet() {
+		d.add(Warn, "rights", kubeletNoTaint, "set --taint=none, or use a credential of the agent's own")
+	}
+}
+
+func (d *Doctor) sources(ctx context.Context, sources []notice.Source) {
+	reports := make([]notice.Report, len(sources))
+	var wg sync.WaitGroup
+	for i, source := range sources {
+		reports[i].Err = notice.ErrNoReply
+		wg.Go(func() {
+			ctx, stop := context.WithTimeout(ctx, sourceTimeout)
+			defer stop()
+			source.Watch(ctx, func(r notice.Report) {
+				if ctx.Err() == nil && !errors.Is(r.Err, notice.ErrNoReply) {
+					reports[i] = r
+					stop()
+				}
+			})
+		})
+	}
+	wg.Wait()
+	for i, r := range reports {
+		switch name := string(sources[i].Name()); {
+		case r.Err != nil:
+			d.add(Fail, name, r.Err.Error(), "run this on the node with the host's network, and check --source and --metadata-url")
+		case len(r.Warnings) > 0:
+			d.add(Warn, name, strings.Join(r.Warnings, "; "), "upgrade lastcall")
+		default:
+			d.add(Pass, name, "answers, with "+text.Count(len(r.Notices), "notice"), "")
+		}
+	}
+}
+
+func (d *Doctor) logind(ctx context.Context, pods []model.Pod) {
+	limit, kubelet, err := logind.Inspect(ctx, d.Bus)
+	if err != nil {
+		d.add(Fail, "logind", err.Error(), "run this as root on the node; a pod needs uid 0 and the host's /run/dbus")
+		return
+	}
+	slowest, needs := d.Rules.Slowest(slices.Values(pods))
+	if advice := logind.LimitAdvice(limit, slowest, needs); advice != nil {
+		d.add(Warn, "logind", advice.Problem, advice.Fix)
+	} else {
+		d.add(Pass, "logind", "holds a shutdown for up to "+text.Duration(limit), "")
+	}
+	if kubelet {
+		advice := logind.KubeletAdvice()
+		d.add(Warn, "logind", advice.Problem, advice.Fix)
+	}
+}
+
+// Print shows the findings.
+func (d *Doctor) Print(s screen.Screen) {
+	width := 0
+	for _, f := range d.Findings {
+		width = max(width, len(f.Check))
+	}
+	colors := map[Verdict]screen.Color{Pass: screen.Green, Warn: screen.Yellow, Fail: screen.Red}
+	for _, f := range d.Findings {
+		s.Wrap(s.Paint(colors[f.Verdict], fmt.Sprintf("%-6s", f.Verdict))+fmt.Sprintf("%-*s", width+2, f.Check), width+8, f.Detail)
+		if f.Fix != "" {
+			s.Wrap(strings.Repeat(" ", width+8)+"fix: ", width+13, f.Fix)
+		}
+	}
+}

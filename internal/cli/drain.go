@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lastcall-agent/lastcall/internal/cli/manual"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/settings"
+)
+
+func newDrain() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain NODE",
+		Short: "Drain a node by hand, as kubectl drain does",
+		Long: `Cordon a node and evict its pods, with kubectl drain's flags and refusals.
+
+With --window it has a deadline: grace is cut to fit, and a budget that still
+refuses at a pod's cutoff is overridden. With --surge auto and --endpoint-delay
+it keeps services up as the agent does.`,
+		Example: `  lastcall drain worker-3 --ignore-daemonsets
+  lastcall drain worker-3 --ignore-daemonsets --window 2m
+  lastcall drain worker-3 --ignore-daemonsets --surge auto --endpoint-delay 2.5s
+  lastcall drain -l pool=old --ignore-daemonsets --timeout 10m`,
+	}
+	var d manual.Drain
+	flags := cmd.Flags()
+	flags.BoolVar(&d.Filter.Force, "force", false, "also remove pods that have no controller")
+	flags.BoolVar(&d.Filter.IgnoreDaemonSets, "ignore-daemonsets", false, "go on though there are DaemonSet pods")
+	flags.BoolVar(&d.Filter.DeleteEmptyDir, "delete-emptydir-data", false, "also remove pods with emptyDir volumes, and so their data")
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "delete-local-data" {
+			return "delete-emptydir-data"
+		}
+		return pflag.NormalizedName(name)
+	})
+	grace := flags.Int32("grace-period", -1, "seconds for each pod to stop in; negative for its own")
+	skipAfter := flags.Int32("skip-wait-for-delete-timeout", 0, "do not wait for pods this many seconds past their deletion")
+	podSelector := flags.String("pod-selector", "", "drain only the pods with these labels")
+	flags.Int64("chunk-size", 500, "accepted for kubectl's sake, and ignored")
+	flags.BoolVar(&d.Rules.SkipEviction, "disable-eviction", false, "delete pods at once, past every budget")
+	flags.Var(settings.Duration(&d.Timeout, 0), "timeout", "give up on a node after this long; by default never")
+	flags.Var(settings.Duration(&d.Window, time.Second), "window", "have each node empty within this time")
+	flags.BoolVar(&d.UncordonOnFailure, "uncordon-on-failure", false, "lift our cordon if the drain fails")
+	addRuleFlags(flags, &d.Rules, plan.SurgeAnnotated, 0)
+
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		d.Filter.Grace, d.Filter.SkipAfter = time.Duration(*grace)*time.Second, time.Duration(*skipAfter)*time.Second
+		if d.Filter.Selects, err = kube.Selector(*podSelector); err != nil {
+			return fmt.Errorf("--pod-selector is not a label selector: %w", err)
+		}
+		return nil
+	}
+	operate(cmd, func(o manual.Operator, nodes []model.Node) error {
+		d.Operator = o
+		return d.Run(cmd.Context(), nodes)
+	})
+	return cmd
+}

@@ -1,0 +1,184 @@
+package manual
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/cli/screen"
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// cleanUpTimeout bounds what is undone after a failure or Ctrl-C.
+const cleanUpTimeout = 10 * time.Second
+
+// Drain is one run of lastcall drain.
+type Drain struct {
+	Operator
+	Filter Filter
+	Rules  plan.Rules
+	// Window is a hard deadline and Timeout a soft one, each for one node.
+	Window, Timeout   time.Duration
+	UncordonOnFailure bool
+}
+
+// Run cordons all the nodes first, so that no pod moves from one to the next,
+// and then drains them in turn.
+func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
+	d.Filter.Hard, d.Filter.orphans = d.Window > 0, map[model.UID]bool{}
+	d.Rules.AbandonAfter = d.Filter.SkipAfter
+	d.Rules.AwaitVolumes = d.Window > 0 // Without a deadline, a stuck mount would hold us for ever.
+	errs := make([]error, len(nodes))
+	for i, node := range nodes {
+		errs[i] = d.Cordon(ctx, node)
+	}
+	for i, node := range nodes {
+		if errs[i] != nil {
+			continue
+		}
+		if err := d.empty(ctx, node.Name); err != nil {
+			errs[i] = errors.Join(fmt.Errorf("cannot drain node %q: %w", node.Name, err), d.cleanUp(ctx, node))
+			continue
+		}
+		d.say("node/%s drained", node.Name)
+	}
+	return errors.Join(errs...)
+}
+
+// cleanUp is given the node as it was before the drain.
+func (d Drain) cleanUp(ctx context.Context, before model.Node) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	defer cancel()
+	podsErr := d.putPodsBack(ctx, before.Name, false)
+	stored, _ := state.Read(before) // An unreadable state claims no cordon.
+	if !d.UncordonOnFailure || d.DryRun != NoDryRun || (before.Cordoned && !stored.Changed.Cordon) {
+		return podsErr
+	}
+	node, err := d.Cluster.Node(ctx, before.Name)
+	if err == nil {
+		err = d.lift(ctx, node, false)
+	}
+	return errors.Join(podsErr, err)
+}
+
+func (d Drain) empty(ctx context.Context, node string) error {
+	if ctx.Err() != nil {
+		return errors.New("interrupted before its turn")
+	}
+	pods, err := d.survey(ctx, node)
+	if err != nil {
+		return err
+	}
+	if d.DryRun != NoDryRun {
+		return d.dryRun(ctx, pods)
+	}
+	limit := d.Window
+	if d.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, d.Timeout, fmt.Errorf("timed out after %s", text.Duration(d.Timeout)))
+		defer cancel()
+		if limit == 0 || d.Timeout < limit {
+			limit = d.Timeout
+		}
+	}
+
+	console := screen.NewConsole(d.Out, limit)
+	m := drain.Manual{Cluster: d.Cluster, Node: node, Rules: d.Rules, Window: d.Window, Admit: d.Filter.admit, Sinks: report.Sinks{console}}
+	if console.Live() {
+		m.Progress = console.Progress
+	}
+	result, pending := m.Run(ctx)
+	console.Close()
+	if result.Ending == record.Complete {
+		return nil
+	}
+
+	var lines strings.Builder
+	for _, s := range pending {
+		fmt.Fprintf(&lines, "\n  %s: %s", s.Ref, drain.Why(s))
+	}
+	for _, volume := range result.Mounted.Names {
+		fmt.Fprintf(&lines, "\n  %s: still mounted", volume)
+	}
+	why := "gave up"
+	switch {
+	case result.Ending == record.Missed:
+		why = "the window has closed"
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		why = context.Cause(ctx).Error()
+	case ctx.Err() != nil:
+		why = "interrupted"
+	}
+	return fmt.Errorf("%s, with %s pending:%s", why, text.Count(len(pending), "pod"), lines.String())
+}
+
+// survey returns the pods that are to go, or the refusal.
+func (d Drain) survey(ctx context.Context, node string) ([]model.Pod, error) {
+	all, err := d.Cluster.Pods(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(all, model.ByName)
+	for _, pod := range all {
+		if liveDaemon(pod) && d.Filter.Selects(pod.Labels) {
+			exists, err := d.Cluster.DaemonSetExists(ctx, pod)
+			if err != nil {
+				return nil, err
+			}
+			d.Filter.orphans[pod.Owner.UID] = !exists
+		}
+	}
+	if err := d.Filter.refusal(time.Now(), all); err != nil {
+		return nil, err
+	}
+
+	var going []model.Pod
+	var daemons, bare []string
+	for _, listed := range all {
+		pod, admitted := d.Filter.admit(listed)
+		switch status, exempt := d.Rules.Exempt(pod); {
+		case admitted && status == plan.IsDaemon:
+			daemons = append(daemons, pod.String())
+		case admitted && !exempt:
+			if going = append(going, pod); pod.Bare() && !pod.Finished {
+				bare = append(bare, pod.String())
+			}
+		}
+	}
+	if len(daemons) > 0 {
+		fmt.Fprintln(d.Err, "Warning: ignoring DaemonSet-managed Pods:", strings.Join(daemons, ", "))
+	}
+	if len(bare) > 0 {
+		fmt.Fprintln(d.Err, "Warning: deleting Pods that nothing will replace:", strings.Join(bare, ", "))
+	}
+	return going, nil
+}
+
+// dryRun names the pods that would go. In a server dry run it also asks once
+// for each; waiting for a budget would be in vain, as nothing has moved.
+func (d Drain) dryRun(ctx context.Context, pods []model.Pod) error {
+	verb, remove := "evicting", d.Cluster.Evict
+	if d.Rules.SkipEviction {
+		verb, remove = "deleting", d.Cluster.Delete
+	}
+	var errs []error
+	for _, pod := range pods {
+		d.say("%s pod %s", verb, pod)
+		if d.DryRun == ClientDryRun {
+			continue
+		}
+		if err := remove(ctx, pod, plan.OwnGrace(pod)); err != nil && !model.Is(err, model.Gone) {
+			errs = append(errs, fmt.Errorf("pod %s: %w", pod, err))
+		}
+	}
+	return errors.Join(errs...)
+}

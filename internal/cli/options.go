@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lastcall-agent/lastcall/internal/cli/check"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/settings"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+// agentOptions are the flags of run, which doctor shares.
+type agentOptions struct {
+	version                      string
+	node, listen, leaseNamespace string
+	kube                         kube.Options
+	logFormat, logLevel          string
+	dryRun                       bool
+
+	sources sourceOptions
+	policy  notice.Policy
+	rules   plan.Rules
+	taint   model.Taint
+
+	maxConcurrent, maxUnready int
+	softTimeout, apiTimeout   time.Duration
+
+	webhook                             report.WebhookOptions
+	webhookURLFile, webhookTemplateFile string
+}
+
+// endpointDelay is how long a pod is out of its endpoints before it stops.
+// kube-proxy acts on a change within a second.
+const endpointDelay = 2500 * time.Millisecond
+
+// addRuleFlags adds the flags that shape a drain, for every command that plans
+// one. The two defaults that it takes differ between them.
+func addRuleFlags(flags *pflag.FlagSet, r *plan.Rules, surge plan.SurgeMode, delay time.Duration) {
+	*r = plan.Rules{
+		Margin: 5 * time.Second, OverrideBudgets: true, AwaitVolumes: true,
+		Surge: surge, EndpointDelay: delay, StopTime: model.StopTime{Rule: model.StopAuto},
+	}
+	flags.Var(settings.Duration(&r.Margin, 0), "margin", "how long before the deadline pods should have stopped; at most a fifth of the window")
+	flags.Var(&r.StopTime, "stop-time", "time kept for a pod to stop in: a duration, grace for all of its own, or auto for a third of the window")
+	settings.Bool(flags, &r.OverrideBudgets, "override-budgets", "at its cutoff, delete a pod whose eviction is still refused")
+	flags.Var(settings.OneOf(&r.Surge, plan.SurgeAuto, plan.SurgeAnnotated, plan.SurgeAll, plan.SurgeOff), "surge",
+		"which pods get their replacement first: auto for those that are needed, annotated, all or off")
+	flags.Var(settings.Duration(&r.EndpointDelay, 0), "endpoint-delay", "take a pod out of its Services this long before it is told to stop; 0 for not at all")
+}
+
+func addLBDelayFlag(flags *pflag.FlagSet, r *plan.Rules) {
+	flags.Var(settings.Duration(&r.LBDelay, 0), "lb-delay", "hold evictions this long after taking the node out of load balancers")
+}
+
+func addKubeFlags(flags *pflag.FlagSet, o *kube.Options) {
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "path of the kubeconfig; by default KUBECONFIG, ~/.kube/config, then in-cluster")
+	flags.StringVar(&o.Context, "context", "", "kubeconfig context to use")
+}
+
+func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
+	o := &agentOptions{
+		listen: "127.0.0.1:9740", logFormat: "text", logLevel: "info",
+		policy:        notice.Policy{Actions: notice.Actions{}, Lead: 30 * time.Minute, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
+		taint:         model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
+		maxConcurrent: 1, maxUnready: 1, softTimeout: 15 * time.Minute, apiTimeout: 10 * time.Second,
+	}
+	flags.SortFlags = false
+	flags.StringVar(&o.node, "node-name", "", "this machine's Node; by default NODE_NAME, then the lower-cased host name")
+	addKubeFlags(flags, &o.kube)
+	flags.StringVar(&o.rules.Self.Name, "pod-name", "", "the agent's own pod, which is never evicted; by default POD_NAME")
+	flags.StringVar(&o.rules.Self.Namespace, "pod-namespace", "", "that pod's namespace; by default POD_NAMESPACE")
+	o.sources.addFlags(flags)
+
+	flags.Var(o.policy.Actions, "on", "what to do about a kind of notice: drain, cordon or report")
+	flags.Var(settings.Duration(&o.policy.Lead, time.Second), "lead", "how long before a far deadline to act")
+	flags.Var(settings.Duration(&o.policy.MinWindow, time.Second), "min-window", "window for a deadline that is already past when first seen")
+	flags.Var(settings.Duration(&o.policy.RebalanceTTL, time.Second), "rebalance-ttl", "how long a rebalance hint stands")
+
+	addRuleFlags(flags, &o.rules, plan.SurgeAuto, endpointDelay)
+	addLBDelayFlag(flags, &o.rules)
+	flags.Var(settings.Taint(&o.taint), "taint", "taint to set with the cordon, as KEY[=VALUE][:EFFECT], or none")
+	settings.AllowEmpty(flags, "taint")
+	flags.Var(settings.Duration(&o.apiTimeout, time.Second), "api-timeout", "how long to hold a shutdown while the API server does not answer")
+
+	flags.Var(settings.Int(&o.maxConcurrent, 1), "max-concurrent", "how many soft drains may run at once in the cluster")
+	flags.Var(settings.Int(&o.maxUnready, 0), "max-unready", "start no soft drain while more other nodes than this are not Ready")
+	flags.Var(settings.Duration(&o.softTimeout, time.Second), "soft-timeout", "give up a soft drain after this long and restore the node")
+	flags.StringVar(&o.leaseNamespace, "lease-namespace", "kube-system", "namespace of the Leases through which soft drains take turns")
+
+	flags.StringVar(&o.webhook.URL, "webhook-url", "", "URL to post to when a drain starts and ends")
+	flags.StringVar(&o.webhookURLFile, "webhook-url-file", "", "file that holds the webhook URL, such as a mounted Secret")
+	flags.StringArrayVar(&o.webhook.Headers, "webhook-header", nil, `header for the webhook, as "Name: value"; repeat it, or give one a line`)
+	flags.StringVar(&o.webhook.Template, "webhook-template", "", "Go template for the webhook's body")
+	flags.StringVar(&o.webhookTemplateFile, "webhook-template-file", "", "file that holds the webhook's template")
+
+	flags.Var(settings.Address(&o.listen), "listen", "address of /healthz, /readyz and /metrics, or none")
+	settings.Bool(flags, &o.dryRun, "dry-run", "log what would be done, and write nothing")
+	flags.Var(settings.OneOf(&o.logFormat, "text", "json"), "log-format", "text or json")
+	flags.Var(settings.OneOf(&o.logLevel, "debug", "info", "warn", "error"), "log-level", "debug, info, warn or error")
+	return o
+}
+
+// complete fills in what the flags left open, from the environment and files.
+func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err error) {
+	o.version, o.kube.UserAgent = versionOf(cmd), userAgent(cmd)
+	if warnings, err = settings.ApplyEnv(cmd.Flags(), os.Environ()); err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // An empty name is caught below.
+	if o.node = cmp.Or(o.node, settings.Clean(os.Getenv("NODE_NAME")), strings.ToLower(host)); o.node == "" {
+		return nil, errors.New("the node's name is unknown: set --node-name or NODE_NAME")
+	}
+	self := &o.rules.Self
+	self.Name, self.Namespace = cmp.Or(self.Name, os.Getenv("POD_NAME")), cmp.Or(self.Namespace, os.Getenv("POD_NAMESPACE"))
+	if o.kube.Context == "" {
+		o.kube.Fallbacks = kube.KubeletKubeconfigs()
+	}
+	o.webhook.Headers = slices.DeleteFunc(strings.Split(strings.Join(o.webhook.Headers, "\n"), "\n"),
+		func(line string) bool { return strings.TrimSpace(line) == "" })
+	for _, own := range []string{o.taint.Key, "node.kubernetes.io/unschedulable"} {
+		if slices.Contains(o.sources.node.Taints, own) {
+			return nil, fmt.Errorf("--drain-on-taint: a drain itself brings on %s, and would never end: use another key", own)
+		}
+	}
+	return warnings, errors.Join(
+		o.sources.validate(),
+		fromFile(&o.webhook.URL, o.webhookURLFile, "webhook-url"),
+		fromFile(&o.webhook.Template, o.webhookTemplateFile, "webhook-template"),
+	)
+}
+
+// fromFile reads the value of a flag from the file that its -file twin names.
+func fromFile(target *string, path, flag string) error {
+	if path == "" {
+		return nil
+	}
+	if *target != "" {
+		return fmt.Errorf("--%s and --%[1]s-file are both set: keep one", flag)
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("--%s-file: %w", flag, err)
+	}
+	if *target = settings.Clean(strings.TrimPrefix(string(content), "\ufeff")); *target == "" {
+		return fmt.Errorf("--%s-file: %s is empty", flag, path)
+	}
+	return nil
+}
+
+func (o *agentOptions) logger() *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(o.logLevel)) // The flag takes only slog's own names.
+	options := &slog.HandlerOptions{Level: level}
+	if o.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)).With("node", o.node)
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+func (o *agentOptions) features() check.Features {
+	return check.Features{
+		Node: o.node, LeaseNamespace: o.leaseNamespace, DryRun: o.dryRun,
+		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
+		Taint: o.taint.Key != "",
+	}
+}

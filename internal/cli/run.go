@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/cli/check"
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
+	"github.com/lastcall-agent/lastcall/internal/health"
+	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/aws"
+	"github.com/lastcall-agent/lastcall/internal/notice/detect"
+	"github.com/lastcall-agent/lastcall/internal/notice/logind"
+	"github.com/lastcall-agent/lastcall/internal/notice/node"
+	"github.com/lastcall-agent/lastcall/internal/report"
+)
+
+const (
+	// readyTimeout is how long systemd's start job waits for the start-up
+	// checks. An absent API server must not hold up a boot.
+	readyTimeout = 3 * time.Second
+	// exitFlush is how long an exit waits for Events and the webhook.
+	exitFlush = 2 * time.Second
+)
+
+var errStarting = errors.New("the node's name and our rights have not been checked yet")
+
+func newRun() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Be the agent: hear notices and drain this node in time",
+		Long: `Hear that this machine is about to go, and drain its node before the deadline.
+
+Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
+		Example: `  lastcall run
+  lastcall run --source aws --on rebalance=drain --surge all
+  lastcall run --dry-run --log-format json`,
+		Args: cobra.NoArgs,
+	}
+	o := newAgentOptions(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		warnings, err := o.complete(cmd)
+		if err != nil {
+			return err
+		}
+		shrinkRuntime()
+		systemd := &health.Systemd{}
+		a := agent{agentOptions: o, log: o.logger(), systemd: systemd, monitor: health.NewMonitor(o.version, systemd)}
+		for _, warning := range warnings {
+			a.log.Warn(warning)
+		}
+		return a.run(cmd.Context())
+	}
+	return cmd
+}
+
+// agent wires the parts of lastcall run together.
+type agent struct {
+	*agentOptions
+	log     *slog.Logger
+	systemd *health.Systemd
+	monitor *health.Monitor
+}
+
+// run works until signalled ends. The drain has a context of its own, because
+// SIGTERM may be the very notice that it is waiting for.
+func (a agent) run(signalled context.Context) error {
+	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
+	defer stop()
+	sinks, err := a.sinks(ctx)
+	if err != nil {
+		return err
+	}
+	a.monitor.SetStartup(errStarting)
+	if err := a.serve(ctx); err != nil {
+		return err
+	}
+	client, err := a.connect(signalled)
+	if err != nil || signalled.Err() != nil {
+		return err
+	}
+	if !a.dryRun {
+		sinks = append(sinks, report.NewEvents(ctx, client, a.log))
+	}
+
+	var kubelet atomic.Bool
+	cfg := a.config(client, sinks)
+	cfg.MayTaint = func() bool { return !kubelet.Load() }
+	var fallback *logind.Fallback
+	if a.sources.usesLogind() {
+		fallback = logind.NewFallback(logind.Address(), a.sources.shutdownWindow)
+		cfg.Sources = append(cfg.Sources, logind.New(logind.Address()), fallback)
+	}
+	a.log.Info("lastcall is starting", "version", a.version, "node", a.node, "sources", names(cfg.Sources), "dry_run", a.dryRun)
+	draining, stopDraining := context.WithCancel(ctx)
+	defer stopDraining()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		drain.Run(draining, cfg)
+	}()
+
+	// The checks run beside the agent, which may have a drain to resume.
+	defer time.AfterFunc(readyTimeout, a.systemd.Ready).Stop()
+	identity, err := check.Startup(signalled, client, a.features(), a.log)
+	if err != nil {
+		return err
+	}
+	kubelet.Store(identity.Kubelet())
+	a.monitor.SetStartup(nil)
+	a.systemd.Ready()
+
+	<-signalled.Done()
+	if fallback != nil {
+		fallback.Terminated(ctx, a.systemd.Stopping)
+	}
+	stopDraining()
+	<-ended
+	flushing, cancel := context.WithTimeout(ctx, exitFlush)
+	defer cancel()
+	sinks.Flush(flushing)
+	a.log.Info("lastcall has stopped, leaving the node as it is")
+	return nil
+}
+
+func (a agent) config(client *kube.Client, sinks report.Sinks) drain.Config {
+	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the sources alone tell of a reboot.
+	if a.dryRun {
+		a.sources.awsHook = "" // Its heartbeats are writes.
+	}
+	cfg := drain.Config{
+		Node: a.node, BootID: strings.TrimSpace(string(bootID)), Cluster: client,
+		Sources: append(a.sources.named(), node.New(a.sources.node)),
+		Policy:  a.policy, Rules: a.rules, Taint: a.taint,
+		Gate:        fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
+		SoftTimeout: a.softTimeout, APITimeout: a.apiTimeout, DryRun: a.dryRun,
+		Sinks: sinks, Health: a.monitor,
+	}
+	if a.sources.has(autoSource) {
+		cfg.Discover = func(n model.Node) []notice.Source {
+			found := a.sources.cloud(a.sources.detected(n.ProviderID))
+			if len(found) == 0 && !a.sources.usesLogind() {
+				a.log.Warn("found no cloud and no logind, so only requests on the Node are heard; set --source if that is wrong")
+			} else if len(found) > 0 {
+				a.log.Info("found the cloud", "sources", names(found))
+			}
+			return found
+		}
+	}
+	if a.sources.awsTerminate {
+		cfg.AfterSoftDrain = aws.NewGroup(a.sources.url(detect.AWS), "").Terminate
+	}
+	return cfg
+}
+
+func names(sources []notice.Source) string {
+	all := make([]string, len(sources))
+	for i, source := range sources {
+		all[i] = string(source.Name())
+	}
+	return strings.Join(all, ",")
+}
+
+func (a agent) sinks(ctx context.Context) (report.Sinks, error) {
+	sinks := report.Sinks{report.Log{Logger: a.log}, a.monitor}
+	if a.webhook.URL == "" {
+		return sinks, nil
+	}
+	webhook, err := report.NewWebhook(ctx, a.webhook, a.log)
+	return append(sinks, webhook), err
+}
+
+func (a agent) serve(ctx context.Context) error {
+	if a.listen == "" {
+		return nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.listen)
+	if err != nil {
+		return fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	server := &http.Server{Handler: a.monitor.Handler(), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: 2 * time.Minute}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			a.log.Error("probes and metrics are no longer served", "error", err)
+		}
+	}()
+	return nil
+}
+
+// connect loads the kubeconfig. On a host it waits for one, since the agent
+// may be installed before the machine joins a cluster.
+func (a agent) connect(ctx context.Context) (*kube.Client, error) {
+	onHost := os.Getenv("NOTIFY_SOCKET") != "" || a.sources.has(detect.Logind)
+	for first := true; ; first = false {
+		client, err := kube.Connect(a.kube)
+		if !onHost || !errors.Is(err, kube.ErrNoConfig) {
+			return client, err
+		}
+		if first {
+			a.log.Warn("waiting for this machine to join a cluster", "error", err)
+			a.systemd.Ready()
+		}
+		a.monitor.SetAPI(err)
+		a.monitor.Beat("waiting for a kubeconfig")
+		if !backoff.Sleep(ctx, time.Second) {
+			return client, nil
+		}
+	}
+}

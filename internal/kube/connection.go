@@ -1,0 +1,179 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+)
+
+const (
+	// probeEvery is how long calls may go unanswered before the connection is probed,
+	// and the pause between probes.
+	probeEvery   = 500 * time.Millisecond
+	probeTimeout = 5 * time.Second
+	// aliveWithin is the silence after which the server counts as away.
+	aliveWithin = 3 * probeEvery
+)
+
+var errSevered = errors.New("the connection stopped answering and was replaced")
+
+// connection notices a connection that has died in silence. HTTP/2 takes 45 s to do
+// so, which is more than a whole notice.
+//
+// It costs nothing while no call is waiting. When calls are, and nothing at
+// all arrives, it first asks over the same connection, which a server that is
+// merely busy will answer. If the silence lasts it tries new connections, and
+// drops the old ones only once a new one has proved to work.
+type connection struct {
+	dialer *connrotation.Dialer
+	// probe makes a cheap request, on a new connection if fresh.
+	probe func(ctx context.Context, fresh bool) error
+	// heard is when a byte last arrived, as time since born.
+	heard atomic.Int64
+	born  time.Time
+
+	mu       sync.Mutex
+	calls    map[*context.CancelCauseFunc]struct{}
+	watching bool
+}
+
+// newConnection returns a connection and the HTTP client whose connections it looks after.
+func newConnection(config *rest.Config) (*connection, *http.Client, error) {
+	c := &connection{born: time.Now(), calls: map[*context.CancelCauseFunc]struct{}{}}
+	dialer := &net.Dialer{Timeout: defaultTimeout, KeepAlive: 30 * time.Second}
+	c.dialer = connrotation.NewDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dialer.DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return noisyConn{conn, c}, nil
+	})
+
+	clientFor := func(dial connrotation.DialFunc) (*http.Client, error) {
+		own := rest.CopyConfig(config)
+		own.Dial = dial
+		return rest.HTTPClientFor(own)
+	}
+	shared, err := clientFor(c.dialer.DialContext)
+	if err != nil {
+		return nil, nil, err
+	}
+	spare, err := clientFor(dialer.DialContext)
+	if err != nil {
+		return nil, nil, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Priority and fairness never queues /livez, and any status will do.
+	livez := server.JoinPath("livez").String()
+	c.probe = func(ctx context.Context, fresh bool) error {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, livez, nil)
+		if err != nil {
+			return err
+		}
+		client := shared
+		if fresh {
+			client, request.Close = spare, true
+		}
+		response, err := client.Do(request)
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	}
+	return c, shared, nil
+}
+
+type noisyConn struct {
+	net.Conn
+	connection *connection
+}
+
+func (c noisyConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.connection.heard.Store(int64(time.Since(c.connection.born)))
+	}
+	return n, err
+}
+
+func (c *connection) silence() time.Duration {
+	return time.Since(c.born) - time.Duration(c.heard.Load())
+}
+
+func (c *connection) alive() bool { return c.heard.Load() != 0 && c.silence() < aliveWithin }
+
+// guard runs a call, and ends it early if its connection turns out to be dead.
+func (c *connection) guard(ctx context.Context, send func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	c.mu.Lock()
+	c.calls[&cancel] = struct{}{}
+	if !c.watching {
+		c.watching = true
+		go c.watch()
+	}
+	c.mu.Unlock()
+
+	err := send(ctx)
+
+	c.mu.Lock()
+	delete(c.calls, &cancel)
+	c.mu.Unlock()
+	cancel(nil)
+	if err != nil && errors.Is(context.Cause(ctx), errSevered) {
+		return errSevered
+	}
+	return err
+}
+
+// watch runs for as long as any call is waiting.
+func (c *connection) watch() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	// silent counts the periods in a row in which nothing has arrived.
+	for silent := 0; ; {
+		time.Sleep(probeEvery)
+		c.mu.Lock()
+		c.watching = len(c.calls) > 0
+		watching := c.watching
+		c.mu.Unlock()
+		switch {
+		case !watching:
+			return
+		case c.silence() < probeEvery:
+			silent = 0
+		default:
+			silent++
+			go c.try(ctx, silent > 1)
+		}
+	}
+}
+
+func (c *connection) try(ctx context.Context, fresh bool) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	before := c.heard.Load()
+	// The swap keeps a second probe from severing the new connection.
+	if c.probe(ctx, fresh) == nil && fresh && c.heard.CompareAndSwap(before, int64(time.Since(c.born))) {
+		c.sever()
+	}
+}
+
+// sever closes every connection and fails every call, for its caller to retry.
+func (c *connection) sever() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for cancel := range c.calls {
+		(*cancel)(errSevered)
+	}
+	c.dialer.CloseAll()
+}

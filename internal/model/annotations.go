@@ -1,0 +1,104 @@
+package model
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// Pod annotations through which an application's owner shapes a drain.
+const (
+	EvictAnnotation    = "lastcall/evict"
+	OrderAnnotation    = "lastcall/order"
+	SurgeAnnotation    = "lastcall/surge"
+	OverrideAnnotation = "lastcall/override-budget"
+	StopTimeAnnotation = "lastcall/stop-time"
+
+	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
+	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+)
+
+// EvictMode is a value of the lastcall/evict annotation.
+type EvictMode string
+
+// The modes. The zero value is an ordinary eviction.
+const (
+	EvictLast  EvictMode = "last"
+	EvictLate  EvictMode = "late"
+	EvictNever EvictMode = "never"
+)
+
+// Choice is a boolean annotation that may be absent.
+type Choice uint8
+
+// The values of a Choice.
+const (
+	Unset Choice = iota
+	Yes
+	No
+)
+
+// Annotations are a pod's annotations, parsed.
+type Annotations struct {
+	Evict EvictMode
+	// Borrowed means that Evict was read from another tool's annotation.
+	Borrowed bool
+	Order    *int32
+	Surge    Choice
+	Override Choice
+	StopTime StopTime
+	// Problems describes each value that was ignored as unreadable.
+	Problems []string
+}
+
+// ParseAnnotations reads a pod's annotations. A bad value gets the default
+// behaviour and an entry in Problems.
+func ParseAnnotations(annotations map[string]string) Annotations {
+	var h Annotations
+	reject := func(key, accepted string) {
+		h.Problems = append(h.Problems,
+			fmt.Sprintf("annotation %s=%q is ignored: use %s", key, text.Clip(annotations[key], 64), accepted))
+	}
+	choice := func(key string) Choice {
+		value, present := annotations[key]
+		if !present {
+			return Unset
+		}
+		switch yes, err := text.ParseBool(value); {
+		case err != nil:
+			reject(key, `"true" or "false"`)
+			return Unset
+		case yes:
+			return Yes
+		default:
+			return No
+		}
+	}
+
+	if value, present := annotations[EvictAnnotation]; present {
+		switch mode := EvictMode(strings.ToLower(strings.TrimSpace(value))); mode {
+		case EvictLast, EvictLate, EvictNever:
+			h.Evict = mode
+		default:
+			reject(EvictAnnotation, `"late", "last" or "never"`)
+		}
+	}
+	if h.Evict == "" && (annotations[karpenterAnnotation] == "true" || annotations[autoscalerAnnotation] == "false") {
+		h.Evict, h.Borrowed = EvictLate, true
+	}
+	if value, present := annotations[OrderAnnotation]; present {
+		if order, err := strconv.ParseInt(strings.TrimSpace(value), 10, 32); err == nil {
+			h.Order = new(int32(order))
+		} else {
+			reject(OrderAnnotation, `an integer such as "10"`)
+		}
+	}
+	if value, present := annotations[StopTimeAnnotation]; present && h.StopTime.Set(value) != nil {
+		reject(StopTimeAnnotation, stopTimeValues)
+	}
+	h.Surge = choice(SurgeAnnotation)
+	h.Override = choice(OverrideAnnotation)
+	return h
+}

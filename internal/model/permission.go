@@ -1,0 +1,27 @@
+package model
+
+import "strings"
+
+// Permission is one permission on the API server.
+type Permission struct {
+	Verb        string
+	Group       string
+	Resource    string
+	Subresource string
+	// Namespace, Name and Fields narrow the right to what is really asked for,
+	// as a kubelet's credential has it for its own node only.
+	Namespace string
+	Name      string
+	Fields    string
+}
+
+func (r Permission) String() string {
+	return r.Verb + " " + strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/")
+}
+
+// Identity is who the API server takes us for.
+type Identity string
+
+// Kubelet reports whether this is a node's own credential, which admission
+// bars from changing taints whatever its rights say.
+func (i Identity) Kubelet() bool { return strings.HasPrefix(string(i), "system:node:") }

@@ -1,0 +1,95 @@
+package record
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// Ending says how a drain ended.
+type Ending string
+
+// The endings.
+const (
+	// Complete means that every pod to be removed has stopped.
+	Complete Ending = "complete"
+	// Missed means that the deadline came first.
+	Missed Ending = "missed"
+	// Failed means that a drain without a deadline ran out of time or options.
+	Failed Ending = "failed"
+	// Cancelled means that the notice went away first.
+	Cancelled Ending = "cancelled"
+	// Unreachable means that the API server was away and the machine could not wait.
+	Unreachable Ending = "unreachable"
+)
+
+// Endings lists every ending.
+func Endings() []Ending { return []Ending{Complete, Missed, Failed, Cancelled, Unreachable} }
+
+// MaxNames bounds each list of names in a Result, to keep the annotation small.
+const MaxNames = 20
+
+// Result is the outcome of a drain. After a restart of the agent it counts
+// only the pods that were still there.
+type Result struct {
+	Ending   Ending            `json:"ending"`
+	Source   notice.SourceName `json:"source,omitempty"`
+	Kind     notice.Kind       `json:"kind,omitempty"`
+	Started  time.Time         `json:"started"`
+	Finished time.Time         `json:"finished"`
+	// Stopped counts the pods that are gone, Overridden among them.
+	Stopped int `json:"stopped"`
+	// Overridden are the pods that were deleted past a refusal or a silence.
+	Overridden Names `json:"overridden,omitzero"`
+	// Remaining are the pods that should have stopped and have not.
+	Remaining Names `json:"remaining,omitzero"`
+	// Left are workloads that the rules keep on the node.
+	Left Names `json:"left,omitzero"`
+	// Mounted are the removed pods' volumes that are still in use.
+	Mounted Names `json:"mounted,omitzero"`
+}
+
+// Names is a count with the first few of the things counted.
+type Names struct {
+	Count int      `json:"count"`
+	Names []string `json:"names"`
+}
+
+// Add counts one more.
+func (n *Names) Add(name string) {
+	n.Count++
+	if len(n.Names) < MaxNames {
+		n.Names = append(n.Names, name)
+	}
+}
+
+func (n Names) String() string {
+	shown := n.Names[:min(len(n.Names), 5)]
+	if more := n.Count - len(shown); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
+	}
+	return strings.Join(shown, ", ")
+}
+
+func (r Result) String() string {
+	s := fmt.Sprintf("%s after %s: %s stopped", r.Ending, text.Duration(r.Finished.Sub(r.Started)), text.Count(r.Stopped, "pod"))
+	if r.Ending == Missed {
+		s = "deadline " + s
+	}
+	if r.Overridden.Count > 0 {
+		s += fmt.Sprintf("; %d deleted past a budget or webhook", r.Overridden.Count)
+	}
+	if r.Remaining.Count > 0 {
+		s += "; still there: " + r.Remaining.String()
+	}
+	if r.Left.Count > 0 {
+		s += "; left in place: " + r.Left.String()
+	}
+	if r.Mounted.Count > 0 {
+		s += "; still mounted: " + r.Mounted.String()
+	}
+	return s
+}

@@ -1,0 +1,111 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+const (
+	// ExcludeLabel takes a node out of external load balancers.
+	ExcludeLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
+	// excludeValue shows whose label it is. Readers take any value but false.
+	excludeValue = "lastcall"
+	// DefaultTaintKey has a prefix that cluster-autoscaler strips from its node
+	// templates; any other key can block a scale-up from zero.
+	DefaultTaintKey = "status-taint.cluster-autoscaler.kubernetes.io/lastcall"
+)
+
+// NodeChanges are the changes that keep work away from a node.
+type NodeChanges struct {
+	Cordon  bool        `json:"cordon,omitempty"`
+	Taint   model.Taint `json:"taint,omitzero"`
+	Exclude bool        `json:"excludeFromLoadBalancers,omitempty"`
+}
+
+// Reconcile returns the node with exactly the wanted marks of ours, and with s
+// stored beside them. A mark that is already there is someone else's: it is
+// not recorded, and so is never removed.
+//
+// Which marks are ours is read from the node, in the version that the write
+// will be conditional on. s.Changed counts only if that record has been lost.
+func Reconcile(node model.Node, s State, want NodeChanges) model.Node {
+	if stored, err := Read(node); err == nil && node.Annotations[Annotation] != "" {
+		s.Changed = stored.Changed
+	}
+	node = node.Clone()
+	ours := &s.Changed
+
+	switch {
+	case want.Cordon && !node.Cordoned:
+		node.Cordoned, ours.Cordon = true, true
+	case !want.Cordon && ours.Cordon:
+		node.Cordoned, ours.Cordon = false, false
+	}
+
+	if ours.Taint != want.Taint {
+		node.Taints = slices.DeleteFunc(node.Taints, func(t model.Taint) bool {
+			return sameSlot(t, ours.Taint) && t.Value == ours.Taint.Value
+		})
+		ours.Taint = model.Taint{}
+	}
+	if want.Taint.Key != "" && !slices.ContainsFunc(node.Taints, func(t model.Taint) bool { return sameSlot(t, want.Taint) }) {
+		node.Taints, ours.Taint = append(node.Taints, want.Taint), want.Taint
+	}
+
+	switch value, labelled := node.Labels[ExcludeLabel]; {
+	case want.Exclude && !labelled:
+		node.Labels[ExcludeLabel], ours.Exclude = excludeValue, true
+	case !want.Exclude && ours.Exclude:
+		if value == excludeValue {
+			delete(node.Labels, ExcludeLabel)
+		}
+		ours.Exclude = false
+	}
+
+	s.store(node)
+	return node
+}
+
+// sameSlot reports whether a node can hold only one of the two taints.
+func sameSlot(a, b model.Taint) bool { return a.Key == b.Key && a.Effect == b.Effect }
+
+// CordonByHand returns the node cordoned on a person's behalf. If the cordon
+// was the agent's it becomes the person's, so that it outlasts the notice.
+func CordonByHand(node model.Node) model.Node {
+	node = node.Clone()
+	node.Cordoned = true
+	if s, err := Read(node); err == nil && s.Changed.Cordon {
+		s.Changed.Cordon = false
+		s.store(node)
+	}
+	return node
+}
+
+// UncordonByHand returns the node without a person's cordon. While the agent
+// needs the cordon it stays and becomes the agent's, to be lifted with the
+// notice.
+func UncordonByHand(node model.Node) model.Node {
+	node = node.Clone()
+	s, err := Read(node)
+	if err != nil || !s.Phase.HoldsNode() || !node.Cordoned {
+		node.Cordoned = false
+		return node
+	}
+	s.Changed.Cordon = true
+	s.store(node)
+	return node
+}
+
+// Erase returns the node uncordoned and with no trace of lastcall, for when
+// the agent is gone or its record is unreadable.
+func Erase(node model.Node) model.Node {
+	node = Reconcile(node, State{Phase: Idle}, NodeChanges{})
+	node.Cordoned = false
+	node.Taints = slices.DeleteFunc(node.Taints, func(t model.Taint) bool { return t.Key == DefaultTaintKey })
+	if node.Labels[ExcludeLabel] == excludeValue {
+		delete(node.Labels, ExcludeLabel)
+	}
+	delete(node.Annotations, Annotation)
+	return node
+}
