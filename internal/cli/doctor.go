@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -30,15 +31,18 @@ Run it where the agent runs. It takes the flags and variables of lastcall run.`,
 		if err != nil {
 			return err
 		}
-		o.sources.awsHook = "" // Its heartbeats are writes.
+		o.sources.readOnly = true
+		// logind is inspected and not listened to, as its source takes a lock.
+		known := o.sources.known()
+		listened := slices.DeleteFunc(slices.Clone(known), func(p notice.Platform) bool { return p.Name == logind.Name })
 		doctor := check.Doctor{
 			Connect:  func() (check.Examined, error) { return kube.Connect(o.kube) },
 			Features: o.features(), Rules: o.rules,
 			Sources: func(providerID string) []notice.Source {
-				return append(o.sources.named(), o.sources.cloud(o.sources.detected(providerID))...)
+				return o.sources.open(append(listened, o.sources.detected(providerID)...))
 			},
 		}
-		if o.sources.usesLogind() {
+		if len(listened) < len(known) {
 			doctor.Bus = logind.Address()
 		}
 		for _, warning := range warnings {

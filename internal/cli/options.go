@@ -74,7 +74,7 @@ func addKubeFlags(flags *pflag.FlagSet, o *kube.Options) {
 func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	o := &agentOptions{
 		listen: "127.0.0.1:9740", logFormat: "text", logLevel: "info",
-		policy:        notice.Policy{Actions: notice.Actions{}, Lead: 30 * time.Minute, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
+		policy:        notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
 		taint:         model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
 		maxConcurrent: 1, maxUnready: 1, softTimeout: 15 * time.Minute, apiTimeout: 10 * time.Second,
 	}
@@ -86,7 +86,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	o.sources.addFlags(flags)
 
 	flags.Var(o.policy.Actions, "on", "what to do about a kind of notice: drain, cordon or report")
-	flags.Var(settings.Duration(&o.policy.Lead, time.Second), "lead", "how long before a far deadline to act")
+	flags.Var(settings.Duration(&o.policy.Lead, time.Second), "lead", "how long before a far deadline to act (default 30m, or longer if a pod needs it)")
 	flags.Var(settings.Duration(&o.policy.MinWindow, time.Second), "min-window", "window for a deadline that is already past when first seen")
 	flags.Var(settings.Duration(&o.policy.RebalanceTTL, time.Second), "rebalance-ttl", "how long a rebalance hint stands")
 

@@ -7,8 +7,6 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/lastcall-agent/lastcall/internal/notice/detect"
 )
 
 func TestEveryFlagIsDocumentedAndEveryCommandHasAnExample(t *testing.T) {
@@ -26,17 +24,4 @@ func TestEveryFlagIsDocumentedAndEveryCommandHasAnExample(t *testing.T) {
 			}
 		})
 	}
-}
-
-// These are compared as values, and never dialled.
-func TestDefaultAddresses(t *testing.T) {
-	var o sourceOptions
-	for platform, want := range map[detect.Platform]string{
-		detect.AWS: "http://169.254.169.254", detect.GCP: "http://169.254.169.254", detect.Azure: "http://169.254.169.254",
-		detect.Alibaba: "http://100.100.100.200", detect.Tencent: "http://metadata.tencentyun.com",
-	} {
-		assert.Equal(t, want, o.url(platform))
-	}
-	o.awsIPv6 = true
-	assert.Equal(t, "http://[fd00:ec2::254]", o.url(detect.AWS))
 }

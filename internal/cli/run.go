@@ -9,23 +9,20 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lastcall-agent/lastcall/internal/agent"
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/cli/check"
-	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/health"
 	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/lifecycle"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/notice/aws"
-	"github.com/lastcall-agent/lastcall/internal/notice/detect"
 	"github.com/lastcall-agent/lastcall/internal/notice/logind"
-	"github.com/lastcall-agent/lastcall/internal/notice/node"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
@@ -59,7 +56,7 @@ Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
 		}
 		shrinkRuntime()
 		systemd := &health.Systemd{}
-		a := agent{agentOptions: o, log: o.logger(), systemd: systemd, monitor: health.NewMonitor(o.version, systemd)}
+		a := runner{agentOptions: o, log: o.logger(), systemd: systemd, monitor: health.NewMonitor(o.version, systemd)}
 		for _, warning := range warnings {
 			a.log.Warn(warning)
 		}
@@ -68,8 +65,8 @@ Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
 	return cmd
 }
 
-// agent wires the parts of lastcall run together.
-type agent struct {
+// runner wires the parts of lastcall run together.
+type runner struct {
 	*agentOptions
 	log     *slog.Logger
 	systemd *health.Systemd
@@ -78,7 +75,7 @@ type agent struct {
 
 // run works until signalled ends. The drain has a context of its own, because
 // SIGTERM may be the very notice that it is waiting for.
-func (a agent) run(signalled context.Context) error {
+func (a runner) run(signalled context.Context) error {
 	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
 	defer stop()
 	sinks, err := a.sinks(ctx)
@@ -97,21 +94,15 @@ func (a agent) run(signalled context.Context) error {
 		sinks = append(sinks, report.NewEvents(ctx, client, a.log))
 	}
 
-	var kubelet atomic.Bool
-	cfg := a.config(client, sinks)
-	cfg.MayTaint = func() bool { return !kubelet.Load() }
-	var fallback *logind.Fallback
-	if a.sources.usesLogind() {
-		fallback = logind.NewFallback(logind.Address(), a.sources.shutdownWindow)
-		cfg.Sources = append(cfg.Sources, logind.New(logind.Address()), fallback)
-	}
+	identified := make(chan model.Identity, 1)
+	cfg := a.config(client, sinks, identified)
 	a.log.Info("lastcall is starting", "version", a.version, "node", a.node, "sources", names(cfg.Sources), "dry_run", a.dryRun)
 	draining, stopDraining := context.WithCancel(ctx)
 	defer stopDraining()
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		drain.Run(draining, cfg)
+		agent.Run(draining, cfg)
 	}()
 
 	// The checks run beside the agent, which may have a drain to resume.
@@ -120,13 +111,15 @@ func (a agent) run(signalled context.Context) error {
 	if err != nil {
 		return err
 	}
-	kubelet.Store(identity.Kubelet())
+	identified <- identity
 	a.monitor.SetStartup(nil)
 	a.systemd.Ready()
 
 	<-signalled.Done()
-	if fallback != nil {
-		fallback.Terminated(ctx, a.systemd.Stopping)
+	for _, source := range cfg.Sources {
+		if source.BeforeExit != nil {
+			source.BeforeExit(ctx, a.systemd.Stopping)
+		}
 	}
 	stopDraining()
 	<-ended
@@ -137,45 +130,39 @@ func (a agent) run(signalled context.Context) error {
 	return nil
 }
 
-func (a agent) config(client *kube.Client, sinks report.Sinks) drain.Config {
+func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-chan model.Identity) agent.Config {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the sources alone tell of a reboot.
-	if a.dryRun {
-		a.sources.awsHook = "" // Its heartbeats are writes.
-	}
-	cfg := drain.Config{
-		Node: a.node, BootID: strings.TrimSpace(string(bootID)), Cluster: client,
-		Sources: append(a.sources.named(), node.New(a.sources.node)),
-		Policy:  a.policy, Rules: a.rules, Taint: a.taint,
-		Gate:        fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
-		SoftTimeout: a.softTimeout, APITimeout: a.apiTimeout, DryRun: a.dryRun,
-		Sinks: sinks, Health: a.monitor,
-	}
-	if a.sources.has(autoSource) {
-		cfg.Discover = func(n model.Node) []notice.Source {
-			found := a.sources.cloud(a.sources.detected(n.ProviderID))
-			if len(found) == 0 && !a.sources.usesLogind() {
-				a.log.Warn("found no cloud and no logind, so only requests on the Node are heard; set --source if that is wrong")
-			} else if len(found) > 0 {
+	a.sources.readOnly = a.dryRun
+	known := a.sources.known()
+	return agent.Config{
+		Lifecycle: lifecycle.Config{
+			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
+			SoftTimeout: a.softTimeout, APITimeout: a.apiTimeout, DryRun: a.dryRun,
+		},
+		Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor,
+		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
+		Sources: append(a.sources.open(known), a.sources.node.Source()),
+		Discover: func(n model.Node) []notice.Source {
+			found := a.sources.open(a.sources.detected(n.ProviderID))
+			if len(found) > 0 {
 				a.log.Info("found the cloud", "sources", names(found))
+			} else if a.sources.has(autoSource) && len(known) == 0 {
+				a.log.Warn("found no cloud and no logind, so only requests on the Node are heard; set --source if that is wrong")
 			}
 			return found
-		}
+		},
 	}
-	if a.sources.awsTerminate {
-		cfg.AfterSoftDrain = aws.NewGroup(a.sources.url(detect.AWS), "").Terminate
-	}
-	return cfg
 }
 
 func names(sources []notice.Source) string {
 	all := make([]string, len(sources))
 	for i, source := range sources {
-		all[i] = string(source.Name())
+		all[i] = string(source.Name)
 	}
 	return strings.Join(all, ",")
 }
 
-func (a agent) sinks(ctx context.Context) (report.Sinks, error) {
+func (a runner) sinks(ctx context.Context) (report.Sinks, error) {
 	sinks := report.Sinks{report.Log{Logger: a.log}, a.monitor}
 	if a.webhook.URL == "" {
 		return sinks, nil
@@ -184,7 +171,7 @@ func (a agent) sinks(ctx context.Context) (report.Sinks, error) {
 	return append(sinks, webhook), err
 }
 
-func (a agent) serve(ctx context.Context) error {
+func (a runner) serve(ctx context.Context) error {
 	if a.listen == "" {
 		return nil
 	}
@@ -204,8 +191,8 @@ func (a agent) serve(ctx context.Context) error {
 
 // connect loads the kubeconfig. On a host it waits for one, since the agent
 // may be installed before the machine joins a cluster.
-func (a agent) connect(ctx context.Context) (*kube.Client, error) {
-	onHost := os.Getenv("NOTIFY_SOCKET") != "" || a.sources.has(detect.Logind)
+func (a runner) connect(ctx context.Context) (*kube.Client, error) {
+	onHost := os.Getenv("NOTIFY_SOCKET") != "" || a.sources.has(logind.Name)
 	for first := true; ; first = false {
 		client, err := kube.Connect(a.kube)
 		if !onHost || !errors.Is(err, kube.ErrNoConfig) {

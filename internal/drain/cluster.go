@@ -1,5 +1,3 @@
-// Package drain performs what package plan decides. One goroutine owns all
-// state; API calls run beside it and hand their results back to it.
 package drain
 
 import (

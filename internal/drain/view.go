@@ -2,7 +2,6 @@ package drain
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,94 +10,117 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // echoDelay is how long the watch may lag behind a write of our own.
 const echoDelay = 5 * time.Second
 
-var errNotListed = errors.New("no answer from the API server yet")
+// ErrNotListed is a view's error until the API server first answers.
+var ErrNotListed = errors.New("no answer from the API server yet")
 
-// view is the latest known state of one node and its pods.
-type view struct {
-	nodeFeed model.Watch[model.Node]
-	podFeed  model.Watch[model.Pod]
-
-	node model.Node
-	pods map[model.UID]model.Pod
-	// hasNode and hasPods are set once each has been read.
-	hasNode, hasPods bool
-	nodeErr, podErr  error
-	// heard is when the pods were last listed or changed.
-	heard time.Time
-	// refreshed is the latest refresh of the pods that has been answered.
-	refreshed model.RefreshID
-	wrote     time.Time
-
-	// onPod and onGone, if set, hear of every change to a pod.
-	onPod  func(model.Pod)
-	onGone func(model.UID)
+// Observer hears of every change to a pod.
+type Observer interface {
+	Observe(model.Pod)
+	Remove(model.UID)
 }
 
-func newView(ctx context.Context, cluster Cluster, name string) *view {
-	return &view{
-		nodeFeed: cluster.WatchNode(ctx, name),
-		podFeed:  cluster.WatchPods(ctx, name),
-		node:     model.Node{Name: name},
-		pods:     map[model.UID]model.Pod{},
-		nodeErr:  errNotListed,
-		podErr:   errNotListed,
+// View is the latest known state of one node and its pods. It changes only on
+// the loop's goroutine.
+type View struct {
+	Node model.Node
+	Pods map[model.UID]model.Pod
+	// HasNode and HasPods are set once each has been read.
+	HasNode, HasPods bool
+	NodeErr, PodErr  error
+	// NodeAsOf is when the latest refresh of the Node that has been answered was asked for.
+	NodeAsOf time.Time
+	// Heard is when the pods were last listed or changed.
+	Heard time.Time
+
+	loop      *loop.Loop
+	observer  Observer
+	nodeWatch model.Watch[model.Node]
+	podWatch  model.Watch[model.Pod]
+	// nodeAsked holds the refreshes of the Node that have yet to be answered.
+	nodeAsked map[model.RefreshID]time.Time
+	// podsRefreshed is the latest refresh of the pods that has been answered.
+	podsRefreshed model.RefreshID
+	wrote         time.Time
+}
+
+// NewView watches a node and its pods for as long as the loop runs.
+func NewView(l *loop.Loop, cluster Cluster, node string, observer Observer) *View {
+	v := &View{
+		Node: model.Node{Name: node}, Pods: map[model.UID]model.Pod{}, NodeErr: ErrNotListed, PodErr: ErrNotListed,
+		loop: l, observer: observer, nodeAsked: map[model.RefreshID]time.Time{},
+		nodeWatch: cluster.WatchNode(l.Context(), node), podWatch: cluster.WatchPods(l.Context(), node),
+	}
+	loop.Receive(l, v.nodeWatch.Changes(), v.applyNode)
+	loop.Receive(l, v.podWatch.Changes(), v.applyPods)
+	return v
+}
+
+// Err says why the view cannot be trusted, if it cannot.
+func (v *View) Err() error { return cmp.Or(v.NodeErr, v.PodErr) }
+
+// SortedPods returns the pods by namespace and name.
+func (v *View) SortedPods() []model.Pod {
+	return slices.SortedFunc(maps.Values(v.Pods), model.ByName)
+}
+
+// RefreshNode reads the Node again, in case its watch has gone stale.
+func (v *View) RefreshNode() { v.nodeAsked[v.nodeWatch.Refresh()] = v.loop.Now() }
+
+// RefreshPods is RefreshNode for the pods.
+func (v *View) RefreshPods() model.RefreshID { return v.podWatch.Refresh() }
+
+// Written takes in the node as a write of ours returned it.
+func (v *View) Written(node model.Node) {
+	if !v.newerThan(node) {
+		v.Node, v.wrote = node, v.loop.Now()
 	}
 }
 
-// err says why the view cannot be trusted, if it cannot.
-func (v *view) err() error { return cmp.Or(v.nodeErr, v.podErr) }
-
-// refresh lists both again, in case a watch has gone stale.
-func (v *view) refresh() {
-	v.nodeFeed.Refresh()
-	v.podFeed.Refresh()
+func (v *View) newerThan(node model.Node) bool {
+	order, err := resourceversion.CompareResourceVersion(v.Node.Version, node.Version)
+	return err == nil && order > 0
 }
 
-func (v *view) applyNode(now time.Time, change model.Change[model.Node]) {
+func (v *View) applyNode(change model.Change[model.Node]) {
 	switch {
 	case change.Type == model.Broken:
-		v.nodeErr = change.Err
+		v.NodeErr = change.Err
+		clear(v.nodeAsked) // Whoever still needs an answer asks again.
 	case change.Type == model.Deleted, len(change.Objects) == 0:
-		v.nodeErr = fmt.Errorf("node %q does not exist", v.node.Name)
+		v.NodeErr = fmt.Errorf("node %q does not exist", v.Node.Name)
+		clear(v.nodeAsked)
 	default:
-		v.nodeErr = nil
+		v.NodeErr = nil
 		// A watch that is still catching up must not hide what we just wrote.
-		if node := change.Objects[0]; !v.newerThan(node) || now.Sub(v.wrote) > echoDelay {
-			v.node, v.hasNode = node, true
+		if node := change.Objects[0]; !v.newerThan(node) || v.loop.Now().Sub(v.wrote) > echoDelay {
+			v.Node, v.HasNode = node, true
+		}
+		if asked, answered := v.nodeAsked[change.Refresh]; answered {
+			v.NodeAsOf = asked
+			maps.DeleteFunc(v.nodeAsked, func(id model.RefreshID, _ time.Time) bool { return id <= change.Refresh })
 		}
 	}
 }
 
-// written takes in the node as a write of ours returned it.
-func (v *view) written(now time.Time, node model.Node) {
-	if !v.newerThan(node) {
-		v.node, v.wrote = node, now
-	}
-}
-
-func (v *view) newerThan(node model.Node) bool {
-	order, err := resourceversion.CompareResourceVersion(v.node.Version, node.Version)
-	return err == nil && order > 0
-}
-
-func (v *view) applyPods(now time.Time, change model.Change[model.Pod]) {
-	if v.podErr = change.Err; change.Type == model.Broken {
+func (v *View) applyPods(change model.Change[model.Pod]) {
+	if v.PodErr = change.Err; change.Type == model.Broken {
 		return
 	}
-	v.heard = now
+	v.Heard = v.loop.Now()
 	if change.Type == model.Listed {
-		v.hasPods, v.refreshed = true, change.Refresh
+		v.HasPods, v.podsRefreshed = true, change.Refresh
 		listed := make(map[model.UID]bool, len(change.Objects))
 		for _, pod := range change.Objects {
 			listed[pod.UID] = true
 		}
-		for uid := range v.pods {
+		for uid := range v.Pods {
 			if !listed[uid] {
 				v.remove(uid)
 			}
@@ -109,21 +131,12 @@ func (v *view) applyPods(now time.Time, change model.Change[model.Pod]) {
 			v.remove(pod.UID)
 			continue
 		}
-		v.pods[pod.UID] = pod
-		if v.onPod != nil {
-			v.onPod(pod)
-		}
+		v.Pods[pod.UID] = pod
+		v.observer.Observe(pod)
 	}
 }
 
-func (v *view) remove(uid model.UID) {
-	delete(v.pods, uid)
-	if v.onGone != nil {
-		v.onGone(uid)
-	}
-}
-
-// sortedPods returns the pods by namespace and name.
-func (v *view) sortedPods() []model.Pod {
-	return slices.SortedFunc(maps.Values(v.pods), model.ByName)
+func (v *View) remove(uid model.UID) {
+	delete(v.Pods, uid)
+	v.observer.Remove(uid)
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 )
@@ -30,7 +29,18 @@ type Cluster interface {
 	Nodes(ctx context.Context, selector string) ([]model.Node, error)
 }
 
-// Turns implements drain.Gate with one Lease for each drain that may run.
+// Turn is the answer to a node that asks for one.
+type Turn struct {
+	// For is how long the drain may run unless renewed. Zero means not now.
+	For time.Duration
+	// Obstacle says why not.
+	Obstacle string
+	// Warnings name the checks that we have no right to make.
+	Warnings []string
+}
+
+// Turns hands out turns, with one Lease for each drain that may run. One
+// node's calls must not overlap.
 type Turns struct {
 	Cluster   Cluster
 	Node      string
@@ -41,43 +51,44 @@ type Turns struct {
 	MaxUnready int
 }
 
-// Enter implements drain.Gate. The slot comes first, so that only its holder
-// lists the cluster's nodes. A check that we have no right to make is dropped.
-func (g Turns) Enter(ctx context.Context, node model.Node, kind notice.Kind, renewal bool) (drain.Turn, error) {
-	granted := drain.Turn{For: turn}
-	switch taken, err := g.takeSlot(ctx); {
+// Acquire asks for a turn, or to keep the one that we have. The slot comes
+// first, so that only its holder lists the cluster's nodes. A check that we have
+// no right to make is dropped.
+func (t Turns) Acquire(ctx context.Context, node model.Node, kind notice.Kind, renewal bool) (Turn, error) {
+	granted := Turn{For: turn}
+	switch taken, err := t.takeSlot(ctx); {
 	case model.Is(err, model.Forbidden):
-		granted.Warnings = []string{"soft drains are not limited by --max-concurrent: no right to Leases in " + g.Namespace}
+		granted.Warnings = []string{"soft drains are not limited by --max-concurrent: no right to Leases in " + t.Namespace}
 	case model.Is(err, model.Gone):
-		return drain.Turn{Obstacle: "--lease-namespace is wrong: " + err.Error()}, nil
+		return Turn{Obstacle: "--lease-namespace is wrong: " + err.Error()}, nil
 	case err != nil:
-		return drain.Turn{}, err
+		return Turn{}, err
 	case !taken:
-		return drain.Turn{Obstacle: fmt.Sprintf("no slot is free (--max-concurrent=%d, Leases %s* in %s)", g.Slots, LeasePrefix, g.Namespace)}, nil
+		return Turn{Obstacle: fmt.Sprintf("no slot is free (--max-concurrent=%d, Leases %s* in %s)", t.Slots, LeasePrefix, t.Namespace)}, nil
 	}
 	if renewal {
 		return granted, nil
 	}
 
-	nodes, err := g.Cluster.Nodes(ctx, "")
+	nodes, err := t.Cluster.Nodes(ctx, "")
 	switch {
 	case model.Is(err, model.Forbidden):
 		granted.Warnings = append(granted.Warnings, "soft drains do not check the health of other nodes: no right to list them")
 	case err != nil:
-		return drain.Turn{}, err
+		return Turn{}, err
 	default:
-		if obstacle := Obstacle(node, kind, nodes, g.MaxUnready); obstacle != "" {
-			return drain.Turn{Obstacle: obstacle}, g.Leave(ctx)
+		if obstacle := Obstacle(node, kind, nodes, t.MaxUnready); obstacle != "" {
+			return Turn{Obstacle: obstacle}, t.Yield(ctx)
 		}
 	}
 	return granted, nil
 }
 
-func (g Turns) slots(ctx context.Context) ([]model.Lease, error) {
-	leases := make([]model.Lease, g.Slots)
+func (t Turns) slots(ctx context.Context) ([]model.Lease, error) {
+	leases := make([]model.Lease, t.Slots)
 	for i := range leases {
 		var err error
-		if leases[i], err = g.Cluster.Lease(ctx, model.Ref{Namespace: g.Namespace, Name: fmt.Sprint(LeasePrefix, i)}); err != nil {
+		if leases[i], err = t.Cluster.Lease(ctx, model.Ref{Namespace: t.Namespace, Name: fmt.Sprint(LeasePrefix, i)}); err != nil {
 			return nil, err
 		}
 	}
@@ -85,18 +96,18 @@ func (g Turns) slots(ctx context.Context) ([]model.Lease, error) {
 }
 
 // takeSlot renews our slot or takes a free one, and reports whether it could.
-func (g Turns) takeSlot(ctx context.Context) (bool, error) {
-	leases, err := g.slots(ctx)
+func (t Turns) takeSlot(ctx context.Context) (bool, error) {
+	leases, err := t.slots(ctx)
 	if err != nil {
 		return false, err
 	}
-	if i := slices.IndexFunc(leases, func(l model.Lease) bool { return l.Holder == g.Node }); i >= 0 {
+	if i := slices.IndexFunc(leases, func(l model.Lease) bool { return l.Holder == t.Node }); i >= 0 {
 		leases = leases[i : i+1]
 	}
 	for _, lease := range leases {
-		if now := time.Now(); lease.Holder == g.Node || lease.Free(now) {
-			lease.Holder, lease.Renewed, lease.Term = g.Node, now, term
-			if err := g.Cluster.WriteLease(ctx, lease); !model.Is(err, model.Conflict) {
+		if now := time.Now(); lease.Holder == t.Node || lease.Free(now) {
+			lease.Holder, lease.Renewed, lease.Term = t.Node, now, term
+			if err := t.Cluster.WriteLease(ctx, lease); !model.Is(err, model.Conflict) {
 				return err == nil, err
 			}
 		}
@@ -104,13 +115,13 @@ func (g Turns) takeSlot(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// Leave implements drain.Gate.
-func (g Turns) Leave(ctx context.Context) error {
-	leases, err := g.slots(ctx)
+// Yield gives our turn up.
+func (t Turns) Yield(ctx context.Context) error {
+	leases, err := t.slots(ctx)
 	for _, lease := range leases {
-		if lease.Holder == g.Node {
+		if lease.Holder == t.Node {
 			lease.Holder = ""
-			return g.Cluster.WriteLease(ctx, lease)
+			return t.Cluster.WriteLease(ctx, lease)
 		}
 	}
 	return err

@@ -54,7 +54,7 @@ func newMetrics(version string) *Metrics {
 	}
 	gauge("lastcall_build_info", "The agent's version.", "version").WithLabelValues(version).Set(1)
 	// A counter that appears with its first count is missed by increase().
-	for _, outcome := range report.PodOutcomes() {
+	for _, outcome := range record.Outcomes() {
 		m.pods.WithLabelValues(string(outcome))
 	}
 	for _, ending := range record.Endings() {

@@ -1,13 +1,20 @@
 package notice
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
 
-// spotLinger is how long a machine must outlive a spot deadline before the
-// notice counts as stale. EC2 keeps the old time when a termination fails.
-const spotLinger = 5 * time.Minute
+const (
+	// spotLinger is how long a machine must outlive a spot deadline before the
+	// notice counts as stale. EC2 keeps the old time when a termination fails.
+	spotLinger = 5 * time.Minute
+	usualLead  = 30 * time.Minute
+	// leadSlack lets the slowest pod wait for a replacement or a budget, and
+	// still have its whole grace.
+	leadSlack = 10 * time.Minute
+)
 
 // Key identifies a notice among all sources.
 type Key struct {
@@ -26,7 +33,10 @@ type Entry struct {
 	// Deadline is zero for a soft notice.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Stated is the deadline as the source gave it, if it gave one.
-	Stated     time.Time `json:"stated,omitzero"`
+	Stated time.Time `json:"stated,omitzero"`
+	// Due is when the lead of a far deadline began. It is kept because the slow
+	// pod that set the lead is the very one that the drain removes.
+	Due        time.Time `json:"due,omitzero"`
 	Returnable bool      `json:"returnable,omitempty"`
 	Holding    bool      `json:"holding,omitempty"`
 	Unreliable bool      `json:"unreliable,omitempty"`
@@ -73,13 +83,17 @@ func revise(known, seen Entry) Entry {
 	return known
 }
 
-// startsAt returns when the entry's action is due.
-func (p Policy) startsAt(e Entry) time.Time {
+// startsAt returns when the entry's action is due, given the window that the
+// node's slowest pod needs.
+func (p Policy) startsAt(e Entry, slowest time.Duration) time.Time {
 	// A machine that is being scaled in or shut down is only waiting for us.
 	if !e.Hard() || e.Holding || e.Kind == Terminate {
 		return e.Heard
 	}
-	if start := e.Deadline.Add(-p.Lead); start.After(e.Heard) {
+	if !e.Due.IsZero() {
+		return e.Due
+	}
+	if start := e.Deadline.Add(-cmp.Or(p.Lead, max(usualLead, slowest+leadSlack))); start.After(e.Heard) {
 		return start
 	}
 	return e.Heard

@@ -91,7 +91,8 @@ func (Actions) Type() string { return "KIND=ACTION" }
 // Policy says how notices are read.
 type Policy struct {
 	Actions Actions
-	// Lead is how long before a far deadline the action starts.
+	// Lead is how long before a far deadline the action starts. With zero it
+	// is usualLead, or more if a pod needs that.
 	Lead time.Duration
 	// MinWindow is given to a deadline that is already past when first seen.
 	MinWindow time.Duration

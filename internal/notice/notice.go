@@ -4,11 +4,8 @@
 package notice
 
 import (
-	"context"
 	"strings"
 	"time"
-
-	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // SourceName identifies a source in state, logs and metrics.
@@ -32,7 +29,7 @@ type Notice struct {
 	// Window stands in for a Deadline that is missing or unreadable. It counts
 	// from when the notice is first seen.
 	Window time.Duration
-	// Returnable means that the source can let the machine go early, as a HandBacker.
+	// Returnable means that the source can let the machine go early, by HandBack.
 	Returnable bool
 	// Holding means that the machine is waiting for us, and must be handed
 	// back even if the node is not drained.
@@ -61,31 +58,11 @@ type Report struct {
 	Partial bool
 	// Warnings are for the operator. Each is shown once while it lasts.
 	Warnings []string
+	// Limit is the longest window that the source can give, if it has one.
+	Limit time.Duration
+	// Asked is a time after which the source asked for this answer. Whoever
+	// runs the source fills it in.
+	Asked time.Time
 	// Err means that nothing is known. The rest of the report is ignored.
 	Err error
-}
-
-// Source tells the agent about notices.
-type Source interface {
-	Name() SourceName
-	// Watch calls report with the current set, at once and then at least on
-	// every change, until ctx ends. It never gives up.
-	Watch(ctx context.Context, report func(Report))
-}
-
-// HandBacker is a Source that can let the machine go before the deadline.
-type HandBacker interface {
-	// HandBack is called again after an error, and must be safe to repeat.
-	HandBack(ctx context.Context, id ID) error
-}
-
-// NodeObserver is a Source that reads the Node. ObserveNode must not block.
-type NodeObserver interface {
-	ObserveNode(model.Node)
-}
-
-// GraceObserver is a Source that can warn of too short a window. ObserveGrace
-// gets the window that the node's slowest pod needs, and must not block.
-type GraceObserver interface {
-	ObserveGrace(pod model.Ref, window time.Duration)
 }

@@ -17,30 +17,28 @@ const (
 // ErrNoReply is reported while a poll is overdue.
 var ErrNoReply = errors.New("the metadata service has not answered within 1s")
 
-// Poller is a Source that asks at a fixed interval.
+// Poll returns a source that asks at a fixed interval. fetch may run twice at once.
 //
 // A service that hangs and one that is merely slow look the same, and need
 // opposite treatment. So the first overdue request is left open, in case it is
 // slow, while short ones carry on beside it, in case it hangs. Whichever was
 // sent last decides.
-type Poller struct {
-	Source   SourceName
-	Interval time.Duration
-	// Fetch may run twice at once.
-	Fetch func(context.Context) Report
+func Poll(name SourceName, interval time.Duration, fetch func(context.Context) Report) Source {
+	return Source{Name: name, Watch: poller{interval, fetch}.watch}
 }
 
-// Name implements Source.
-func (p Poller) Name() SourceName { return p.Source }
+type poller struct {
+	interval time.Duration
+	fetch    func(context.Context) Report
+}
 
-// request is a Fetch under way.
+// request is a fetch under way.
 type request struct {
 	reply  chan Report
 	cancel context.CancelFunc
 }
 
-// Watch implements Source.
-func (p Poller) Watch(ctx context.Context, report func(Report)) {
+func (p poller) watch(ctx context.Context, report func(Report)) {
 	var fetches sync.WaitGroup
 	defer fetches.Wait()
 	idle := make(chan func())
@@ -50,7 +48,7 @@ func (p Poller) Watch(ctx context.Context, report func(Report)) {
 		r := request{make(chan Report, 1), cancel}
 		fetch := func() {
 			defer cancel()
-			r.reply <- p.Fetch(ctx)
+			r.reply <- p.fetch(ctx)
 		}
 		select {
 		case idle <- fetch: // An earlier fetch's goroutine has grown its stack already.
@@ -82,7 +80,7 @@ func (p Poller) Watch(ctx context.Context, report func(Report)) {
 				overdue = request{}
 			}
 			report(r)
-			beat := p.Interval
+			beat := p.interval
 			if r.Err != nil {
 				beat = min(beat, promptReply)
 			}

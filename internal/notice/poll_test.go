@@ -17,10 +17,10 @@ func firstSuccess(t *testing.T, delay func(sent time.Duration) time.Duration) (t
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		Poller{Interval: 3 * time.Second, Fetch: func(ctx context.Context) Report {
+		Poll("", 3*time.Second, func(ctx context.Context) Report {
 			backoff.Sleep(ctx, delay(time.Since(began)))
 			return Report{Err: ctx.Err()}
-		}}.Watch(ctx, func(r Report) {
+		}).Watch(ctx, func(r Report) {
 			if r.Err == nil {
 				cancel()
 			}
@@ -52,11 +52,11 @@ func TestPollerKeepsToItsBeat(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		var sent []time.Duration
-		Poller{Interval: 250 * ms, Fetch: func(context.Context) Report {
+		Poll("", 250*ms, func(context.Context) Report {
 			sent = append(sent, time.Since(began))
 			time.Sleep(replies[len(sent)-1])
 			return Report{}
-		}}.Watch(ctx, func(Report) {
+		}).Watch(ctx, func(Report) {
 			if len(sent) == len(replies) {
 				cancel()
 			}

@@ -1,17 +1,25 @@
 package notice
 
 import (
+	"maps"
 	"slices"
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
-// maxDetail bounds text from outside, which ends up in a Node annotation.
-const maxDetail = 160
+const (
+	// maxDetail bounds text from outside, which ends up in a Node annotation.
+	maxDetail = 160
+	// answerTimeout is how long a notice in doubt waits for its source.
+	answerTimeout = 2 * time.Second
+)
 
 // Set keeps the notices that stand. It does no I/O and reads no clock.
+//
+// After a start or a pause, a notice may have been withdrawn unseen. It is in
+// doubt until its source lists it again. If the source stays silent, only a
+// deadline that is still ahead is believed.
 type Set struct {
 	policy  Policy
 	entries []Entry
@@ -22,11 +30,26 @@ type Set struct {
 	// say whether they still stand.
 	dormant []Entry
 	latest  map[SourceName]Report
+	slowest time.Duration
+
+	doubted []Key
+	// resumed is when the latest pause ended; older answers settle no doubt.
+	resumed time.Time
+	// silentAt is when sources that have not answered count as silent.
+	silentAt time.Time
 }
 
 // NewSet returns an empty set.
-func NewSet(policy Policy) *Set {
-	return &Set{policy: policy, latest: map[SourceName]Report{}}
+func NewSet(policy Policy) Set {
+	return Set{policy: policy, latest: map[SourceName]Report{}}
+}
+
+// Clone returns a copy that can be changed.
+func (s *Set) Clone() Set {
+	c := *s
+	c.entries, c.handled, c.dormant, c.doubted = s.Entries(), s.Handled(), slices.Clone(s.dormant), slices.Clone(s.doubted)
+	c.latest = maps.Clone(s.latest)
+	return c
 }
 
 // Entries returns the notices that stand, oldest first.
@@ -39,19 +62,40 @@ func (s *Set) Handled() []Key { return slices.Clone(s.handled) }
 // stand, in which case it is too early to restore the node.
 func (s *Set) Undecided() bool { return len(s.dormant) > 0 }
 
+// Confirmed reports whether a notice may be acted on.
+func (s *Set) Confirmed(k Key) bool { return !slices.Contains(s.doubted, k) }
+
+// AwaitsAnswer reports whether a notice is in doubt and its source still has time to answer.
+func (s *Set) AwaitsAnswer(now time.Time) bool { return len(s.doubted) > 0 && now.Before(s.silentAt) }
+
+// Doubt is for the end of a pause, in which no source was heard.
+func (s *Set) Doubt(now time.Time) {
+	s.resumed, s.silentAt = now, now.Add(answerTimeout)
+	for _, e := range s.entries {
+		s.doubt(e.Key)
+	}
+}
+
+func (s *Set) doubt(k Key) {
+	if s.Confirmed(k) {
+		s.doubted = append(s.doubted, k)
+	}
+}
+
 // Resume takes over what an earlier process stored. Its deadlines win over
 // any that this process has settled in the meantime.
 func (s *Set) Resume(now time.Time, entries []Entry, handled []Key, rebooted bool) {
-	s.handled = slices.Clone(handled)
+	s.handled, s.silentAt = slices.Clone(handled), now.Add(answerTimeout)
 	for _, stored := range entries {
 		if rebooted && !stored.Kind.OnNode() {
 			s.dormant = append(s.dormant, stored)
 			continue
 		}
 		s.put(stored)
+		s.doubt(stored.Key)
 	}
-	for source, report := range s.latest {
-		s.Apply(now, source, report)
+	for _, source := range slices.Sorted(maps.Keys(s.latest)) {
+		s.Apply(now, source, s.latest[source])
 	}
 }
 
@@ -66,7 +110,14 @@ func (s *Set) Apply(now time.Time, source SourceName, r Report) {
 	}
 	for _, n := range r.Notices {
 		n.Detail = text.Clip(text.Plain(n.Detail), maxDetail)
-		s.hear(now, s.policy.settle(now, source, n))
+		seen := s.policy.settle(now, source, n)
+		switch {
+		case !r.Asked.Before(s.resumed):
+			s.doubted = slices.DeleteFunc(s.doubted, func(k Key) bool { return k == seen.Key })
+		case s.index(seen.Key) < 0:
+			s.doubt(seen.Key)
+		}
+		s.hear(now, seen)
 	}
 	withdrawn := func(k Key) bool {
 		return k.Source == source && !r.Partial && !slices.ContainsFunc(r.Unsure, k.ID.within) &&
@@ -125,56 +176,29 @@ func (s *Set) drop(k Key) {
 	s.entries = slices.DeleteFunc(s.entries, func(e Entry) bool { return e.Key == k })
 }
 
-// Expire moves the notices that have lapsed to the handled ones.
-func (s *Set) Expire(now time.Time) {
+// Advance lets time pass: notices lapse, far ones come due, and silence ends a
+// doubt. slowest is the window that the node's slowest pod needs.
+func (s *Set) Advance(now time.Time, slowest time.Duration) {
+	s.slowest = slowest
 	for _, e := range s.Entries() {
 		if at := s.policy.expiresAt(e); !at.IsZero() && !now.Before(at) {
 			s.drop(e.Key)
 			s.handled = append(s.handled, e.Key)
-		}
-	}
-}
-
-// Goal is what all notices together ask for at one moment.
-type Goal struct {
-	// Action is the strongest action that is due; ReportOnly if none is.
-	Action Action
-	// Cause is the notice that decides: of those that ask for Action, the one
-	// with the earliest deadline, or else the oldest.
-	Cause Entry
-	// Start is when Cause became due, and so where its window begins.
-	Start time.Time
-	// Draining lists every notice that asks for a drain now.
-	Draining []Entry
-	// Changes is when the goal may next change by itself, or the zero time.
-	Changes time.Time
-}
-
-// Goal merges the notices that stand.
-func (s *Set) Goal(now time.Time) Goal {
-	goal := Goal{Action: ReportOnly}
-	var alarm backoff.Alarm
-	for _, e := range s.entries {
-		alarm.Set(s.policy.expiresAt(e))
-		action, start := s.Intent(e)
-		// A clock that steps back must not call off what was due when heard.
-		if action == ReportOnly || (start.After(e.Heard) && alarm.WaitUntil(now, start)) {
 			continue
 		}
-		if action == Drain {
-			goal.Draining = append(goal.Draining, e)
-		}
-		stronger := goal.Action == ReportOnly || (action == Drain && goal.Action == Cordon)
-		sooner := action == goal.Action && e.Hard() && (!goal.Cause.Hard() || e.Deadline.Before(goal.Cause.Deadline))
-		if stronger || sooner {
-			goal.Action, goal.Cause, goal.Start = action, e, start
+		far := e.Hard() && e.Deadline.Sub(e.Heard) > usualLead && !e.Holding && e.Kind != Terminate
+		if _, start := s.Intent(e); far && s.policy.Lead == 0 && e.Due.IsZero() && !now.Before(start) {
+			e.Due = now
+			s.put(e)
 		}
 	}
-	goal.Changes = alarm.At
-	return goal
+	s.doubted = slices.DeleteFunc(s.doubted, func(k Key) bool {
+		i := s.index(k)
+		return i < 0 || (!now.Before(s.silentAt) && s.entries[i].Deadline.After(now))
+	})
 }
 
 // Intent returns what is to be done about an entry, and from when.
 func (s *Set) Intent(e Entry) (Action, time.Time) {
-	return s.policy.Actions.For(e.Kind), s.policy.startsAt(e)
+	return s.policy.Actions.For(e.Kind), s.policy.startsAt(e, s.slowest)
 }

@@ -13,7 +13,7 @@ var t0 = time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
 
 func at(d time.Duration) time.Time { return t0.Add(d) }
 
-func newSet(actions Actions) *Set {
+func newSet(actions Actions) Set {
 	return NewSet(Policy{Actions: actions, Lead: 30 * time.Minute, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute})
 }
 
@@ -83,7 +83,7 @@ func TestAHintExpiresAndStaysExpired(t *testing.T) {
 	b, hint, later := newSet(Actions{Rebalance: Drain}), set(Notice{ID: "hint", Kind: Rebalance}), at(30*time.Minute)
 	b.Apply(t0, "a", hint)
 	require.Equal(t, later, b.Goal(t0).Changes)
-	b.Expire(later)
+	b.Advance(later, 0)
 	b.Apply(later, "a", hint)
 	assert.Empty(t, b.Entries())
 

@@ -29,6 +29,9 @@ const (
 // Endings lists every ending.
 func Endings() []Ending { return []Ending{Complete, Missed, Failed, Cancelled, Unreachable} }
 
+// TooLate reports whether the pods that remain will go down with the machine.
+func (e Ending) TooLate() bool { return e == Missed || e == Unreachable }
+
 // MaxNames bounds each list of names in a Result, to keep the annotation small.
 const MaxNames = 20
 

@@ -66,29 +66,7 @@ func (t Type) Level() slog.Level {
 	}
 }
 
-// PodOutcome is how a pod's part in a drain ended.
-type PodOutcome string
-
-// The outcomes.
-const (
-	// Evicted pods stopped after an eviction.
-	Evicted PodOutcome = "evicted"
-	// Overridden pods stopped after a delete past a refusal or a silence.
-	Overridden PodOutcome = "overridden"
-	// Deleted pods stopped after a delete where eviction was off or absent.
-	Deleted PodOutcome = "deleted"
-	// Gone pods were removed by somebody else.
-	Gone PodOutcome = "gone"
-	// Lost pods were still there at the deadline.
-	Lost PodOutcome = "lost"
-	// Kept pods were left on the node by rule.
-	Kept PodOutcome = "kept"
-)
-
-// PodOutcomes lists every outcome.
-func PodOutcomes() []PodOutcome { return []PodOutcome{Evicted, Overridden, Deleted, Gone, Lost, Kept} }
-
-// Event is one step in the story of a drain.
+// Event is one thing to report.
 type Event struct {
 	Type Type
 	Time time.Time
@@ -107,7 +85,7 @@ type Event struct {
 	// Grace is what a pod was given.
 	Grace time.Duration
 	// Outcome is set on the last event of each pod.
-	Outcome PodOutcome
+	Outcome record.Outcome
 	// Reaction is set on the event of the first pod told: the time since the
 	// drain became due.
 	Reaction time.Duration

@@ -23,11 +23,11 @@ type NodeChanges struct {
 	Exclude bool        `json:"excludeFromLoadBalancers,omitempty"`
 }
 
-// Reconcile returns the node with exactly the wanted marks of ours, and with s
-// stored beside them. A mark that is already there is someone else's: it is
+// Reconcile returns the node with exactly the wanted changes of ours, and with s
+// stored beside them. A change that is already there is someone else's: it is
 // not recorded, and so is never removed.
 //
-// Which marks are ours is read from the node, in the version that the write
+// Which changes are ours is read from the node, in the version that the write
 // will be conditional on. s.Changed counts only if that record has been lost.
 func Reconcile(node model.Node, s State, want NodeChanges) model.Node {
 	if stored, err := Read(node); err == nil && node.Annotations[Annotation] != "" {

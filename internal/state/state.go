@@ -1,5 +1,5 @@
 // Package state is lastcall's only stored state, the lastcall/state annotation
-// of a Node, together with the marks on the node that it accounts for.
+// of a Node, together with the changes to the node that it accounts for.
 package state
 
 import (
@@ -50,10 +50,12 @@ type State struct {
 	Phase   Phase  `json:"phase"`
 	BootID  string `json:"bootID,omitempty"`
 	// Started and Deadline belong to the drain under way.
-	Started    time.Time      `json:"started,omitzero"`
-	Deadline   time.Time      `json:"deadline,omitzero"`
-	Notices    []notice.Entry `json:"notices,omitempty"`
-	Handled    []notice.Key   `json:"handled,omitempty"`
+	Started  time.Time      `json:"started,omitzero"`
+	Deadline time.Time      `json:"deadline,omitzero"`
+	Notices  []notice.Entry `json:"notices,omitempty"`
+	Handled  []notice.Key   `json:"handled,omitempty"`
+	// SoftDone means that a soft drain whose notice stands has emptied the node.
+	SoftDone   bool           `json:"softDone,omitempty"`
 	Changed    NodeChanges    `json:"changed,omitzero"`
 	Backoff    Backoff        `json:"backoff,omitzero"`
 	LastResult *record.Result `json:"lastResult,omitempty"`

@@ -172,7 +172,7 @@ func (d *Doctor) sources(ctx context.Context, sources []notice.Source) {
 	}
 	wg.Wait()
 	for i, r := range reports {
-		switch name := string(sources[i].Name()); {
+		switch name := string(sources[i].Name); {
 		case r.Err != nil:
 			d.add(Fail, name, r.Err.Error(), "run this on the node with the host's network, and check --source and --metadata-url")
 		case len(r.Warnings) > 0:
@@ -190,7 +190,8 @@ func (d *Doctor) logind(ctx context.Context, pods []model.Pod) {
 		return
 	}
 	slowest, needs := d.Rules.Slowest(slices.Values(pods))
-	if advice := logind.LimitAdvice(limit, slowest, needs); advice != nil {
+	if needs > limit {
+		advice := logind.LimitAdvice(limit, slowest, needs)
 		d.add(Warn, "logind", advice.Problem, advice.Fix)
 	} else {
 		d.add(Pass, "logind", "holds a shutdown for up to "+text.Duration(limit), "")

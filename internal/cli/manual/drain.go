@@ -9,11 +9,9 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
-	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
-	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
@@ -92,21 +90,18 @@ func (d Drain) empty(ctx context.Context, node string) error {
 	}
 
 	console := screen.NewConsole(d.Out, limit)
-	m := drain.Manual{Cluster: d.Cluster, Node: node, Rules: d.Rules, Window: d.Window, Admit: d.Filter.admit, Sinks: report.Sinks{console}}
-	if console.Live() {
-		m.Progress = console.Progress
-	}
-	result, pending := m.Run(ctx)
+	result := d.run(ctx, node, console)
 	console.Close()
 	if result.Ending == record.Complete {
 		return nil
 	}
 
 	var lines strings.Builder
-	for _, s := range pending {
-		fmt.Fprintf(&lines, "\n  %s: %s", s.Ref, drain.Why(s))
+	pending := result.Remaining()
+	for _, p := range pending {
+		fmt.Fprintf(&lines, "\n  %s: %s", p.Pod, p.Why)
 	}
-	for _, volume := range result.Mounted.Names {
+	for _, volume := range result.Mounted {
 		fmt.Fprintf(&lines, "\n  %s: still mounted", volume)
 	}
 	why := "gave up"

@@ -32,14 +32,8 @@ func NewConsole(out io.Writer, limit time.Duration) *Console {
 	return &Console{Screen: New(out), began: time.Now(), limit: limit}
 }
 
-// Live reports whether Progress has anywhere to show.
-func (c *Console) Live() bool { return c.terminal }
-
-// Report implements report.Sink.
+// Report prints a line.
 func (c *Console) Report(e report.Event) {
-	if e.Result != nil || e.Type == report.PodLost {
-		return // The command has the last word.
-	}
 	line := e.Text
 	if e.Pod != nil {
 		line = e.Pod.String() + ": " + line
@@ -57,8 +51,11 @@ func (c *Console) Report(e report.Event) {
 	c.Wrap(label, len(clock), line)
 }
 
-// Progress redraws the progress line.
+// Progress redraws the progress line, if there is a terminal to show it.
 func (c *Console) Progress(pods []plan.PodStatus) {
+	if !c.terminal {
+		return
+	}
 	var stopped, refused, total int
 	for _, s := range pods {
 		switch {

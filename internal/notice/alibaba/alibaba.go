@@ -4,6 +4,7 @@ package alibaba
 import (
 	"context"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -12,10 +13,21 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 )
 
-// DefaultURL is the address of the metadata service.
-const DefaultURL = "http://100.100.100.200"
-
 const window = 5 * time.Minute
+
+// instanceID matches a providerID of the form "<region>.i-<id>", which has no scheme.
+var instanceID = regexp.MustCompile(`^[a-z0-9-]+\.i-[a-z0-9]+$`)
+
+// Platform declares Alibaba Cloud.
+func Platform() notice.Platform {
+	return notice.Platform{
+		Name:       "alibaba",
+		Sources:    func(o notice.Options) []notice.Source { return []notice.Source{newSource(o.URL)} },
+		URL:        func() string { return "http://100.100.100.200" },
+		ProviderID: func(id string) bool { return notice.Scheme("alicloud")(id) || instanceID.MatchString(id) },
+		Firmware:   func(dmi notice.DMI) bool { return dmi.Read("product_name") == "Alibaba Cloud ECS" },
+	}
+}
 
 type source struct {
 	client *metadata.Client
@@ -23,10 +35,9 @@ type source struct {
 	token atomic.Pointer[string]
 }
 
-// New returns the source.
-func New(url string) notice.Source {
+func newSource(url string) notice.Source {
 	s := &source{client: metadata.New(url)}
-	return notice.Poller{Source: "alibaba", Interval: time.Second, Fetch: s.fetch}
+	return notice.Poll("alibaba", time.Second, s.fetch)
 }
 
 func (s *source) fetch(ctx context.Context) notice.Report {

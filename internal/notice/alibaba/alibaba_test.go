@@ -16,7 +16,7 @@ const when = "2030-03-04T05:06:07Z"
 
 func TestNoticeAfterTheTokenExpires(t *testing.T) {
 	server := noticetest.Server(t)
-	reports := noticetest.Watch(t, New(server.URL))
+	reports := noticetest.Watch(t, newSource(server.URL))
 	reports.Await(noticetest.Quiet)
 	server.ExpireTokens()
 	server.Set(cloud.AlibabaSpot, when)
@@ -26,7 +26,7 @@ func TestNoticeAfterTheTokenExpires(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
-	noticetest.Faults(t, New, func(s *cloud.Server) { s.Set(cloud.AlibabaSpot, when) })
+	noticetest.Faults(t, newSource, func(s *cloud.Server) { s.Set(cloud.AlibabaSpot, when) })
 }
 
 func FuzzParse(f *testing.F) { noticetest.Fuzz(f, parse, when) }

@@ -22,10 +22,9 @@ const maintenance = `[
  {"EventId":"new-code","Code":"instance-teleport","State":"active"},
  {"EventId":"over","Code":"instance-stop","State":"canceled"}, 42]`
 
-func spot(url string) notice.Source { return Sources(Options{URL: url})[0] }
+func spot(url string) notice.Source { return Platform().Sources(notice.Options{URL: url})[0] }
 
 func TestSpot(t *testing.T) {
-	t.Setenv("HTTP_PROXY", "http://127.0.0.1:1")
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	server := noticetest.Server(t)
 	reports := noticetest.Watch(t, spot(server.URL))
@@ -58,7 +57,7 @@ func TestSlowerKeys(t *testing.T) {
 	server.Set(cloud.AWSRebalance, `{"noticeTime":"2030-03-04T05:00:00Z"}`)
 	server.Set(cloud.AWSMaintenance, maintenance)
 	server.Set(cloud.AWSLifecycle, "Terminated")
-	sources := Sources(Options{URL: server.URL, LifecycleWindow: time.Minute})
+	sources := (&options{lifecycleWindow: time.Minute}).sources(notice.Options{URL: server.URL})
 	heard := func(i int) notice.Report { return noticetest.Watch(t, sources[i]).Await(noticetest.Noticed) }
 
 	assert.Equal(t, []notice.Notice{{ID: "rebalance", Kind: notice.Rebalance}}, heard(1).Notices)
@@ -96,4 +95,18 @@ func FuzzRebalance(f *testing.F) {
 func FuzzMaintenance(f *testing.F) { noticetest.Fuzz(f, parseMaintenance, maintenance) }
 func FuzzLifecycle(f *testing.F) {
 	noticetest.Fuzz(f, new(lifecycle).parse, "InService", "Warmed:Running")
+}
+
+// The SDK's own HTTP client would use a proxy and follow a redirect. Ours does
+// neither, and the second shows that it is ours that the SDK uses.
+func TestTheSDKUsesOurClient(t *testing.T) {
+	server, elsewhere := noticetest.Server(t), noticetest.Server(t)
+	elsewhere.Spot(time.Minute)
+	server.Break(func(w http.ResponseWriter, r *http.Request) bool {
+		http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect)
+		return true
+	})
+	_, err := newClient(server.URL).get(t.Context(), "spot/instance-action")
+	require.Error(t, err)
+	assert.Zero(t, elsewhere.Requests(cloud.Token))
 }

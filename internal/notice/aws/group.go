@@ -14,9 +14,9 @@ import (
 	"github.com/aws/smithy-go"
 )
 
-// Group is this instance's Auto Scaling group. Credentials, region and
+// group is this instance's Auto Scaling group. Credentials, region and
 // endpoint follow the SDK's usual rules; nothing is loaded until it is needed.
-type Group struct {
+type group struct {
 	metadata *client
 	hook     string
 
@@ -30,11 +30,11 @@ type member struct {
 	instance, group *string
 }
 
-// NewGroup returns the group of the instance whose metadata is at url. hook
+// newGroup returns the group of the instance whose metadata is at url. hook
 // names the lifecycle hook that holds a terminating instance for us.
-func NewGroup(url, hook string) *Group { return &Group{metadata: newClient(url), hook: hook} }
+func newGroup(url, hook string) *group { return &group{metadata: newClient(url), hook: hook} }
 
-func (g *Group) find(ctx context.Context) (*member, error) {
+func (g *group) find(ctx context.Context) (*member, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.member != nil {
@@ -69,7 +69,7 @@ func (g *Group) find(ctx context.Context) (*member, error) {
 	return m, nil
 }
 
-func (g *Group) heartbeat(ctx context.Context) error {
+func (g *group) heartbeat(ctx context.Context) error {
 	m, err := g.find(ctx)
 	if err == nil {
 		_, err = m.api.RecordLifecycleActionHeartbeat(ctx, &autoscaling.RecordLifecycleActionHeartbeatInput{
@@ -79,7 +79,7 @@ func (g *Group) heartbeat(ctx context.Context) error {
 	return err
 }
 
-func (g *Group) complete(ctx context.Context) error {
+func (g *group) complete(ctx context.Context) error {
 	m, err := g.find(ctx)
 	if err == nil {
 		_, err = m.api.CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
@@ -93,9 +93,9 @@ func (g *Group) complete(ctx context.Context) error {
 	return err
 }
 
-// Terminate ends the instance and leaves the group's capacity as it is, so
+// terminate ends the instance and leaves the group's capacity as it is, so
 // that the group starts another.
-func (g *Group) Terminate(ctx context.Context) error {
+func (g *group) terminate(ctx context.Context) error {
 	m, err := g.find(ctx)
 	if err == nil {
 		_, err = m.api.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{

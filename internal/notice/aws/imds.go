@@ -19,12 +19,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 )
 
-// The addresses of the instance metadata service.
-const (
-	DefaultURL = "http://169.254.169.254"
-	IPv6URL    = "http://[fd00:ec2::254]"
-)
-
 // tokenTimeout bounds a token request, during which the SDK blocks all others.
 const tokenTimeout = 700 * time.Millisecond
 
@@ -103,9 +97,9 @@ func (c *client) getOnce(ctx context.Context, key string) ([]byte, error) {
 }
 
 // poller returns a source for one key, for which 404 means no notice.
-func (c *client) poller(name notice.SourceName, key string, every time.Duration, parse func([]byte) notice.Report) notice.Poller {
-	return notice.Poller{Source: name, Interval: every, Fetch: func(ctx context.Context) notice.Report {
+func (c *client) poller(name notice.SourceName, key string, every time.Duration, parse func([]byte) notice.Report) notice.Source {
+	return notice.Poll(name, every, func(ctx context.Context) notice.Report {
 		body, err := c.get(ctx, key)
 		return metadata.Optional(body, err, parse)
-	}}
+	})
 }

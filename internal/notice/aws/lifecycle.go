@@ -25,9 +25,9 @@ const (
 
 // lifecycle hears that Auto Scaling is taking the instance out of service.
 type lifecycle struct {
-	notice.Poller
+	poll   notice.Source
 	window time.Duration
-	group  *Group
+	group  *group
 	// unreliable is set where nothing shows that there is a terminating hook.
 	// Without one, Auto Scaling takes the instance at once.
 	unreliable bool
@@ -40,10 +40,16 @@ type lifecycle struct {
 	beatErr     error
 }
 
-func newLifecycle(c *client, o Options) *lifecycle {
-	l := &lifecycle{window: cmp.Or(o.LifecycleWindow, usualWindow), group: o.Group, unreliable: o.Group == nil && o.LifecycleWindow == 0}
-	l.Poller = c.poller("aws-autoscaling", "autoscaling/target-lifecycle-state", slowEvery, l.parse)
-	return l
+// newLifecycle returns the source. With a group, lifecycle actions are kept
+// alive and then completed.
+func newLifecycle(c *client, g *group, window time.Duration) notice.Source {
+	l := &lifecycle{window: cmp.Or(window, usualWindow), group: g, unreliable: g == nil && window == 0}
+	l.poll = c.poller("aws-autoscaling", "autoscaling/target-lifecycle-state", slowEvery, l.parse)
+	source := notice.Source{Name: l.poll.Name, Watch: l.watch}
+	if g != nil {
+		source.HandBack = l.handBack
+	}
+	return source
 }
 
 func (l *lifecycle) parse(body []byte) notice.Report {
@@ -70,11 +76,11 @@ func (l *lifecycle) parse(body []byte) notice.Report {
 	}}}
 }
 
-// Watch implements notice.Source.
-func (l *lifecycle) Watch(ctx context.Context, report func(notice.Report)) {
+// watch polls, and sends heartbeats for as long as a notice stands.
+func (l *lifecycle) watch(ctx context.Context, report func(notice.Report)) {
 	var beats sync.WaitGroup
 	defer beats.Wait()
-	l.Poller.Watch(ctx, func(r notice.Report) {
+	l.poll.Watch(ctx, func(r notice.Report) {
 		l.mu.Lock()
 		switch {
 		case l.group == nil, r.Err != nil, slices.Contains(r.Unsure, lifecycleID):
@@ -107,8 +113,7 @@ func (l *lifecycle) beat(ctx context.Context) {
 	}
 }
 
-// HandBack implements notice.HandBacker.
-func (l *lifecycle) HandBack(ctx context.Context, _ notice.ID) error {
+func (l *lifecycle) handBack(ctx context.Context, _ notice.ID) error {
 	l.mu.Lock()
 	if l.stopBeating != nil {
 		l.stopBeating()

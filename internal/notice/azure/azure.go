@@ -12,12 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
+	"github.com/lastcall-agent/lastcall/internal/settings"
 )
-
-// DefaultURL is the address of the instance metadata service.
-const DefaultURL = "http://169.254.169.254"
 
 const (
 	eventsPath = "/metadata/scheduledevents?api-version=2020-07-01"
@@ -29,29 +29,47 @@ const (
 // validName tells a name from an error page.
 var validName = regexp.MustCompile(`^[^\s<>{}"]+$`)
 
-// Source is the Scheduled Events of this machine.
-type Source struct {
-	notice.Poller
+// Platform declares Azure.
+func Platform() notice.Platform {
+	var approve bool
+	return notice.Platform{
+		Name: "azure",
+		AddFlags: func(flags *pflag.FlagSet) {
+			settings.Bool(flags, &approve, "azure-approve", "once drained, start an Azure event that names this machine alone")
+		},
+		Sources: func(o notice.Options) []notice.Source {
+			return []notice.Source{newSource(o.URL, approve && !o.ReadOnly)}
+		},
+		URL:        func() string { return "http://169.254.169.254" },
+		ProviderID: notice.Scheme("azure"),
+		// The vendor would match plain Hyper-V too.
+		Firmware: func(dmi notice.DMI) bool { return dmi.Read("chassis_asset_tag") == "7783-7084-3265-9085-8269-3286-77" },
+	}
+}
+
+// events is the Scheduled Events of this machine.
+type events struct {
 	client  *metadata.Client
 	approve bool
 	// machine is this machine's name in Azure, which is not its Node's name.
 	machine atomic.Pointer[string]
 }
 
-// New returns the source. With approve, an event that names this machine
+// newSource returns the source. With approve, an event that names this machine
 // alone is started early once the node is drained.
-func New(url string, approve bool) *Source {
-	s := &Source{client: metadata.New(url), approve: approve}
-	s.Poller = notice.Poller{Source: "azure", Interval: pollEvery, Fetch: s.fetch}
-	return s
+func newSource(url string, approve bool) notice.Source {
+	s := &events{client: metadata.New(url), approve: approve}
+	source := notice.Poll("azure", pollEvery, s.fetch)
+	source.HandBack = s.start
+	return source
 }
 
-func (s *Source) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+func (s *events) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	reply, _, err := s.client.Fetch(ctx, metadata.Request{Method: method, Path: path, Body: body, Header: map[string]string{"Metadata": "true"}})
 	return reply, err
 }
 
-func (s *Source) fetch(ctx context.Context) notice.Report {
+func (s *events) fetch(ctx context.Context) notice.Report {
 	if s.machine.Load() == nil {
 		body, err := s.call(ctx, http.MethodGet, namePath, nil)
 		name := strings.TrimSpace(string(body))
@@ -70,8 +88,8 @@ func (s *Source) fetch(ctx context.Context) notice.Report {
 	return parse(body, *s.machine.Load(), s.approve)
 }
 
-// HandBack implements notice.HandBacker.
-func (s *Source) HandBack(ctx context.Context, id notice.ID) error {
+// start approves an event.
+func (s *events) start(ctx context.Context, id notice.ID) error {
 	type start struct {
 		EventID notice.ID `json:"EventId"`
 	}

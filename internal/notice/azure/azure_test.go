@@ -27,7 +27,7 @@ var (
 
 func TestSeveralEvents(t *testing.T) {
 	server := noticetest.Server(t)
-	source := New(server.URL, true)
+	source := newSource(server.URL, true)
 	reports := noticetest.Watch(t, source)
 	reports.Await(noticetest.Quiet)
 	server.Set(cloud.AzureEvents, document)
@@ -50,7 +50,7 @@ func TestApprovalIsOptIn(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
-	noticetest.Faults(t, func(url string) notice.Source { return New(url, false) }, func(s *cloud.Server) { s.Set(cloud.AzureEvents, document) })
+	noticetest.Faults(t, func(url string) notice.Source { return newSource(url, false) }, func(s *cloud.Server) { s.Set(cloud.AzureEvents, document) })
 }
 
 func FuzzParse(f *testing.F) {

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
+	"github.com/lastcall-agent/lastcall/internal/settings"
 )
-
-// DefaultURL is the address of the metadata server.
-const DefaultURL = "http://169.254.169.254"
 
 const (
 	// The server is asked to hold each poll for one second only. A dead
@@ -30,26 +30,41 @@ const (
 	terminateWindow = 10 * time.Minute
 )
 
-// Sources returns the sources. window is the time from a preemption notice to
-// the machine's end, which the metadata does not state.
-func Sources(baseURL string, window time.Duration) []notice.Source {
+// Platform declares Compute Engine.
+func Platform() notice.Platform {
+	window := 30 * time.Second
+	return notice.Platform{
+		Name: "gcp",
+		AddFlags: func(flags *pflag.FlagSet) {
+			flags.Var(settings.Duration(&window, time.Second), "gcp-preemption-window", "time from a GCP preemption notice to the machine's end")
+		},
+		Sources:    func(o notice.Options) []notice.Source { return sources(o.URL, window) },
+		URL:        func() string { return "http://169.254.169.254" },
+		ProviderID: notice.Scheme("gce"),
+		Firmware: func(dmi notice.DMI) bool {
+			product := dmi.Read("product_name")
+			return product == "Google Compute Engine" || product == "Google"
+		},
+	}
+}
+
+// sources takes the time from a preemption notice to the machine's end, which
+// the metadata does not state.
+func sources(baseURL string, window time.Duration) []notice.Source {
 	client := metadata.New(baseURL)
 	return []notice.Source{
-		longPoll{client, "gcp", "preempted", func(body []byte) notice.Report { return parsePreempted(body, window) }},
-		longPoll{client, "gcp-maintenance", "maintenance-event", parseMaintenance},
+		{Name: "gcp", Watch: longPoll{client, "preempted", func(body []byte) notice.Report { return parsePreempted(body, window) }}.watch},
+		{Name: "gcp-maintenance", Watch: longPoll{client, "maintenance-event", parseMaintenance}.watch},
 	}
 }
 
 type longPoll struct {
 	client *metadata.Client
-	name   notice.SourceName
 	key    string
 	parse  func([]byte) notice.Report
 }
 
-func (p longPoll) Name() notice.SourceName { return p.name }
-
-func (p longPoll) Watch(ctx context.Context, report func(notice.Report)) {
+func (p longPoll) watch(ctx context.Context, report func(notice.Report)) {
 	// No value has the ETag 0, so the first reply is the present value, even
 	// one that was set before we started.
 	const unknown = "0"

@@ -12,7 +12,7 @@ import (
 	"github.com/lastcall-agent/lastcall/test/cloud"
 )
 
-func preemption(url string) notice.Source { return Sources(url, 30*time.Second)[0] }
+func preemption(url string) notice.Source { return sources(url, 30*time.Second)[0] }
 
 func TestValueSetBeforeWeStarted(t *testing.T) {
 	server := noticetest.Server(t)
@@ -24,7 +24,7 @@ func TestValueSetBeforeWeStarted(t *testing.T) {
 
 func TestMaintenance(t *testing.T) {
 	server := noticetest.Server(t)
-	reports := noticetest.Watch(t, Sources(server.URL, time.Second)[1])
+	reports := noticetest.Watch(t, sources(server.URL, time.Second)[1])
 	for value, kind := range map[string]notice.Kind{"MIGRATE_ON_HOST_MAINTENANCE": notice.Migrate, "TERMINATE_ON_HOST_MAINTENANCE": notice.Maintenance} {
 		reports.Await(noticetest.Quiet)
 		server.Set(cloud.GCPMaintenance, value)

@@ -25,12 +25,9 @@ func KubeletAdvice() Advice {
 	}
 }
 
-// LimitAdvice says how to raise logind's limit. It is nil if the pod fits.
-func LimitAdvice(limit time.Duration, pod model.Ref, needs time.Duration) *Advice {
-	if needs <= limit {
-		return nil
-	}
-	return &Advice{
+// LimitAdvice says how to raise logind's limit for a pod that needs more.
+func LimitAdvice(limit time.Duration, pod model.Ref, needs time.Duration) Advice {
+	return Advice{
 		Problem: fmt.Sprintf("logind holds a shutdown for %s, but pod %s needs %s", text.Duration(limit), pod, text.Duration(needs)),
 		Fix: fmt.Sprintf("set InhibitDelayMaxSec=%d under [Login] in %s, then run: systemctl kill -s HUP --kill-whom=main systemd-logind",
 			(needs+time.Second-1)/time.Second, DropIn),

@@ -29,8 +29,8 @@ func Address() string {
 	return defaultAddress
 }
 
-// Present reports whether there is a socket at a bus address.
-func Present(address string) bool {
+// present reports whether there is a socket at a bus address.
+func present(address string) bool {
 	path, byPath := strings.CutPrefix(address, "unix:path=")
 	path, _, _ = strings.Cut(path, ",")
 	_, err := os.Stat(path)

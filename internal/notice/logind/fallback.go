@@ -10,26 +10,23 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice"
 )
 
-// Fallback is the source for shutdowns that bypass logind, where the first
+// fallback is the source for shutdowns that bypass logind, where the first
 // that we hear is our own SIGTERM.
-type Fallback struct {
-	address  string
-	window   time.Duration
-	stopping chan struct{}
-	released chan struct{}
-	release  sync.Once
+type fallback struct {
+	address    string
+	window     time.Duration
+	stopping   chan struct{}
+	handedBack chan struct{}
+	once       sync.Once
 }
 
-// NewFallback returns a source whose notice has the given window.
-func NewFallback(address string, window time.Duration) *Fallback {
-	return &Fallback{address: address, window: window, stopping: make(chan struct{}), released: make(chan struct{})}
+// newFallback returns a source whose notice has the given window.
+func newFallback(address string, window time.Duration) notice.Source {
+	f := &fallback{address: address, window: window, stopping: make(chan struct{}), handedBack: make(chan struct{})}
+	return notice.Source{Name: "systemd", Watch: f.watch, HandBack: f.handBack, BeforeExit: f.beforeExit}
 }
 
-// Name implements notice.Source.
-func (*Fallback) Name() notice.SourceName { return "systemd" }
-
-// Watch implements notice.Source.
-func (f *Fallback) Watch(ctx context.Context, report func(notice.Report)) {
+func (f *fallback) watch(ctx context.Context, report func(notice.Report)) {
 	report(notice.Report{})
 	select {
 	case <-f.stopping:
@@ -41,16 +38,15 @@ func (f *Fallback) Watch(ctx context.Context, report func(notice.Report)) {
 	}
 }
 
-// HandBack implements notice.HandBacker: the process may exit.
-func (f *Fallback) HandBack(context.Context, notice.ID) error {
-	f.release.Do(func() { close(f.released) })
+// handBack lets the process exit.
+func (f *fallback) handBack(context.Context, notice.ID) error {
+	f.once.Do(func() { close(f.handedBack) })
 	return nil
 }
 
-// Terminated is called once, on SIGTERM. If only the agent is being stopped it
-// returns at once. If the whole system is, it calls extend with the time that
-// it needs, raises a notice, and returns when the machine is handed back.
-func (f *Fallback) Terminated(ctx context.Context, extend func(time.Duration)) {
+// beforeExit returns at once if only the agent is being stopped. If the whole
+// system is, it raises a notice, and returns when the machine is handed back.
+func (f *fallback) beforeExit(ctx context.Context, extend func(time.Duration)) {
 	if !f.systemStopping(ctx) {
 		return
 	}
@@ -58,14 +54,14 @@ func (f *Fallback) Terminated(ctx context.Context, extend func(time.Duration)) {
 	extend(f.window + 2*slack)
 	close(f.stopping)
 	select {
-	case <-f.released:
+	case <-f.handedBack:
 	case <-time.After(f.window + slack):
 	case <-ctx.Done():
 	}
 }
 
 // systemStopping is false in case of doubt: a restart must never drain.
-func (f *Fallback) systemStopping(ctx context.Context) bool {
+func (f *fallback) systemStopping(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 	defer cancel()
 	var state string

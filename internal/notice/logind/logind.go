@@ -13,7 +13,6 @@ import (
 	"github.com/godbus/dbus/v5"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
-	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 )
 
@@ -35,41 +34,23 @@ const (
 
 var errIncomplete = errors.New("logind does not report PreparingForShutdown and InhibitDelayMaxUSec")
 
-// Source holds a delay lock and reports shutdowns.
+// inhibitor holds a delay lock and reports shutdowns.
 //
 // Any local user can send a PrepareForShutdown signal. So a signal is never
 // believed, whoever it seems to be from: it only prompts us to ask logind, and
 // the bus routes that question to the name's current owner.
-type Source struct {
+type inhibitor struct {
 	address string
 
 	mu sync.Mutex
 	// lock outlives a restart of the bus, and of logind.
 	lock *os.File
 	// window is that of the shutdown under way; zero if there is none.
-	window     time.Duration
-	slowPod    model.Ref
-	slowWindow time.Duration
-	// limitAdvice stays as it is for as long as the limit does.
-	limitAdvice *Advice
-	warnedLimit time.Duration
+	window time.Duration
 }
 
-// New returns a source on the given bus.
-func New(address string) *Source { return &Source{address: address} }
-
-// Name implements notice.Source.
-func (*Source) Name() notice.SourceName { return "logind" }
-
-// ObserveGrace implements notice.GraceObserver.
-func (s *Source) ObserveGrace(pod model.Ref, window time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.slowPod, s.slowWindow = pod, window
-}
-
-// HandBack implements notice.HandBacker: the shutdown goes on.
-func (s *Source) HandBack(context.Context, notice.ID) error {
+// handBack lets the shutdown go on.
+func (s *inhibitor) handBack(context.Context, notice.ID) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.window > 0 { // The shutdown may have been cancelled meanwhile.
@@ -78,15 +59,14 @@ func (s *Source) HandBack(context.Context, notice.ID) error {
 	return nil
 }
 
-func (s *Source) unlock() {
+func (s *inhibitor) unlock() {
 	if s.lock != nil {
 		_ = s.lock.Close() // The descriptor is gone whatever this returns.
 		s.lock = nil
 	}
 }
 
-// Watch implements notice.Source.
-func (s *Source) Watch(ctx context.Context, report func(notice.Report)) {
+func (s *inhibitor) watch(ctx context.Context, report func(notice.Report)) {
 	for live := true; live; live = backoff.Sleep(ctx, reconnectPause) {
 		report(notice.Report{Err: s.session(ctx, report)})
 	}
@@ -96,7 +76,7 @@ func (s *Source) Watch(ctx context.Context, report func(notice.Report)) {
 }
 
 // session reports until the connection fails.
-func (s *Source) session(ctx context.Context, report func(notice.Report)) error {
+func (s *inhibitor) session(ctx context.Context, report func(notice.Report)) error {
 	b, err := dial(ctx, s.address)
 	if err != nil {
 		return err
@@ -137,7 +117,7 @@ func (s *Source) session(ctx context.Context, report func(notice.Report)) error 
 }
 
 // poll locks before it asks, so that no shutdown can slip in between.
-func (s *Source) poll(ctx context.Context, b bus) notice.Report {
+func (s *inhibitor) poll(ctx context.Context, b bus) notice.Report {
 	s.mu.Lock()
 	needsLock := s.lock == nil && s.window == 0
 	s.mu.Unlock()
@@ -169,8 +149,8 @@ func (s *Source) poll(ctx context.Context, b bus) notice.Report {
 	}
 }
 
-func (s *Source) interpret(now status) notice.Report {
-	var r notice.Report
+func (s *inhibitor) interpret(now status) notice.Report {
+	r := notice.Report{Limit: now.limit}
 	switch {
 	case now.preparing:
 		// The limit is fixed when the shutdown begins; raising it then does nothing.
@@ -185,12 +165,6 @@ func (s *Source) interpret(now status) notice.Report {
 		r.Notices = []notice.Notice{{ID: scheduledID, Kind: notice.Shutdown, Deadline: now.due, Detail: "scheduled " + now.scheduled}}
 	default:
 		s.window = 0
-	}
-	if s.warnedLimit != now.limit || s.limitAdvice == nil {
-		s.warnedLimit, s.limitAdvice = now.limit, LimitAdvice(now.limit, s.slowPod, s.slowWindow)
-	}
-	if s.limitAdvice != nil {
-		r.Warnings = []string{s.limitAdvice.String()}
 	}
 	return r
 }

@@ -35,17 +35,15 @@ func TestParseStatus(t *testing.T) {
 }
 
 func TestWindow(t *testing.T) {
-	locked, late := &Source{lock: os.Stdin}, &Source{}
+	locked, late := &inhibitor{lock: os.Stdin}, &inhibitor{}
 	assert.Equal(t, time.Minute, locked.interpret(status{preparing: true, limit: time.Minute}).Notices[0].Window)
 	assert.Equal(t, time.Minute, locked.interpret(status{preparing: true, limit: time.Hour}).Notices[0].Window, "the limit was raised too late")
 	assert.Equal(t, unlockedWindow, late.interpret(status{preparing: true, limit: time.Minute}).Notices[0].Window)
 }
 
 func TestShortLimitNamesTheFile(t *testing.T) {
-	s := &Source{}
-	s.ObserveGrace(model.Ref{Namespace: "ns", Name: "db"}, 65*time.Second)
-	assert.Empty(t, s.interpret(status{limit: 65 * time.Second}).Warnings)
-	assert.Contains(t, s.interpret(status{limit: 5 * time.Second}).Warnings[0], "InhibitDelayMaxSec=65 under [Login] in "+DropIn)
+	limit := new(inhibitor).interpret(status{limit: 5 * time.Second}).Limit
+	assert.Contains(t, advise(limit, model.Ref{Namespace: "ns", Name: "db"}, 65*time.Second), "for 5s, but pod ns/db needs 1m5s: set InhibitDelayMaxSec=65 under [Login] in "+DropIn)
 }
 
 func FuzzStatus(f *testing.F) {

@@ -2,16 +2,17 @@
 package node
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
+
+	"github.com/spf13/pflag"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/settings"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -20,8 +21,6 @@ const Annotation = "lastcall/drain"
 
 const (
 	requestID notice.ID = "request"
-	// recheck is how often the node's age is looked at.
-	recheck = time.Second
 	// ageJitter is the share of the maximum age by which a node may go early,
 	// so that nodes that were made together do not all come due together.
 	ageJitter = 10
@@ -36,45 +35,15 @@ type Options struct {
 	MaxAge time.Duration
 }
 
+// AddFlags adds the flags that set the options.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.Var(settings.List(&o.Conditions), "drain-on-condition", "node conditions that ask for a soft drain while True")
+	flags.Var(settings.List(&o.Taints), "drain-on-taint", "taint keys that ask for a soft drain")
+	flags.Var(settings.Duration(&o.MaxAge, 0), "max-node-age", "soft-drain the node in the last tenth of this age")
+}
+
 // Source reads the Node that the agent is watching anyway.
-type Source struct {
-	options Options
-	node    atomic.Pointer[model.Node]
-	changed chan struct{}
-}
-
-// New returns the source.
-func New(o Options) *Source { return &Source{options: o, changed: make(chan struct{}, 1)} }
-
-// Name implements notice.Source.
-func (*Source) Name() notice.SourceName { return "node" }
-
-// ObserveNode implements notice.NodeObserver.
-func (s *Source) ObserveNode(node model.Node) {
-	if old := s.node.Swap(&node); old == nil || old.Version != node.Version {
-		select {
-		case s.changed <- struct{}{}:
-		default:
-		}
-	}
-}
-
-// Watch implements notice.Source.
-func (s *Source) Watch(ctx context.Context, report func(notice.Report)) {
-	ticker := time.NewTicker(recheck)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.changed:
-		case <-ticker.C:
-		}
-		if node := s.node.Load(); node != nil {
-			report(s.options.read(time.Now(), *node))
-		}
-	}
-}
+func (o Options) Source() notice.Source { return notice.Source{Name: "node", ReadNode: o.read} }
 
 func (o Options) read(now time.Time, node model.Node) notice.Report {
 	var r notice.Report

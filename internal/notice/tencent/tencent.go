@@ -9,18 +9,25 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 )
 
-// DefaultURL is the address of the metadata service.
-const DefaultURL = "http://metadata.tencentyun.com"
-
 const window = 2 * time.Minute
 
-// New returns the source.
-func New(url string) notice.Source {
+// Platform declares Tencent Cloud.
+func Platform() notice.Platform {
+	return notice.Platform{
+		Name:       "tencent",
+		Sources:    func(o notice.Options) []notice.Source { return []notice.Source{newSource(o.URL)} },
+		URL:        func() string { return "http://metadata.tencentyun.com" },
+		ProviderID: notice.Scheme("qcloud"),
+		Firmware:   func(dmi notice.DMI) bool { return dmi.Read("sys_vendor") == "Tencent Cloud" },
+	}
+}
+
+func newSource(url string) notice.Source {
 	client := metadata.New(url)
-	return notice.Poller{Source: "tencent", Interval: time.Second, Fetch: func(ctx context.Context) notice.Report {
+	return notice.Poll("tencent", time.Second, func(ctx context.Context) notice.Report {
 		body, _, err := client.Fetch(ctx, metadata.Request{Path: "/latest/meta-data/spot/termination-time"})
 		return metadata.Optional(body, err, parse)
-	}}
+	})
 }
 
 // parse reads a time that names no zone and is UTC+8 in every region.

@@ -16,7 +16,7 @@ const when = "2030-03-04 13:06:07"
 
 func TestTimeIsUTCPlus8(t *testing.T) {
 	server := noticetest.Server(t)
-	reports := noticetest.Watch(t, New(server.URL))
+	reports := noticetest.Watch(t, newSource(server.URL))
 	reports.Await(noticetest.Quiet)
 	server.Set(cloud.TencentSpot, when+"\n")
 	assert.Equal(t, "2030-03-04T05:06:07Z", reports.Await(noticetest.Noticed).Notices[0].Deadline.Format(time.RFC3339))
@@ -28,7 +28,7 @@ func TestUnreadableTime(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
-	noticetest.Faults(t, New, func(s *cloud.Server) { s.Set(cloud.TencentSpot, when) })
+	noticetest.Faults(t, newSource, func(s *cloud.Server) { s.Set(cloud.TencentSpot, when) })
 }
 
 func FuzzParse(f *testing.F) { noticetest.Fuzz(f, parse, when) }

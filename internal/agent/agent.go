@@ -1,0 +1,137 @@
+// Package agent is the shell around package lifecycle: it brings in what
+// happens, and performs the effects. It decides nothing.
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
+	"github.com/lastcall-agent/lastcall/internal/lifecycle"
+	"github.com/lastcall-agent/lastcall/internal/loop"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// Health is told how the agent is doing. SetSource is called concurrently.
+type Health interface {
+	SetSource(notice.SourceName, error)
+	SetAPI(error)
+	Beat(status string)
+}
+
+// Config is what an agent needs.
+type Config struct {
+	Lifecycle lifecycle.Config
+	Cluster   drain.Cluster
+	Turns     fleet.Turns
+	Sources   []notice.Source
+	// Discover, if set, names more sources once the Node has been read.
+	Discover func(model.Node) []notice.Source
+	// Identified brings who the API server takes us for, once that is known.
+	Identified <-chan model.Identity
+	Sinks      report.Sinks
+	Health     Health
+}
+
+type agent struct {
+	cfg   Config
+	loop  *loop.Loop
+	view  *drain.View
+	state lifecycle.State
+	// events have happened since the last step.
+	events []lifecycle.Event
+
+	sources  []notice.Source
+	identity model.Identity
+	pods     podIndex
+	// drain is nil between drains. It is stale if it has not been advanced
+	// since the loop woke or its orders changed.
+	drain *drain.Drain
+	stale bool
+}
+
+// Run is the agent. It returns when ctx ends and leaves the node as it is, so
+// that stopping or replacing the agent neither starts a drain nor undoes one.
+func Run(ctx context.Context, cfg Config) {
+	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex()}
+	a.view = drain.NewView(a.loop, cfg.Cluster, cfg.Lifecycle.Node, a)
+	loop.Receive(a.loop, cfg.Identified, func(identity model.Identity) { a.identity = identity })
+	a.listen(cfg.Sources)
+	a.loop.Run(a.step)
+}
+
+// step lets the lifecycle go first, so that a drain never acts on orders that
+// the news has outdated, and then lets the two answer each other.
+func (a *agent) step() time.Time {
+	if a.view.HasNode && a.cfg.Discover != nil {
+		a.listen(a.cfg.Discover(a.view.Node))
+		a.cfg.Discover = nil
+	}
+	a.stale = true
+	for more := true; more; more = len(a.events) > 0 {
+		var effects []lifecycle.Effect
+		a.state, effects = lifecycle.Step(a.state, a.loop.Now(), a.input())
+		a.events = nil
+		for _, effect := range effects {
+			a.perform(effect)
+		}
+		if a.drain != nil && a.stale {
+			a.stale = false
+			a.tell(lifecycle.DrainAdvanced{Status: a.drain.Advance()})
+		}
+	}
+	a.reportHealth()
+
+	alarm := backoff.Alarm{At: a.state.Wake}
+	if a.drain != nil {
+		alarm.Set(a.drain.Wake())
+	}
+	return alarm.At
+}
+
+func (a *agent) tell(event lifecycle.Event) { a.events = append(a.events, event) }
+
+func (a *agent) input() lifecycle.Input {
+	v := a.view
+	a.pods.update(v, a.cfg.Lifecycle.Rules)
+	return lifecycle.Input{
+		Sources: a.sources, Identity: a.identity, Events: a.events,
+		Node: v.Node, HasNode: v.HasNode, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
+		Altered: a.pods.altered, Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow,
+	}
+}
+
+func (a *agent) report(e report.Event) {
+	e.Time, e.Node, e.NodeUID = a.loop.Now(), a.view.Node.Name, a.view.Node.UID
+	a.cfg.Sinks.Report(e)
+}
+
+func (a *agent) reportHealth() {
+	a.cfg.Health.SetAPI(a.view.Err())
+	for _, source := range a.sources {
+		if source.ReadNode != nil && a.view.HasNode {
+			a.cfg.Health.SetSource(source.Name, nil)
+		}
+	}
+	a.cfg.Health.Beat(a.status())
+}
+
+// status is one line for systemctl status.
+func (a *agent) status() string {
+	switch node := a.cfg.Lifecycle.Node; {
+	case a.state.Stage == lifecycle.Draining:
+		return fmt.Sprintf("draining for a %s: %s to go", a.drain.Cause(), text.Count(a.drain.Pending(), "pod"))
+	case a.view.Err() != nil:
+		return "waiting for the API server: " + a.view.Err().Error()
+	case a.state.Stage == lifecycle.Idle:
+		return fmt.Sprintf("watching %s on node %s", text.Count(len(a.view.Pods), "pod"), node)
+	default:
+		return fmt.Sprintf("node %s: %s", node, a.state.Stage)
+	}
+}

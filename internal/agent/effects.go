@@ -1,0 +1,114 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/lifecycle"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
+)
+
+const (
+	writeTimeout    = 10 * time.Second
+	turnTimeout     = 20 * time.Second
+	handBackTimeout = 30 * time.Second
+)
+
+func (a *agent) perform(effect lifecycle.Effect) {
+	cluster, node := a.cfg.Cluster, a.view.Node
+	switch e := effect.(type) {
+	case lifecycle.Report:
+		a.report(e.Event)
+	case lifecycle.Refresh:
+		if e.Node {
+			a.view.RefreshNode()
+		}
+		if e.Pods {
+			a.view.RefreshPods()
+		}
+
+	case lifecycle.StartDrain:
+		a.startDrain(e)
+	case lifecycle.UpdateDrain:
+		a.drain.Update(e.Orders)
+		a.stale = true
+	case lifecycle.ConcludeDrain:
+		concluded := a.drain.Conclude(e.Ending)
+		for _, event := range report.OfDrain(concluded) {
+			a.report(event)
+		}
+		a.tell(lifecycle.DrainConcluded{Result: concluded.Result()})
+	case lifecycle.CloseDrain:
+		a.drain.Close()
+		a.drain = nil
+	case lifecycle.ForecastDrain:
+		a.forecast(e.Window)
+
+	case lifecycle.WriteNode:
+		a.loop.Call(writeTimeout, func(ctx context.Context) func() {
+			written, err := cluster.UpdateNode(ctx, node, e.Edit)
+			return func() {
+				if err == nil {
+					a.view.Written(written)
+				}
+				a.tell(lifecycle.NodeWritten{Node: written, Err: err})
+			}
+		})
+	case lifecycle.PutPodBack:
+		undo := cluster.Readopt
+		if e.Verb == plan.Restore {
+			undo = cluster.Restore
+		}
+		a.call(writeTimeout, func(ctx context.Context) lifecycle.Event {
+			return lifecycle.PodPutBack{PutPodBack: e, Err: undo(ctx, e.Pod)}
+		})
+
+	case lifecycle.AcquireTurn:
+		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
+			turn, err := a.cfg.Turns.Acquire(ctx, node, e.Kind, e.Renewal)
+			return lifecycle.TurnAnswered{Turn: turn, Err: err}
+		})
+	case lifecycle.YieldTurn:
+		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event { return lifecycle.TurnYielded{Err: a.cfg.Turns.Yield(ctx)} })
+
+	case lifecycle.HandBack:
+		source := a.source(e.Notice.Source)
+		a.call(handBackTimeout, func(ctx context.Context) lifecycle.Event {
+			a.flush(ctx, e.FlushBy)
+			return lifecycle.HandedBack{Notice: e.Notice, Err: source.HandBack(ctx, e.Notice.ID)}
+		})
+	case lifecycle.Terminate:
+		source := a.source(e.Source)
+		a.call(handBackTimeout, func(ctx context.Context) lifecycle.Event {
+			a.flush(ctx, e.FlushBy)
+			return lifecycle.Terminated{Err: source.Terminate(ctx)}
+		})
+	}
+}
+
+// call does work in the background, and tells the lifecycle how it went.
+func (a *agent) call(timeout time.Duration, work func(context.Context) lifecycle.Event) {
+	a.loop.Call(timeout, func(ctx context.Context) func() {
+		event := work(ctx)
+		return func() { a.tell(event) }
+	})
+}
+
+func (a *agent) startDrain(e lifecycle.StartDrain) {
+	a.drain, a.stale = drain.New(drain.Config{
+		Loop: a.loop, Cluster: a.cfg.Cluster, View: a.view, Rules: a.cfg.Lifecycle.Rules,
+		OnStep: func(s record.Step) { a.report(report.OfStep(s)) },
+	}, e.Origin, e.Orders), true
+	for _, pod := range a.view.SortedPods() {
+		a.drain.Observe(pod)
+	}
+}
+
+func (a *agent) flush(ctx context.Context, by time.Time) {
+	ctx, cancel := context.WithDeadline(ctx, by)
+	defer cancel()
+	a.cfg.Sinks.Flush(ctx)
+}

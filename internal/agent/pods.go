@@ -1,0 +1,64 @@
+package agent
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/report"
+)
+
+// podIndex is what is worked out from the pods only when they have changed.
+type podIndex struct {
+	// problems are the bad annotations already reported, by pod.
+	problems map[model.UID][]string
+
+	current       bool
+	altered       []model.Pod
+	slowest       model.Ref
+	slowestWindow time.Duration
+}
+
+func newPodIndex() podIndex { return podIndex{problems: map[model.UID][]string{}} }
+
+func (x *podIndex) update(v *drain.View, rules plan.Rules) {
+	if x.current {
+		return
+	}
+	x.current, x.altered = true, nil
+	x.slowest, x.slowestWindow = rules.Slowest(maps.Values(v.Pods))
+	for _, pod := range v.Pods {
+		if pod.Release != nil || pod.Withdrawn != "" {
+			x.altered = append(x.altered, pod)
+		}
+	}
+	slices.SortFunc(x.altered, model.ByName)
+}
+
+// Observe implements drain.Observer.
+func (a *agent) Observe(pod model.Pod) {
+	a.pods.current = false
+	for _, problem := range pod.Annotations.Problems {
+		if !slices.Contains(a.pods.problems[pod.UID], problem) {
+			a.report(report.Event{Type: report.BadAnnotation, Pod: &pod, Text: problem})
+		}
+	}
+	if a.pods.problems[pod.UID] = pod.Annotations.Problems; len(pod.Annotations.Problems) == 0 {
+		delete(a.pods.problems, pod.UID)
+	}
+	if a.drain != nil {
+		a.drain.Observe(pod)
+	}
+}
+
+// Remove implements drain.Observer.
+func (a *agent) Remove(uid model.UID) {
+	a.pods.current = false
+	delete(a.pods.problems, uid)
+	if a.drain != nil {
+		a.drain.Remove(uid)
+	}
+}

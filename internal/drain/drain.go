@@ -1,0 +1,199 @@
+// Package drain runs one drain, for the agent or for a person. It performs what
+// package plan decides, and returns a record of what happened.
+package drain
+
+import (
+	"context"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/loop"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+)
+
+const (
+	// cordonTimeout is how long evictions wait for the node to be cordoned.
+	cordonTimeout = time.Second
+	// outdatedTimeout is how long a call may go on once an earlier deadline
+	// has made its timeout too long.
+	outdatedTimeout = 500 * time.Millisecond
+)
+
+// Config is what a drain works with. Its methods run on the Loop's goroutine.
+type Config struct {
+	Loop    *loop.Loop
+	Cluster Cluster
+	View    *View
+	Rules   plan.Rules
+	// OnStep hears of each step as it happens.
+	OnStep func(record.Step)
+}
+
+// Origin says how a drain begins.
+type Origin struct {
+	Started time.Time
+	// Due is when it became due; zero if it is resumed.
+	Due time.Time
+	// Resumed means that an earlier process began it, and Concluded that that
+	// process also gave its result.
+	Resumed, Concluded bool
+	// Excluded means that the node is out of load balancers already.
+	Excluded bool
+}
+
+// Orders are what the owner of a drain wants of it now.
+type Orders struct {
+	// Cause is zero in a drain that a person runs.
+	Cause  notice.Entry
+	Window plan.Window
+	// Act allows calls that change pods. Without it the drain only looks on.
+	Act bool
+	// Cordoned means that the cordon has landed, or never will.
+	Cordoned bool
+	// MaxSilence, if set, has the view refreshed at least this often.
+	MaxSilence time.Duration
+}
+
+// Status is how far a drain has got.
+type Status struct {
+	// Emptied means that nothing is left to wait for, and Done that a fresh list
+	// has confirmed it.
+	Emptied, Done bool
+	// Stuck means that it is not done and that nothing more will be tried.
+	Stuck bool
+	// Exclude means that the node can be taken out of load balancers.
+	Exclude bool
+	// Unfinished means that a drain with a new deadline would have work to do.
+	Unfinished bool
+	// KeepsWorkloads means that pods which the rules keep are still there.
+	KeepsWorkloads bool
+}
+
+// Drain is one drain of a node. Its owner tells it of pods, and calls Advance
+// at every step of the loop.
+type Drain struct {
+	cfg      Config
+	origin   Origin
+	orders   Orders
+	progress *plan.Progress
+	plan     plan.Plan
+	alarm    backoff.Alarm
+
+	// cordoned is when the node was cordoned, or when we stop waiting for that.
+	cordoned time.Time
+	// excluded is when the node could first be taken out of load balancers.
+	excluded time.Time
+	// following stops the answers to each query.
+	following map[model.Query]context.CancelFunc
+	// outdated ends the calls that were planned for this window.
+	outdated context.Context
+	outdate  context.CancelFunc
+
+	freshness freshness
+	journal   journal
+}
+
+// New returns a drain that has done nothing yet.
+func New(cfg Config, origin Origin, orders Orders) *Drain {
+	d := &Drain{
+		cfg: cfg, origin: origin, orders: orders, progress: plan.NewProgress(), journal: newJournal(origin),
+		cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]context.CancelFunc{},
+	}
+	d.outdated, d.outdate = context.WithCancel(context.Background())
+	d.progress.Resumed = origin.Resumed
+	if origin.Excluded {
+		d.excluded = origin.Started
+	}
+	if orders.Cordoned {
+		d.cordoned = origin.Started
+	}
+	return d
+}
+
+func (d *Drain) now() time.Time { return d.cfg.Loop.Now() }
+
+// Observe takes in a pod that is on the node.
+func (d *Drain) Observe(pod model.Pod) { d.progress.Observe(pod) }
+
+// Remove takes in that a pod has left the node.
+func (d *Drain) Remove(uid model.UID) { d.progress.Remove(uid) }
+
+// Update replaces the orders.
+func (d *Drain) Update(orders Orders) {
+	// A call that hangs must not keep its pod past a cutoff that its timeout
+	// knew nothing of.
+	if w := orders.Window; w.Hard() && (!d.orders.Window.Hard() || w.Deadline.Before(d.orders.Window.Deadline)) {
+		time.AfterFunc(outdatedTimeout, d.outdate)
+		d.outdated, d.outdate = context.WithCancel(context.Background())
+	}
+	if orders.Cordoned && d.now().Before(d.cordoned) {
+		d.cordoned = d.now()
+	}
+	d.orders = orders
+}
+
+// Advance plans, and starts the calls that are due.
+func (d *Drain) Advance() Status {
+	d.replan()
+	d.alarm = backoff.Alarm{At: d.plan.Wake}
+	if d.plan.Exclude && d.excluded.IsZero() {
+		d.excluded = d.now()
+	}
+	d.recordDeadline()
+	d.answerQueries()
+	if d.orders.Act {
+		for _, a := range d.plan.Actions {
+			d.start(a)
+		}
+	}
+	d.recordPlan()
+	d.verify()
+
+	status := Status{Emptied: d.plan.Done, Done: d.freshness.done, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero(), Unfinished: !d.plan.Done}
+	for _, s := range d.plan.Pods {
+		if s.Status.Kept() && !s.Gone {
+			status.KeepsWorkloads = true
+			status.Unfinished = status.Unfinished || s.Status == plan.KeptBare || s.Status == plan.KeptTooLate
+		}
+	}
+	return status
+}
+
+func (d *Drain) replan() {
+	if model.Is(d.cfg.View.PodErr, model.Unreachable) {
+		d.progress.Outage(d.now())
+	}
+	d.plan = plan.Next(plan.Input{
+		Now: d.now(), Rules: d.cfg.Rules, Window: d.orders.Window, Began: d.origin.Started, Cordoned: d.cordoned, Excluded: d.excluded,
+		VolumesInUse: d.cfg.View.Node.VolumesInUse, Progress: d.progress,
+	})
+}
+
+// Wake is when Advance is next due if nothing happens first; zero for never.
+func (d *Drain) Wake() time.Time { return d.alarm.At }
+
+// Cause is the notice that the drain is for.
+func (d *Drain) Cause() notice.Entry { return d.orders.Cause }
+
+// Pods returns where each pod stood at the latest Advance.
+func (d *Drain) Pods() []plan.PodStatus { return d.plan.Pods }
+
+// Pending counts the pods that the drain is waiting for.
+func (d *Drain) Pending() (n int) {
+	for _, s := range d.plan.Pods {
+		if s.Status.Pending() {
+			n++
+		}
+	}
+	return n
+}
+
+// Close ends the drain's watches.
+func (d *Drain) Close() {
+	for _, stop := range d.following {
+		stop()
+	}
+}

@@ -1,0 +1,65 @@
+package drain
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// A silent watch is replaced after a pause between these.
+const (
+	minRefreshPause = 2 * time.Second
+	maxRefreshPause = 30 * time.Second
+)
+
+// freshness is what a drain has done to make sure of its view.
+type freshness struct {
+	lastRefresh time.Time
+	// confirming is the list that has to show the node empty, and done that it has.
+	confirming model.RefreshID
+	done       bool
+}
+
+// verify keeps a stale watch from hiding a pod or from faking the end.
+func (d *Drain) verify() {
+	f, view, now, window := &d.freshness, d.cfg.View, d.now(), d.orders.Window
+	switch {
+	case !d.plan.Done:
+		f.done, f.confirming = false, 0
+	case f.confirming == 0:
+		f.confirming = d.refresh()
+	case view.podsRefreshed >= f.confirming:
+		f.done = true
+	}
+	if f.done || (window.Hard() && now.After(window.Deadline.Add(time.Minute))) {
+		return
+	}
+
+	// Silence is most suspect at the start, and costs the most near the end.
+	slack := now.Sub(d.origin.Started)
+	if window.Hard() {
+		slack = min(slack, window.Deadline.Sub(now))
+	}
+	pause := backoff.Pause(2*slack, minRefreshPause, maxRefreshPause)
+	if d.orders.MaxSilence > 0 {
+		pause = min(pause, d.orders.MaxSilence)
+	}
+	if view.Err() != nil {
+		pause = min(pause, time.Second)
+	}
+	// The first refresh runs beside the first evictions, never before them.
+	if f.lastRefresh.IsZero() || (!d.alarm.WaitUntil(now, f.lastRefresh.Add(pause)) && !d.alarm.WaitUntil(now, view.Heard.Add(pause))) {
+		d.refresh()
+	}
+}
+
+func (d *Drain) refresh() model.RefreshID {
+	// After the first time, the Node matters only for its volumes and its requests.
+	view := d.cfg.View
+	if d.freshness.lastRefresh.IsZero() || view.NodeErr != nil || len(d.plan.Mounted) > 0 || d.orders.Cause.Kind.OnNode() {
+		view.RefreshNode()
+	}
+	d.freshness.lastRefresh = d.now()
+	return view.RefreshPods()
+}

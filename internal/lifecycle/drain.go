@@ -1,0 +1,103 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+)
+
+// drainState is what we have told the drain, and what it has told us. It is
+// zero between drains.
+type drainState struct {
+	started time.Time
+	orders  drain.Orders
+	status  drain.Status
+	// awaited means that an effect on the drain has not been answered yet.
+	awaited bool
+}
+
+func (e DrainAdvanced) apply(s *step)  { s.drain.status, s.drain.awaited = e.Status, false }
+func (e DrainConcluded) apply(s *step) { s.lastResult, s.drain.awaited = &e.Result, false }
+
+func (s *step) windowOf(goal notice.Goal) plan.Window {
+	if !goal.Cause.Hard() {
+		return plan.Window{}
+	}
+	// GKE's kubelet starts to stop every pod as soon as a preemption begins.
+	unreliable := func(e notice.Entry) bool { return e.Unreliable || (e.Kind == notice.Spot && s.in.Node.GKE()) }
+	return plan.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, Unreliable: slices.ContainsFunc(goal.Draining, unreliable)}
+}
+
+// orders returns what the goal asks of the drain.
+func (s *step) orders(act bool) drain.Orders {
+	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal), Act: act, Cordoned: s.drain.orders.Cordoned || s.cordonSettled()}
+	if !s.heldSince().IsZero() {
+		orders.MaxSilence = s.cfg.APITimeout / 3
+	}
+	return orders
+}
+
+func (s *step) startDrain() Stage {
+	s.retryRefusals()
+	origin := drain.Origin{Started: s.now, Due: s.now, Excluded: s.node.changed.Exclude}
+	if s.goal.Cause.Hard() {
+		origin.Due = s.goal.Start
+	}
+	s.openDrain(origin, s.orders(true))
+	return Draining
+}
+
+func (s *step) openDrain(origin drain.Origin, orders drain.Orders) {
+	s.drain = drainState{started: origin.Started, orders: orders, awaited: true}
+	s.do(StartDrain{origin, orders})
+}
+
+// updateDrain keeps the drain on the goal, and reports whether that took new orders.
+func (s *step) updateDrain(act bool) bool { return s.order(s.orders(act)) }
+
+// holdDrain has the drain do nothing, and keep its window.
+func (s *step) holdDrain() {
+	orders := s.drain.orders
+	orders.Act = false
+	s.order(orders)
+}
+
+func (s *step) order(orders drain.Orders) bool {
+	if orders != s.drain.orders {
+		s.drain.orders, s.drain.awaited = orders, true
+		s.do(UpdateDrain{orders})
+	}
+	return s.drain.awaited
+}
+
+func (s *step) conclude(ending record.Ending) {
+	s.drain.awaited = true
+	s.do(ConcludeDrain{ending})
+}
+
+func (s *step) closeDrain() Stage {
+	s.drain = drainState{awaited: s.drain.awaited}
+	s.turn.until = time.Time{} // The next drain passes every check again.
+	s.do(CloseDrain{})
+	s.do(Refresh{Pods: true}) // A stale watch must not hide a pod that is to be put back.
+	return Restoring
+}
+
+// hardNoticePassed reports whether only soft notices are left of a hard drain's.
+func (s *step) hardNoticePassed() bool { return s.goal.Soft() && s.drain.orders.Window.Hard() }
+
+// hasNewDeadline reports whether the goal has a deadline to come that the drain was not for.
+func (s *step) hasNewDeadline() bool {
+	deadline := s.goal.Cause.Deadline
+	return deadline.After(s.now) && !deadline.Equal(s.drain.orders.Window.Deadline)
+}
+
+// resultDue leaves a moment for the result to get off the machine.
+func (s *step) resultDue() time.Time {
+	w := s.drain.orders.Window
+	return w.Deadline.Add(-min(time.Second, s.cfg.Rules.MarginOf(w)/5))
+}

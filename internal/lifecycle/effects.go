@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+// Effect is something to do. Effects are performed in order, and those on the
+// drain are answered before anything else happens.
+type Effect interface{ effect() }
+
+// The effects.
+type (
+	// Report tells people.
+	Report struct{ Event report.Event }
+	// Refresh lists again, in case a watch has gone stale.
+	Refresh struct{ Node, Pods bool }
+
+	// StartDrain makes the drain. There is one at most.
+	StartDrain struct {
+		Origin drain.Origin
+		Orders drain.Orders
+	}
+	// UpdateDrain gives it new orders.
+	UpdateDrain struct{ Orders drain.Orders }
+	// ConcludeDrain reports its result.
+	ConcludeDrain struct{ Ending record.Ending }
+	// CloseDrain drops it.
+	CloseDrain struct{}
+	// ForecastDrain reports what a drain would do to each pod.
+	ForecastDrain struct{ Window plan.Window }
+
+	// WriteNode stores the state and makes the changes, in one write.
+	WriteNode struct {
+		State   state.State
+		Changes state.NodeChanges
+	}
+	// PutPodBack has the verb plan.Restore or plan.Readopt.
+	PutPodBack struct {
+		Verb plan.Verb
+		Pod  model.Pod
+	}
+
+	// AcquireTurn asks for a soft drain's turn, or with Renewal, to keep it.
+	AcquireTurn struct {
+		Kind    notice.Kind
+		Renewal bool
+	}
+	// YieldTurn gives it up.
+	YieldTurn struct{}
+
+	// HandBack lets the machine go, once reports have had until FlushBy to get out.
+	HandBack struct {
+		Notice  notice.Key
+		FlushBy time.Time
+	}
+	// Terminate ends the machine, likewise.
+	Terminate struct {
+		Source  notice.SourceName
+		FlushBy time.Time
+	}
+)
+
+// Edit returns a node as the write leaves it.
+func (w WriteNode) Edit(node model.Node) model.Node { return state.Reconcile(node, w.State, w.Changes) }
+
+func (Report) effect()        {}
+func (Refresh) effect()       {}
+func (StartDrain) effect()    {}
+func (UpdateDrain) effect()   {}
+func (ConcludeDrain) effect() {}
+func (CloseDrain) effect()    {}
+func (ForecastDrain) effect() {}
+func (WriteNode) effect()     {}
+func (PutPodBack) effect()    {}
+func (AcquireTurn) effect()   {}
+func (YieldTurn) effect()     {}
+func (HandBack) effect()      {}
+func (Terminate) effect()     {}

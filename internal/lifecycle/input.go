@@ -1,0 +1,77 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+)
+
+// Input is the world as it is now, and what has happened since the last step.
+type Input struct {
+	// Sources are those that are listened to. Only their pure parts are called.
+	Sources []notice.Source
+	// Identity is empty until it is known.
+	Identity model.Identity
+
+	Node model.Node
+	// HasNode and HasPods are set once each has been read.
+	HasNode, HasPods bool
+	// APIErr says why the node and its pods are not being watched.
+	APIErr error
+	// NodeAsOf is when the latest Refresh that has brought the Node was asked for.
+	NodeAsOf time.Time
+	// PodsHeard is when the pods were last listed or changed.
+	PodsHeard time.Time
+	// Altered are the pods that are out of their ReplicaSets or endpoints, by name.
+	Altered []model.Pod
+	// Slowest is the pod that needs the longest window, SlowestWindow.
+	Slowest       model.Ref
+	SlowestWindow time.Duration
+
+	Events []Event
+}
+
+// Event is a source's report, or the answer to an Effect.
+type Event interface{ apply(*step) }
+
+// The events.
+type (
+	// SourceReported comes when a report has news or any notice.
+	SourceReported struct {
+		Source notice.SourceName
+		Report notice.Report
+	}
+	// DrainAdvanced answers StartDrain and UpdateDrain, and comes whenever the
+	// drain has planned again.
+	DrainAdvanced struct{ Status drain.Status }
+	// DrainConcluded answers ConcludeDrain.
+	DrainConcluded struct{ Result record.Result }
+	// NodeWritten answers WriteNode, with the Node as it is now.
+	NodeWritten struct {
+		Node model.Node
+		Err  error
+	}
+	// TurnAnswered answers AcquireTurn.
+	TurnAnswered struct {
+		Turn fleet.Turn
+		Err  error
+	}
+	// TurnYielded answers YieldTurn.
+	TurnYielded struct{ Err error }
+	// PodPutBack answers PutPodBack.
+	PodPutBack struct {
+		PutPodBack
+		Err error
+	}
+	// HandedBack answers HandBack.
+	HandedBack struct {
+		Notice notice.Key
+		Err    error
+	}
+	// Terminated answers Terminate.
+	Terminated struct{ Err error }
+)

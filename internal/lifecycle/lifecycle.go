@@ -1,0 +1,172 @@
+// Package lifecycle is a node's whole story, as a pure state machine: when to
+// start a drain, whether it may run, when it is over, and when to let the
+// machine go. It does no I/O and reads no clock.
+//
+// Each step works from the whole picture, not from the event that woke it: what
+// the notices ask for, what the node shows, what differs. That is why a
+// restart, an outage and a withdrawn notice need little code of their own.
+package lifecycle
+
+import (
+	"maps"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+const (
+	// Steps come at least this often, so that a late one shows a pause. Timers
+	// stand still while a machine hibernates.
+	idleBeat = 2 * time.Second
+	busyBeat = 500 * time.Millisecond
+	// pauseAfter is how late a step must be to count as the end of a pause.
+	pauseAfter = time.Second
+	// longPause is the least that prolongs the wait for a source, so that a
+	// machine too busy to take any step on time still drains.
+	longPause = 5 * time.Second
+)
+
+// Config is the settings that decisions depend on.
+type Config struct {
+	Node   string
+	BootID string
+	Policy notice.Policy
+	Rules  plan.Rules
+	// Taint is set with the cordon, unless it is zero.
+	Taint       model.Taint
+	SoftTimeout time.Duration
+	// APITimeout is how long a machine that is waiting for us is held while
+	// the API server does not answer.
+	APITimeout time.Duration
+	DryRun     bool
+}
+
+// State is all that one step leaves for the next.
+type State struct {
+	Stage Stage
+	// Wake is the latest time for the next step.
+	Wake time.Time
+
+	cfg     Config
+	notices notice.Set
+	// reported are the notices as they were last reported.
+	reported    []notice.Entry
+	sources     map[notice.SourceName]sourceState
+	problems    map[problem]bool
+	lastRefresh time.Time
+
+	// inherited is what an earlier process stored, until it has been taken over.
+	inherited  state.State
+	drain      drainState
+	lastResult *record.Result
+	soft       softState
+	turn       turnState
+	node       nodeState
+	pods       podsState
+	handBacks  map[notice.Key]handBack
+	// terminate is the job that ends the machine after a soft drain.
+	terminate handBack
+	// described is the goal that a dry run has last described.
+	described notice.Goal
+}
+
+// New returns the state of an agent that has just started.
+func New(cfg Config) State {
+	return State{
+		Stage: Starting, cfg: cfg, notices: notice.NewSet(cfg.Policy),
+		sources: map[notice.SourceName]sourceState{}, problems: map[problem]bool{},
+		handBacks: map[notice.Key]handBack{}, pods: podsState{jobs: map[model.UID]putBack{}},
+	}
+}
+
+func (s State) clone() State {
+	s.notices, s.sources, s.problems = s.notices.Clone(), maps.Clone(s.sources), maps.Clone(s.problems)
+	s.handBacks, s.pods.jobs = maps.Clone(s.handBacks), maps.Clone(s.pods.jobs)
+	return s
+}
+
+// step is the scratch space of one call to Step.
+type step struct {
+	State
+	now     time.Time
+	in      Input
+	goal    notice.Goal
+	alarm   backoff.Alarm
+	effects []Effect
+}
+
+// Step returns the next state, and what to do. It changes nothing that it is given.
+func Step(before State, now time.Time, in Input) (State, []Effect) {
+	s := step{State: before.clone(), now: now, in: in}
+	if late := now.Sub(s.Wake); !s.Wake.IsZero() && late > pauseAfter && (late > longPause || !s.notices.AwaitsAnswer(s.Wake)) {
+		s.notices.Doubt(now)
+	}
+	for _, event := range in.Events {
+		event.apply(&s)
+	}
+	s.reportAPI()
+	s.hearNotices()
+
+	s.advance()
+	// What follows depends on how the drain stands, so it waits for that news.
+	if !s.drain.awaited {
+		if s.Stage != Starting && s.Stage != Returning && !s.cfg.DryRun {
+			s.writeNode()
+			s.yieldTurn()
+			s.putPodsBack()
+		}
+		s.handBack()
+	}
+
+	if s.alarm.Set(now.Add(idleBeat)); s.goal.Action != notice.ReportOnly {
+		s.alarm.Set(now.Add(busyBeat))
+	}
+	s.Wake = s.alarm.At
+	return s.State, s.effects
+}
+
+func (s *step) do(e Effect) { s.effects = append(s.effects, e) }
+
+func (s *step) report(kind report.Type, line string) {
+	s.do(Report{report.Event{Type: kind, Text: line}})
+}
+
+// waitUntil has the next step taken by t, and reports whether that is still to come.
+func (s *step) waitUntil(t time.Time) bool { return s.alarm.WaitUntil(s.now, t) }
+
+// job keeps one call from overlapping itself or being retried too fast.
+type job struct {
+	busy bool
+	// next is the earliest time for another try.
+	next time.Time
+	// failingSince is zero unless the latest try failed.
+	failingSince time.Time
+}
+
+// claim marks a job busy if it may be tried now, and reports whether it did.
+func (s *step) claim(j *job) bool {
+	if j.busy || s.waitUntil(j.next) {
+		return false
+	}
+	j.busy = true
+	return true
+}
+
+// finish records the end of a try. After a failure the pause grows up to most.
+func (j *job) finish(now time.Time, err error, most time.Duration) {
+	j.busy = false
+	if err == nil {
+		j.failingSince = time.Time{}
+		return
+	}
+	if j.failingSince.IsZero() {
+		j.failingSince = now
+	}
+	j.next = now.Add(backoff.Pause(now.Sub(j.failingSince), 200*time.Millisecond, most))
+}

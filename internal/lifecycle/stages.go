@@ -1,0 +1,171 @@
+package lifecycle
+
+import (
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+// Stage is where the node is in its story.
+type Stage string
+
+// The stages.
+const (
+	// Starting means that the Node and its pods have not been read yet.
+	Starting Stage = "starting"
+	// Returning means that the stored state is being taken over. After a reboot
+	// that lasts until the sources have said which notices still stand.
+	Returning Stage = "returning"
+	// Idle means that no notice stands.
+	Idle Stage = "idle"
+	// Noticed means that a notice stands but nothing is due.
+	Noticed Stage = "noticed"
+	// Waiting means that a soft drain is due and has no turn.
+	Waiting Stage = "waiting"
+	// Cordoned means that a notice asks for a cordon and no more.
+	Cordoned Stage = "cordoned"
+	// Draining means that a drain is under way.
+	Draining Stage = "draining"
+	// Drained means that it is complete. Pods that still arrive are removed.
+	Drained Stage = "drained"
+	// Overdue means that it has run out of time. It goes on all the same.
+	Overdue Stage = "overdue"
+	// Restoring means that our changes to the node and its pods are being undone.
+	Restoring Stage = "restoring"
+)
+
+// Phase is the stage as it is stored and shown.
+func (s State) Phase() state.Phase {
+	switch s.Stage {
+	case Waiting:
+		return state.Waiting
+	case Cordoned:
+		return state.Cordoned
+	case Draining:
+		return state.Draining
+	case Drained:
+		return state.Drained
+	case Overdue:
+		return state.Overdue
+	default:
+		if len(s.notices.Entries()) > 0 {
+			return state.Noticed
+		}
+		return state.Idle
+	}
+}
+
+// advance moves on until the stage holds, or the drain has yet to answer.
+func (s *step) advance() {
+	for !s.drain.awaited {
+		before := s.Stage
+		switch s.Stage {
+		case Starting:
+			return // hearNotices ends it, by loading the stored state.
+		case Returning:
+			s.Stage = s.returning()
+		case Idle, Noticed, Waiting, Cordoned, Restoring:
+			s.Stage = s.betweenDrains()
+		case Draining:
+			s.Stage = s.draining()
+		case Drained, Overdue:
+			s.Stage = s.afterResult()
+		}
+		if s.Stage == before {
+			return
+		}
+	}
+}
+
+func (s *step) betweenDrains() Stage {
+	goal := s.goal
+	switch {
+	case s.cfg.DryRun:
+		s.describeGoal()
+	case goal.Action == notice.ReportOnly:
+	case !goal.Confirmed:
+		// A notice that is in doubt starts nothing, and undoes nothing.
+		if s.Stage == Waiting || s.Stage == Cordoned {
+			return s.Stage
+		}
+	case goal.Action == notice.Cordon:
+		if s.Stage != Cordoned {
+			s.retryRefusals()
+		}
+		return Cordoned
+	case goal.Soft() && !s.acquireTurn():
+		return Waiting
+	default:
+		return s.startDrain()
+	}
+
+	switch {
+	case !s.cfg.DryRun && (s.node.changed != state.NodeChanges{} || len(s.strayPods()) > 0):
+		return Restoring
+	case len(s.notices.Entries()) > 0:
+		return Noticed
+	default:
+		return Idle
+	}
+}
+
+func (s *step) draining() Stage {
+	if s.goal.Action != notice.Drain || s.hardNoticePassed() {
+		s.conclude(record.Cancelled)
+		if s.soft.done {
+			s.updateDrain(s.goal.Confirmed)
+			return Drained
+		}
+		return s.closeDrain()
+	}
+	if s.updateDrain(s.goal.Confirmed && (!s.goal.Soft() || s.acquireTurn())) {
+		return Draining
+	}
+
+	status, window := s.drain.status, s.drain.orders.Window
+	switch {
+	case !s.goal.Confirmed && s.notices.AwaitsAnswer(s.now):
+		return Draining // It may yet turn out to have been called off.
+	case status.Done:
+		s.soft.done = s.soft.done || !window.Hard()
+		s.conclude(record.Complete)
+		return Drained
+	case !window.Hard():
+		if s.waitUntil(s.drain.started.Add(s.cfg.SoftTimeout)) {
+			return Draining
+		}
+		return s.failSoftDrain()
+	case s.waitUntil(s.resultDue()):
+		if !s.outageHasLasted() {
+			return Draining
+		}
+		s.conclude(record.Unreachable)
+		return Overdue
+	case status.Emptied && s.in.APIErr == nil: // There is no time left to confirm it.
+		s.conclude(record.Complete)
+		return Drained
+	default:
+		s.conclude(record.Missed)
+		return Overdue
+	}
+}
+
+func (s *step) afterResult() Stage {
+	switch {
+	case s.goal.Action != notice.Drain, s.goal.Soft() && !s.soft.done:
+		return s.closeDrain()
+	case s.hasNewDeadline() && s.drain.status.Unfinished:
+		if !s.goal.Confirmed {
+			s.holdDrain()
+			return s.Stage
+		}
+		s.closeDrain()
+		return s.startDrain()
+	case s.updateDrain(s.goal.Confirmed):
+		return s.Stage
+	case s.drain.status.Done, s.goal.Soft():
+		return Drained
+	default:
+		return s.Stage
+	}
+}

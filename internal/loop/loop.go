@@ -1,0 +1,117 @@
+// Package loop is one goroutine that owns some state, and a way to work beside
+// it: slow calls run in the background and hand their results back.
+package loop
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	inboxSize = 256
+	// restShare is how much of a step's own cost the loop then spends on
+	// gathering events, so that a burst of them is not planned one by one.
+	restShare = 9
+	maxRest   = 25 * time.Millisecond
+)
+
+// Loop takes a step after every batch of events.
+type Loop struct {
+	ctx     context.Context // the lifetime of the loop and of all that it starts
+	stop    context.CancelFunc
+	now     time.Time
+	inbox   chan func()
+	workers sync.WaitGroup
+}
+
+// New returns a loop that lasts until ctx ends, or until Stop.
+func New(ctx context.Context) *Loop {
+	l := &Loop{inbox: make(chan func(), inboxSize)}
+	l.ctx, l.stop = context.WithCancel(ctx)
+	l.tick()
+	return l
+}
+
+// Context ends when the loop does.
+func (l *Loop) Context() context.Context { return l.ctx }
+
+// Stop ends the loop and all its work.
+func (l *Loop) Stop() { l.stop() }
+
+// Now is the wall clock, read once for each event and step. Deadlines are
+// stored and must hold across a suspend, so it carries no monotonic reading.
+func (l *Loop) Now() time.Time { return l.now }
+
+func (l *Loop) tick() { l.now = time.Now().UTC().Round(0) }
+
+// Run calls step, which returns the latest time for the next call. It returns
+// once the loop and all its work have ended.
+func (l *Loop) Run(step func() (wake time.Time)) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for l.ctx.Err() == nil {
+		began := time.Now()
+		l.tick()
+		wake := step()
+		cost := time.Since(began)
+		timer.Reset(wake.Sub(l.now) - cost)
+		if l.receive(timer.C) {
+			timer.Reset(min(cost*restShare-time.Since(began), maxRest))
+			for l.receive(timer.C) {
+			}
+		}
+	}
+	l.workers.Wait()
+	l.tick()
+}
+
+// receive handles one event, or returns false when the time is up.
+func (l *Loop) receive(timeUp <-chan time.Time) bool {
+	if l.ctx.Err() != nil {
+		return false
+	}
+	select {
+	case <-l.ctx.Done():
+	case <-timeUp:
+	case finish := <-l.inbox:
+		l.tick()
+		finish()
+		return true
+	}
+	return false
+}
+
+// Post runs f on the loop's goroutine. It is for work in the background.
+func (l *Loop) Post(f func()) {
+	select {
+	case l.inbox <- f:
+	case <-l.ctx.Done():
+	}
+}
+
+// Go runs work in the background, where it must touch no state.
+func (l *Loop) Go(work func(context.Context)) { l.workers.Go(func() { work(l.ctx) }) }
+
+// Call is Go for work with a timeout, which returns a function to Post.
+func (l *Loop) Call(timeout time.Duration, work func(context.Context) func()) {
+	l.Go(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		l.Post(work(ctx))
+	})
+}
+
+// Receive has handle called on the loop's goroutine with all that comes on a channel.
+func Receive[T any](l *Loop, values <-chan T, handle func(T)) {
+	l.Go(func(ctx context.Context) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case value := <-values:
+				l.Post(func() { handle(value) })
+			}
+		}
+	})
+}
