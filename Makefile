@@ -6,13 +6,14 @@ endif
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 SEEDS  ?= 100
+FUZZTIME ?= 10s
 # Go compiles every dependency again for each set of flags, so there are only
 # two sets: the release's, and -race for linters and tests.
 BUILD   = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # TOOL prints the path of a program, which it installs first if need be.
 TOOL    = CGO_ENABLED=0 go run -trimpath ./test/cmd/tool
 
-.PHONY: build version install test test-node lint manifest demo bench chaos binaries packages image push dist clean
+.PHONY: build version install test test-node lint manifest demo bench chaos fuzz binaries packages image push dist clean
 
 build:
 	$(BUILD) -o bin/lastcall ./cmd/agent
@@ -49,8 +50,13 @@ bench:
 	go run ./test/cmd/bench $(BENCH)
 
 chaos:
-	go test ./internal/drain -count=1 -timeout 1h -run Chaos -seeds 40000
+	go test ./internal/agent -count=1 -timeout 1h -run Chaos -seeds 5000
 	go test ./test/e2e -race -count=1 -parallel 8 -timeout 2h -run Chaos -seeds $(SEEDS)
+
+# Go fuzzes one target at a time.
+fuzz:
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
+		CGO_ENABLED=0 go test -trimpath -vet=off "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit; done
 
 binaries:
 	for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(BUILD) -o dist/lastcall-linux-$$arch ./cmd/agent || exit; done

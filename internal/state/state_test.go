@@ -74,3 +74,21 @@ func TestFormat1(t *testing.T) {
 	stored.store(node)
 	assert.JSONEq(t, string(raw), node.Annotations[Annotation])
 }
+
+func FuzzState(f *testing.F) {
+	whole, err := os.ReadFile("testdata/v1.json")
+	require.NoError(f, err)
+	for _, seed := range []string{string(whole), "", "null", `{"version":1}`, `{"version":1,"changed":{"cordon":true}}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		node := model.Node{Annotations: map[string]string{Annotation: raw}}
+		stored, _ := Read(node)
+		stored.Phase = Draining
+		changed := Reconcile(node, stored, all)
+		_, err := Read(changed)
+		require.NoError(t, err, "what we store has to open again")
+		require.True(t, Reconcile(changed, stored, all).Unchanged(changed), "it would be written for ever")
+		require.True(t, Reconcile(changed, idle, NodeChanges{}).Unchanged(model.Node{}), "the node is not restored")
+	})
+}

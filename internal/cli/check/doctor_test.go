@@ -1,0 +1,89 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+// patient holds the answers that the doctor gets. test/e2e shows that a real
+// API server gives them.
+type patient struct {
+	Features
+	connectErr, nodeErr, reviewErr error
+	node                           model.Node
+	identity                       model.Identity
+	ahead                          time.Duration
+	denied                         string
+	reports                        []notice.Report
+}
+
+func (p *patient) Node(context.Context, string) (model.Node, error)  { return p.node, p.nodeErr }
+func (p *patient) Identity(context.Context) (model.Identity, error)  { return p.identity, nil }
+func (p *patient) Pods(context.Context, string) ([]model.Pod, error) { return nil, nil }
+func (p *patient) ClockSkew(context.Context) (time.Duration, error)  { return p.ahead, nil }
+
+func (p *patient) Allowed(_ context.Context, permission model.Permission) (bool, error) {
+	return permission.String() != p.denied, p.reviewErr
+}
+
+func (p *patient) sources(string) (sources []notice.Source) {
+	for _, r := range p.reports {
+		sources = append(sources, notice.Poll("cloud", time.Second, func(context.Context) notice.Report { return r }))
+	}
+	return sources
+}
+
+func TestVerdicts(t *testing.T) {
+	broken := errors.New("broken")
+	for name, c := range map[string]struct {
+		ailment func(*patient)
+		want    []string
+	}{
+		"nothing":                   {func(*patient) {}, nil},
+		"no API server":             {func(p *patient) { p.connectErr = broken }, []string{"fail kubernetes"}},
+		"no such node":              {func(p *patient) { p.nodeErr = broken }, []string{"fail node"}},
+		"an unreadable state":       {func(p *patient) { p.node.Annotations = map[string]string{state.Annotation: "{"} }, []string{"warn node"}},
+		"no right to evict":         {func(p *patient) { p.denied = "create pods/eviction" }, []string{"fail rights"}},
+		"the same in a dry run":     {func(p *patient) { p.denied, p.DryRun = "create pods/eviction", true }, []string{"warn rights"}},
+		"no right to delete":        {func(p *patient) { p.denied = "delete pods" }, []string{"warn rights"}},
+		"the same with no override": {func(p *patient) { p.denied, p.OverrideBudgets = "delete pods", false }, nil},
+		"no access reviews":         {func(p *patient) { p.reviewErr = broken }, []string{"warn rights"}},
+		"the kubelet's credential":  {func(p *patient) { p.identity = "system:node:a" }, []string{"warn rights"}},
+		"the same with no taint":    {func(p *patient) { p.identity, p.Taint = "system:node:a", false }, nil},
+		"a clock 1 s behind":        {func(p *patient) { p.ahead = -time.Second }, nil},
+		"one behind, in the margin": {func(p *patient) { p.ahead = -5 * time.Second }, []string{"warn clock"}},
+		"one behind, past it":       {func(p *patient) { p.ahead = -6 * time.Second }, []string{"fail clock"}},
+		"one far ahead":             {func(p *patient) { p.ahead = time.Hour }, []string{"warn clock"}},
+		"no source":                 {func(p *patient) { p.reports = nil }, []string{"warn sources"}},
+		"a source that fails":       {func(p *patient) { p.reports[0].Err = broken }, []string{"fail cloud"}},
+		"one that never answers":    {func(p *patient) { p.reports[0].Err = notice.ErrNoReply }, []string{"fail cloud"}},
+		"one with an unknown event": {func(p *patient) { p.reports[0].Warnings = []string{"new"} }, []string{"warn cloud"}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := &patient{Features: Features{OverrideBudgets: true, Taint: true}, reports: []notice.Report{{}}}
+			c.ailment(p)
+			d := Doctor{
+				Connect:  func() (Examined, error) { return p, p.connectErr },
+				Features: p.Features, Rules: plan.Rules{Margin: 5 * time.Second}, Sources: p.sources,
+			}
+			d.Examine(t.Context())
+			var got []string
+			for _, f := range d.Findings {
+				if assert.Equal(t, f.Verdict == Pass, f.Fix == "", "%s: all that is wrong has a fix", name); f.Verdict != Pass {
+					got = append(got, string(f.Verdict)+" "+f.Check)
+				}
+			}
+			assert.Equal(t, c.want, got, name)
+		})
+	}
+}
