@@ -45,6 +45,7 @@ func TestSixtyPodsInThirtySeconds(t *testing.T) {
 			assert.Empty(t, s.Events(t, s.Name, life.Name))
 		}
 	}
+	assert.Len(t, rig.Filter(s.Node.Lives("queue"), rig.Life.Evicted), 12, "their budget lets them go once they are replaced")
 	assert.Equal(t, 3, overridden, "only the pods that two budgets match have to be")
 
 	assert.Equal(t, []any{record.Complete, 60, overridden}, []any{result.Ending, result.Stopped, result.Overridden.Count})

@@ -252,7 +252,7 @@ func MixedWorkload() []App {
 	const s = time.Second
 	return []App{
 		{Name: "web", Replicas: 30, StopsIn: 8 * s, Grace: 30 * s},
-		// A replacement takes long enough that the budget cannot let all twelve through.
+		// One at a time, the budget could not let all twelve through.
 		{Name: "queue", Replicas: 12, StartsIn: 3 * s, StopsIn: 3 * s, Budgets: MaxUnavailable(1)},
 		{Name: "frozen", Replicas: 10, StopsIn: 6 * s, Budgets: MaxUnavailable(0)},
 		{Name: "twice", Replicas: 3, StopsIn: 3 * s, Budgets: MaxUnavailable(1, 1)},
