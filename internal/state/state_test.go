@@ -64,15 +64,17 @@ func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
 	}
 }
 
-// The file holds every field of format 1. It must open whole in every release.
+// Together the files hold every field of format 1. They must open whole in every release.
 func TestFormat1(t *testing.T) {
-	raw, err := os.ReadFile("testdata/v1.json")
-	require.NoError(t, err)
-	stored, err := Read(model.Node{Annotations: map[string]string{Annotation: strings.TrimSpace(string(raw))}})
-	require.NoError(t, err)
-	node := model.Node{}.Clone()
-	stored.store(node)
-	assert.JSONEq(t, string(raw), node.Annotations[Annotation])
+	for _, file := range []string{"testdata/v1.json", "testdata/v1-far-deadline.json"} {
+		raw, err := os.ReadFile(file)
+		require.NoError(t, err)
+		stored, err := Read(model.Node{Annotations: map[string]string{Annotation: strings.TrimSpace(string(raw))}})
+		require.NoError(t, err)
+		node := model.Node{}.Clone()
+		stored.store(node)
+		assert.JSONEq(t, string(raw), node.Annotations[Annotation])
+	}
 }
 
 func FuzzState(f *testing.F) {

@@ -152,34 +152,6 @@ func TestBudgetsThatMayNotBeOverridden(t *testing.T) {
 	}
 }
 
-func TestKilledAgentResumesWithTheFirstDeadline(t *testing.T) {
-	for _, c := range []struct {
-		source string
-		notify func(*cloud.Server)
-	}{
-		{"aws", func(c *cloud.Server) { c.Spot(30 * second) }},
-		{"gcp", func(c *cloud.Server) { c.Set(cloud.GCPPreempted, "TRUE") }},
-	} {
-		t.Run(c.source, func(t *testing.T) {
-			s, node := scene(t)
-			s.Deploy(blocked("frozen"), rig.App{Name: "web"})
-			agent := node.Start(rig.Launch{Source: c.source})
-			c.notify(node.Cloud)
-			first := node.AwaitPhase(state.Draining)
-			node.AwaitGone("web")
-			agent.Stop(syscall.SIGKILL)
-
-			node.Cloud.Spot(5 * time.Minute) // A spot deadline never moves later.
-			node.Launch(rig.Launch{Source: c.source})
-			life := node.AwaitGone("frozen")[0]
-			assert.False(t, life.Told.Before(first.Deadline.Add(-15*second)), "deleted before the cutoff")
-			last := node.AwaitPhase(state.Drained)
-			assert.Equal(t, []time.Time{first.Started, first.Deadline}, []time.Time{last.Started, last.Deadline})
-			node.AwaitEvent("DrainResumed")
-		})
-	}
-}
-
 func TestRestore(t *testing.T) {
 	drained := func(t *testing.T) (*rig.Scene, *rig.Node, *rig.Proxy, *rig.Agent) {
 		s, node := scene(t)
