@@ -24,8 +24,8 @@ const (
 
 var errSevered = errors.New("the connection stopped answering and was replaced")
 
-// connection notices a connection that has died in silence. HTTP/2 takes 45 s to do
-// so, which is more than a whole notice.
+// connection notices a connection that has died in silence. HTTP/2's pings take
+// 45 s to do so, and over 2 s at the shortest setting that client-go has.
 //
 // It costs nothing while no call is waiting. When calls are, and nothing at
 // all arrives, it first asks over the same connection, which a server that is

@@ -74,7 +74,7 @@ func (b *bench) recovery() string {
 		{"API server resets connections", "aws", outage(rig.Resets)}, {"API server is black-holed", "aws", outage(rig.BlackHole)},
 		{"AWS metadata hangs", "aws", hang}, {"GCP metadata hangs", "gcp", hang}, {"Azure metadata hangs", "azure", hang},
 	}
-	out := table("End of an outage to first pod told, worst run", "Outage of 5 to 7 s", "Time", "Target")
+	out := table("End of an outage to first pod told, worst run", "Outage", "Time", "Target")
 	for _, fault := range faults {
 		worst := 0.0
 		b.isolated(func(t rig.T) {
@@ -105,7 +105,26 @@ func (b *bench) recovery() string {
 				worst = max(worst, node.AwaitGone()[0].Told.Sub(ended[i]).Seconds())
 			}
 		})
-		out += fmt.Sprintf("| %s | %s |\n", fault.name, against(worst, 2, "%.2f s"))
+		out += fmt.Sprintf("| %s for 5 to 7 s | %s |\n", fault.name, against(worst, 2, "%.2f s"))
 	}
-	return out
+	return out + fmt.Sprintf("| A load balancer forgets the connection as the notice comes | %s |\n", against(b.failover(), 2, "%.2f s"))
+}
+
+// failover is the shortest outage: the old connection is dead, and a new one would work.
+func (b *bench) failover() (worst float64) {
+	for range b.runs {
+		b.isolated(func(t rig.T) {
+			s := b.cluster.NewScene(t)
+			proxy := s.NewProxy(t)
+			s.Deploy(rig.App{Name: "app", Kind: rig.Loose})
+			s.Node.Start(rig.Launch{Proxy: proxy})
+			time.Sleep(rand.N(time.Second))
+			proxy.Set(rig.BlackHole)
+			proxy.Set(rig.NoOutage)
+			ended := time.Now()
+			notify("aws", s.Node.Cloud)
+			worst = max(worst, s.Node.AwaitGone()[0].Told.Sub(ended).Seconds())
+		})
+	}
+	return worst
 }
