@@ -30,6 +30,7 @@ func TestChaos(t *testing.T) {
 	monitor := health.NewMonitor("test", &health.Systemd{})
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
 			synctest.Test(t, func(t *testing.T) { newChaos(t, seed, monitor).run() })
 		})
 	}
