@@ -68,7 +68,7 @@ func newChaos(t *testing.T, seed int, monitor *health.Monitor) *chaos {
 		m.node.Cordoned = c.oneIn(4)
 		c.victims = append(c.victims, &victim{machine: m, original: m.node.Clone()})
 	}
-	c.onRemoval = c.judge
+	c.onRemoval, c.onWrite = c.judge, c.checkTurn
 	return c
 }
 
@@ -177,7 +177,7 @@ func (c *chaos) strike(v *victim) {
 	case 4:
 		v.kill()
 		away()
-		v.start()
+		c.restart(v)
 	case 5:
 		v.kill()
 		away()
@@ -186,7 +186,7 @@ func (c *chaos) strike(v *victim) {
 			rebooted.BootID += "+"
 			v.putNode(rebooted)
 		})
-		v.start()
+		c.restart(v)
 	case 6:
 		v.pause(away)
 	case 7:
@@ -211,6 +211,21 @@ func (c *chaos) strike(v *victim) {
 				c.lease = model.Lease{Version: c.nextVersion(), Holder: "a stranger", Renewed: time.Now(), Term: 30 * sec}
 			}
 		})
+	}
+}
+
+// restart lets the API server answer before the cloud does.
+func (c *chaos) restart(v *victim) {
+	v.slowUntil = time.Now().Add(c.within(0, 3*sec/2))
+	v.start()
+	time.Sleep(time.Until(v.slowUntil))
+}
+
+// checkTurn checks that a soft drain began while its node had a turn.
+func (c *chaos) checkTurn(m *machine) {
+	if stored, _ := state.Read(m.node); stored.Phase == state.Draining && stored.Deadline.IsZero() {
+		covers := func(at time.Time) bool { return !stored.Started.Before(at) && stored.Started.Sub(at) < 30*sec }
+		assert.True(c.t, slices.ContainsFunc(m.granted, covers), "%s began a soft drain out of turn", m.name)
 	}
 }
 

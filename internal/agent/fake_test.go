@@ -34,6 +34,8 @@ type fake struct {
 	// removals lists the evictions and deletes that took effect, and onRemoval adds to it.
 	removals  []removal
 	onRemoval func(removal)
+	// onWrite sees each machine whose agent has just written its Node.
+	onWrite func(*machine)
 
 	// down is an outage; flaky is the chance that a call meets some fault.
 	down  bool
@@ -56,7 +58,7 @@ type removal struct {
 func newFake(t *testing.T, seed int) *fake {
 	f := &fake{
 		ctx: t.Context(), refusal: model.BudgetSpent, random: rand.New(rand.NewPCG(uint64(seed), 1)),
-		machines: map[string]*machine{}, pods: map[model.UID]model.Pod{}, blocked: map[model.UID]bool{},
+		machines: map[string]*machine{}, pods: map[model.UID]model.Pod{}, blocked: map[model.UID]bool{}, onWrite: func(*machine) {},
 	}
 	f.onRemoval = func(r removal) { f.removals = append(f.removals, r) }
 	return f
@@ -199,6 +201,7 @@ func (f *fake) UpdateNode(ctx context.Context, node model.Node, edit func(model.
 			}
 			m.putNode(edit(node))
 			node = m.node
+			f.onWrite(m)
 			return nil
 		})
 		if !model.Is(err, model.Conflict) {
@@ -225,6 +228,10 @@ func (f *fake) Lease(ctx context.Context, _ model.Ref) (lease model.Lease, err e
 
 func (f *fake) WriteLease(ctx context.Context, lease model.Lease) error {
 	return f.call(ctx, func() error {
+		granted := f.leaseReply == model.Forbidden || (f.leaseReply == "" && lease.Version == f.lease.Version)
+		if asker := f.machines[lease.Holder]; asker != nil && granted {
+			asker.granted = append(asker.granted, time.Now())
+		}
 		if f.leaseReply == model.Forbidden {
 			f.unlimited = time.Now()
 		}

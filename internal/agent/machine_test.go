@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/health"
@@ -35,6 +36,10 @@ type machine struct {
 	events map[report.Type]int
 	// hadTurn is when the Lease last stopped naming it, or was renewed.
 	hadTurn time.Time
+	// granted lists when it took or renewed a turn, or was told that it needs none.
+	granted []time.Time
+	// slowUntil is when its cloud begins to answer.
+	slowUntil time.Time
 
 	// kill stops the agent.
 	kill func()
@@ -98,7 +103,8 @@ func (m *machine) Report(e report.Event) {
 }
 
 // fetch reads the cloud before a pause holds it, as a reply waits in a socket.
-func (m *machine) fetch(context.Context) (r notice.Report) {
+func (m *machine) fetch(ctx context.Context) (r notice.Report) {
+	backoff.Sleep(ctx, time.Until(m.slowUntil))
 	var thaw chan struct{}
 	m.f.with(func() {
 		if r = m.report; m.frozen == nil {
