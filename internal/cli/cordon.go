@@ -58,7 +58,7 @@ func newUncordon() *cobra.Command {
 		Short: "Let a node take pods again",
 		Long:  "Let a node take pods again. While the agent is draining it, the node stays\ncordoned, and the agent lifts the cordon when its notice ends.",
 		Example: `  lastcall uncordon worker-3
-  lastcall uncordon --force worker-3    # the agent is gone; remove its marks`,
+  lastcall uncordon --force worker-3    # the agent is gone; undo its changes`,
 	}
 	force := cmd.Flags().Bool("force", false, "also remove the agent's taint, label and state")
 	operate(cmd, func(o manual.Operator, nodes []model.Node) error {

@@ -27,9 +27,6 @@ const (
 	busyBeat = 500 * time.Millisecond
 	// pauseAfter is how late a step must be to count as the end of a pause.
 	pauseAfter = time.Second
-	// longPause is the least that prolongs the wait for a source, so that a
-	// machine too busy to take any step on time still drains.
-	longPause = 5 * time.Second
 )
 
 // Config is the settings that decisions depend on.
@@ -104,8 +101,8 @@ type step struct {
 // Step returns the next state, and what to do. It changes nothing that it is given.
 func Step(before State, now time.Time, in Input) (State, []Effect) {
 	s := step{State: before.clone(), now: now, in: in}
-	if late := now.Sub(s.Wake); !s.Wake.IsZero() && late > pauseAfter && (late > longPause || !s.notices.AwaitsAnswer(s.Wake)) {
-		s.notices.Doubt(now)
+	if !s.Wake.IsZero() && now.Sub(s.Wake) > pauseAfter {
+		s.notices.Doubt(s.Wake, now)
 	}
 	for _, event := range in.Events {
 		event.apply(&s)

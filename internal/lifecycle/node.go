@@ -108,7 +108,7 @@ func (e NodeWritten) apply(s *step) {
 		s.report(report.NodeCordoned, "cordoned the node")
 	case before == none || n.sent.Changes != none:
 	case e.Node.Cordoned:
-		s.report(report.NodeRestored, "took our marks off the node; somebody else's cordon stays")
+		s.report(report.NodeRestored, "undid our changes to the node; somebody else's cordon stays")
 	default:
 		s.report(report.NodeRestored, "restored the node: it takes pods again")
 	}

@@ -261,6 +261,21 @@ func TestStaleNotices(t *testing.T) {
 		w.start()
 		w.cloud(notice.Spot, 30*sec)
 		after(w, func() { w.pause(20*sec, w.withdraw) })
+	}}, story{"The cloud withdraws during a second pause, before it has answered for the first", func(w *world) {
+		w.start()
+		w.cloud(notice.Spot, 30*sec)
+		w.silent = true
+		w.pause(6*sec, func() {})
+		w.silent = false
+		after(w, func() { w.pause(4*sec, w.withdraw) })
+	}}, story{"A machine too busy to take any step on time still drains", func(w *world) {
+		w.start()
+		w.cloud(notice.Spot, 60*sec)
+		w.line("* from now on each step is 1.2s late")
+		for range 6 {
+			w.now = w.state.Wake.Add(1200 * time.Millisecond)
+			w.wake()
+		}
 	}}, story{"A request is removed during a pause", func(w *world) {
 		w.start()
 		w.request("15s")

@@ -13,6 +13,9 @@ const (
 	maxDetail = 160
 	// answerTimeout is how long a notice in doubt waits for its source.
 	answerTimeout = 2 * time.Second
+	// shortPause is the longest that stops that clock and does not reset it, so
+	// that a machine too busy to take any step on time still drains.
+	shortPause = 5 * time.Second
 )
 
 // Set keeps the notices that stand. It does no I/O and reads no clock.
@@ -69,8 +72,12 @@ func (s *Set) Confirmed(k Key) bool { return !slices.Contains(s.doubted, k) }
 func (s *Set) AwaitsAnswer(now time.Time) bool { return len(s.doubted) > 0 && now.Before(s.silentAt) }
 
 // Doubt is for the end of a pause, in which no source was heard.
-func (s *Set) Doubt(now time.Time) {
-	s.resumed, s.silentAt = now, now.Add(answerTimeout)
+func (s *Set) Doubt(began, now time.Time) {
+	patience := answerTimeout
+	if len(s.doubted) > 0 && !began.After(s.silentAt) && now.Sub(began) <= shortPause {
+		patience = s.silentAt.Sub(began)
+	}
+	s.resumed, s.silentAt = now, now.Add(patience)
 	for _, e := range s.entries {
 		s.doubt(e.Key)
 	}
