@@ -31,7 +31,7 @@ type handBack struct {
 // handBack lets the machine go for each notice that no longer needs it.
 func (s *step) handBack() {
 	entries := s.notices.Entries()
-	maps.DeleteFunc(s.handBacks, func(k notice.Key, j handBack) bool { return !j.busy && indexOf(entries, k) < 0 })
+	maps.DeleteFunc(s.handBacks, func(k notice.Key, j handBack) bool { return !j.busy && notice.Index(entries, k) < 0 })
 	s.waitUntil(s.outageEnd())
 	for _, e := range entries {
 		j := s.handBacks[e.Key]

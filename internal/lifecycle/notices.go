@@ -92,7 +92,7 @@ func (s *step) reportNotices() {
 	}
 	current := s.notices.Entries()
 	for _, e := range current {
-		switch i := indexOf(s.reported, e.Key); {
+		switch i := notice.Index(s.reported, e.Key); {
 		case i < 0:
 			s.reportNotice(report.NoticeHeard, e, e.String()+s.intent(e))
 		case s.reported[i].Deadline.Sub(e.Deadline).Abs() >= time.Second:
@@ -101,7 +101,7 @@ func (s *step) reportNotices() {
 	}
 	for _, e := range s.reported {
 		switch {
-		case indexOf(current, e.Key) >= 0:
+		case notice.Index(current, e.Key) >= 0:
 		case slices.Contains(s.notices.Handled(), e.Key):
 			s.reportNotice(report.NoticeEnded, e, e.String()+" has run its course")
 		default:
@@ -109,10 +109,6 @@ func (s *step) reportNotices() {
 		}
 	}
 	s.reported = current
-}
-
-func indexOf(entries []notice.Entry, k notice.Key) int {
-	return slices.IndexFunc(entries, func(e notice.Entry) bool { return e.Key == k })
 }
 
 func (s *step) reportNotice(kind report.Type, e notice.Entry, line string) {

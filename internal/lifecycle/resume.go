@@ -30,7 +30,7 @@ func (s *step) load() {
 		s.pods.earlierBoot = stored.BootID
 	}
 	s.notices.Resume(s.now, stored.Notices, stored.Handled, rebooted)
-	heardSince := slices.DeleteFunc(slices.Clone(s.reported), func(e notice.Entry) bool { return indexOf(stored.Notices, e.Key) >= 0 })
+	heardSince := slices.DeleteFunc(slices.Clone(s.reported), func(e notice.Entry) bool { return notice.Index(stored.Notices, e.Key) >= 0 })
 	s.reported = slices.Concat(heardSince, stored.Notices)
 	s.Stage, s.inherited, s.node.changed, s.lastResult = Returning, stored, stored.Changed, stored.LastResult
 	// A state without softDone shows a finished soft drain by its lack of a deadline.
@@ -63,7 +63,7 @@ func (s *step) resumeDrain(stored state.State) Stage {
 	earlier.Resume(s.now, stored.Notices, nil, false)
 	goal := earlier.Goal(s.now)
 	stands := func(e notice.Entry) bool {
-		i := indexOf(s.goal.Draining, e.Key)
+		i := notice.Index(s.goal.Draining, e.Key)
 		return i >= 0 && s.goal.Draining[i].Heard.Equal(e.Heard)
 	}
 	origin := drain.Origin{Started: stored.Started, Resumed: true, Concluded: stored.Phase != state.Draining, Excluded: stored.Changed.Exclude}

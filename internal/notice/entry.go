@@ -3,6 +3,7 @@ package notice
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -83,11 +84,19 @@ func revise(known, seen Entry) Entry {
 	return known
 }
 
+// hasLead reports whether the entry's action may wait for its deadline to come
+// near. A machine that is being scaled in or shut down is only waiting for us.
+func (e Entry) hasLead() bool { return e.Hard() && !e.Holding && e.Kind != Terminate }
+
+// Index returns the position of a notice among entries, or -1.
+func Index(entries []Entry, k Key) int {
+	return slices.IndexFunc(entries, func(e Entry) bool { return e.Key == k })
+}
+
 // startsAt returns when the entry's action is due, given the window that the
 // node's slowest pod needs.
 func (p Policy) startsAt(e Entry, slowest time.Duration) time.Time {
-	// A machine that is being scaled in or shut down is only waiting for us.
-	if !e.Hard() || e.Holding || e.Kind == Terminate {
+	if !e.hasLead() {
 		return e.Heard
 	}
 	if !e.Due.IsZero() {

@@ -1,7 +1,6 @@
 package notice
 
 import (
-	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -27,9 +26,7 @@ type Goal struct {
 func (g Goal) Soft() bool { return g.Action == Drain && !g.Cause.Hard() }
 
 // Drains reports whether a notice is among those that ask for a drain now.
-func (g Goal) Drains(k Key) bool {
-	return slices.ContainsFunc(g.Draining, func(e Entry) bool { return e.Key == k })
-}
+func (g Goal) Drains(k Key) bool { return Index(g.Draining, k) >= 0 }
 
 // Goal merges the notices that stand.
 func (s *Set) Goal(now time.Time) Goal {

@@ -121,7 +121,7 @@ func (s *Set) Apply(now time.Time, source SourceName, r Report) {
 		switch {
 		case !r.Asked.Before(s.resumed):
 			s.doubted = slices.DeleteFunc(s.doubted, func(k Key) bool { return k == seen.Key })
-		case s.index(seen.Key) < 0:
+		case Index(s.entries, seen.Key) < 0:
 			s.doubt(seen.Key)
 		}
 		s.hear(now, seen)
@@ -143,7 +143,7 @@ func (s *Set) hear(now time.Time, seen Entry) {
 		}
 		s.handled = slices.Delete(s.handled, i, i+1)
 	}
-	if i := s.index(seen.Key); i >= 0 {
+	if i := Index(s.entries, seen.Key); i >= 0 {
 		seen = revise(s.entries[i], seen)
 	}
 	s.put(seen)
@@ -167,12 +167,8 @@ func (s *Set) wake(now time.Time, source SourceName, r Report) {
 	})
 }
 
-func (s *Set) index(k Key) int {
-	return slices.IndexFunc(s.entries, func(e Entry) bool { return e.Key == k })
-}
-
 func (s *Set) put(e Entry) {
-	if i := s.index(e.Key); i >= 0 {
+	if i := Index(s.entries, e.Key); i >= 0 {
 		s.entries[i] = e
 		return
 	}
@@ -193,14 +189,14 @@ func (s *Set) Advance(now time.Time, slowest time.Duration) {
 			s.handled = append(s.handled, e.Key)
 			continue
 		}
-		far := e.Hard() && e.Deadline.Sub(e.Heard) > usualLead && !e.Holding && e.Kind != Terminate
+		far := e.hasLead() && e.Deadline.Sub(e.Heard) > usualLead
 		if _, start := s.Intent(e); far && s.policy.Lead == 0 && e.Due.IsZero() && !now.Before(start) {
 			e.Due = now
 			s.put(e)
 		}
 	}
 	s.doubted = slices.DeleteFunc(s.doubted, func(k Key) bool {
-		i := s.index(k)
+		i := Index(s.entries, k)
 		return i < 0 || (!now.Before(s.silentAt) && s.entries[i].Deadline.After(now))
 	})
 }
