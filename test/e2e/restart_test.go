@@ -117,9 +117,12 @@ func TestADrainThatRelease306ba2dBeganIsTakenOver(t *testing.T) {
 	})
 	t.Run("and called off", func(t *testing.T) {
 		s, node, _ := inherit(t)
+		released := node.Lives("web")[0].Name
 		node.Cloud.Set(cloud.AWSSpot, "")
 		node.Run()
 		restored(t, s, node, record.Cancelled)
-		assert.Empty(t, node.Told())
+		// The ReplicaSet removes the replacement, which may have landed here by then.
+		assert.Equal(t, released, s.Pods("web")[0].Name)
+		assert.Empty(t, rig.Filter(node.Requests(time.Time{}), func(r rig.Request) bool { return r.Eviction() || r.Verb == "delete" }))
 	})
 }
