@@ -101,7 +101,7 @@ func (a *agent) input() lifecycle.Input {
 	v := a.view
 	a.pods.update(v, a.cfg.Lifecycle.Rules)
 	return lifecycle.Input{
-		Sources: a.sources, Identity: a.identity, Events: a.events,
+		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
 		Node: v.Node, HasNode: v.HasNode, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
 		Altered: a.pods.altered, Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow,
 	}

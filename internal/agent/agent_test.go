@@ -120,14 +120,14 @@ func TestSpotAfterASoftDrainIsADrainOfItsOwn(t *testing.T) {
 		soft := notice.Notice{ID: "soft", Kind: notice.Request}
 		m.notify(soft)
 		time.Sleep(5 * sec)
-		require.Equal(t, 1, m.heard(report.DrainComplete))
+		require.Equal(t, 1, m.heard(report.DrainIncomplete), "it leaves the bare pod")
 
 		m.notify(soft, notice.Notice{ID: "spot", Kind: notice.Spot, Window: 30 * sec})
 		time.Sleep(sec)
 		assert.Equal(t, 2, m.heard(report.DrainStarted))
 		assert.Contains(t, metrics(m.Monitor), "\nlastcall_draining 1")
 		time.Sleep(10 * sec)
-		assert.Equal(t, 2, m.heard(report.DrainComplete))
+		assert.Equal(t, 1, m.heard(report.DrainComplete))
 		assert.Contains(t, metrics(m.Monitor), "\nlastcall_draining 0")
 	})
 }

@@ -207,7 +207,7 @@ func (c *chaos) strike(v *victim) {
 		c.with(func() { c.leaseReply = reply })
 	case 13:
 		c.with(func() {
-			if c.lease.Free(time.Now()) {
+			if c.leaseIsFree() {
 				c.lease = model.Lease{Version: c.nextVersion(), Holder: "a stranger", Renewed: time.Now(), Term: 30 * sec}
 			}
 		})
@@ -299,8 +299,12 @@ func (c *chaos) gap() {
 			assert.Nil(c.t, pod.Release, "pod %s is stranded outside its ReplicaSet", pod.Name)
 			assert.True(c.t, pod.Ready, "pod %s is left out of its endpoints", pod.Name)
 		}
-		assert.True(c.t, c.lease.Free(time.Now()), "%s keeps its turn", c.lease.Holder)
+		assert.True(c.t, c.leaseIsFree(), "%s keeps its turn", c.lease.Holder)
 	})
+}
+
+func (c *chaos) leaseIsFree() bool {
+	return c.lease.Holder == "" || time.Since(c.lease.Renewed) > c.lease.Term
 }
 
 func (c *chaos) stored(v *victim) state.State {

@@ -7,12 +7,16 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/lifecycle"
+	"github.com/lastcall-agent/lastcall/internal/loop"
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
 const (
-	writeTimeout    = 10 * time.Second
+	// writePatience is how long a write of the Node is waited for, before another
+	// is sent beside it.
+	writePatience   = 3 * time.Second
 	turnTimeout     = 20 * time.Second
 	handBackTimeout = 30 * time.Second
 )
@@ -48,21 +52,13 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		a.forecast(e.Window)
 
 	case lifecycle.WriteNode:
-		a.loop.Call(writeTimeout, func(ctx context.Context) func() {
-			written, err := cluster.UpdateNode(ctx, node, e.Edit)
-			return func() {
-				if err == nil {
-					a.view.Written(written)
-				}
-				a.tell(lifecycle.NodeWritten{Node: written, Err: err})
-			}
-		})
+		a.writeNode(e)
 	case lifecycle.PutPodBack:
 		undo := cluster.Readopt
 		if e.Verb == plan.Restore {
 			undo = cluster.Restore
 		}
-		a.call(writeTimeout, func(ctx context.Context) lifecycle.Event {
+		a.call(loop.WriteLimit, func(ctx context.Context) lifecycle.Event {
 			return lifecycle.PodPutBack{PutPodBack: e, Err: undo(ctx, e.Pod)}
 		})
 
@@ -94,6 +90,30 @@ func (a *agent) call(timeout time.Duration, work func(context.Context) lifecycle
 	a.loop.Call(timeout, func(ctx context.Context) func() {
 		event := work(ctx)
 		return func() { a.tell(event) }
+	})
+}
+
+// writeNode leaves a slow write to go on. Each is conditional on the version
+// that it read, and one that we have stopped waiting for does not try again.
+func (a *agent) writeNode(write lifecycle.WriteNode) {
+	cluster, node := a.cfg.Cluster, a.view.Node
+	patience, stop := context.WithTimeout(context.Background(), writePatience)
+	overdue := func() { a.tell(lifecycle.NodeWritten{Err: &model.CallError{Reply: model.NoAnswer(cluster.Alive())}}) }
+	a.loop.Write(patience, overdue, func(ctx context.Context) func(bool) {
+		written, err := cluster.UpdateNode(ctx, node, func(node model.Node) model.Node {
+			if patience.Err() != nil {
+				return node
+			}
+			return write.Edit(node)
+		})
+		return func(late bool) {
+			if stop(); err == nil {
+				a.view.Written(written)
+			}
+			if err == nil || !late {
+				a.tell(lifecycle.NodeWritten{Node: written, Err: err, Late: late})
+			}
+		}
 	})
 }
 

@@ -163,6 +163,13 @@ func newFakeWatch[T model.Node | model.Pod](f *fake, slot **fakeWatch[T], list f
 	return w
 }
 
+func (f *fake) Alive() (alive bool) {
+	f.with(func() { alive = !f.down })
+	return alive
+}
+
+func (f *fake) ServerTime() time.Time { return time.Now() }
+
 func (f *fake) WatchNode(_ context.Context, name string) model.Watch[model.Node] {
 	m := f.machines[name]
 	return newFakeWatch(f, &m.nodeWatch, func() []model.Node { return []model.Node{m.node} })

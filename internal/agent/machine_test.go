@@ -64,7 +64,7 @@ func (m *machine) addPod(name string, grace time.Duration, annotations model.Ann
 	m.f.with(func() {
 		m.f.blocked[model.UID(name)] = blocked
 		m.f.put(model.Pod{
-			Ref: model.Ref{Name: name}, UID: model.UID(name), Grace: grace, Annotations: annotations, Ready: true, Created: time.Now().Add(-sec),
+			Ref: model.Ref{Name: name}, UID: model.UID(name), Grace: grace, Annotations: annotations, Ready: true,
 			Owner: model.Owner{Kind: model.ReplicaSet, Name: name + "-1", UID: model.UID("of " + name)}, Node: m.name, Labels: labels,
 		})
 	})

@@ -5,48 +5,72 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 const (
-	// markTimeout bounds the status patch that goes before a delete.
-	markTimeout = 500 * time.Millisecond
+	// markPatience is how long a delete waits for the status patch that goes before it.
+	markPatience = 500 * time.Millisecond
 	// lateList is the age at which a list no longer explains a conflict.
 	lateList = 200 * time.Millisecond
 )
 
+// start makes a call. It is not cancelled for being slow: the server may have
+// debited a budget already, which would then stay spent with no pod stopped.
 func (d *Drain) start(a plan.Action) {
 	d.progress.Sent(d.now(), a)
-	cluster, by, outdated := d.cfg.Cluster, model.ByAgent, d.outdated
+	cluster, by := d.cfg.Cluster, model.ByAgent
 	if d.cfg.Rules.Manual {
 		by = model.ByHand
 	}
-	d.cfg.Loop.Call(a.Timeout, func(ctx context.Context) func() {
+	if !a.Verb.Removes() {
+		d.patching++
+	}
+	marked := d.mark(a)
+	patience, stop := context.WithTimeout(d.outdated, a.Patience)
+	overdue := func() { d.progress.Overdue(d.now(), a, cluster.Alive()) }
+	d.cfg.Loop.Write(patience, overdue, func(ctx context.Context) func(bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(outdated, cancel)()
-		answer, markErr := perform(ctx, cluster, by, a)
-		return func() {
-			if model.Is(markErr, model.Forbidden) {
-				d.recordOnce(record.Step{Kind: record.Unmarked, Reply: model.ReplyOf(markErr)}, "")
-			}
-			d.answered(a, answer)
+		if a.Verb.Removes() {
+			defer context.AfterFunc(d.calledOff, cancel)()
+		}
+		<-marked.Done()
+		answer := model.ReplyOf(perform(ctx, cluster, by, a))
+		return func(late bool) {
+			stop()
+			d.answered(a, answer, late)
 		}
 	})
 }
 
-// perform makes an action's calls. markErr is the failure, if any, of setting
-// DisruptionTarget, which never holds back the delete.
-func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a plan.Action) (answer model.Reply, markErr error) {
-	var err error
+// mark sets DisruptionTarget if the action is a delete. The context that it
+// returns ends when the action can go ahead, which no failure holds back.
+func (d *Drain) mark(a plan.Action) context.Context {
+	marked, done := context.WithTimeout(context.Background(), markPatience)
+	if a.Verb != plan.Delete {
+		done()
+		return marked
+	}
+	d.cfg.Loop.Call(loop.WriteLimit, func(ctx context.Context) func() {
+		defer done()
+		reply := model.ReplyOf(d.cfg.Cluster.MarkDisrupted(ctx, a.Pod))
+		return func() {
+			if reply.Outcome.Refusal() {
+				d.recordOnce(record.Step{Kind: record.Unmarked, Reply: reply}, "")
+			}
+		}
+	})
+	return marked
+}
+
+func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a plan.Action) (err error) {
 	switch a.Verb {
 	case plan.Evict:
 		err = cluster.Evict(ctx, a.Pod, a.Grace)
 	case plan.Delete:
-		marking, cancel := context.WithTimeout(ctx, markTimeout)
-		markErr = cluster.MarkDisrupted(marking, a.Pod)
-		cancel()
 		err = cluster.Delete(ctx, a.Pod, a.Grace)
 	case plan.Release:
 		err = cluster.Release(ctx, a.Pod, a.Release)
@@ -58,17 +82,22 @@ func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a plan.A
 	case plan.Restore:
 		err = cluster.Restore(ctx, a.Pod)
 	}
-	return model.ReplyOf(err), markErr
+	return err
 }
 
-func (d *Drain) answered(a plan.Action, answer model.Reply) {
-	e := d.progress.Entry(a.Pod.UID)
-	before := e.Last.Outcome
-	d.progress.Answered(d.now(), a, answer)
+func (d *Drain) answered(a plan.Action, answer model.Reply, late bool) {
+	if !a.Verb.Removes() {
+		d.patching--
+	}
+	if late {
+		d.progress.AnsweredLate(d.now(), a, answer)
+	} else {
+		d.progress.Answered(d.now(), a, answer)
+	}
 	if answer.Outcome == model.Conflict && d.now().Sub(d.freshness.lastRefresh) > lateList {
 		d.refresh() // The pod may have been replaced behind a stale watch.
 	}
-	d.recordAnswer(a, answer, e, before)
+	d.recordAnswer(a, answer)
 }
 
 // answerQueries follows what the plan asks about, and nothing else.

@@ -9,6 +9,11 @@ import (
 
 // Cluster is the API server. Its errors are classified by model.ReplyOf.
 type Cluster interface {
+	// Alive reports whether the server has been heard from lately.
+	Alive() bool
+	// ServerTime returns the time by the server's clock.
+	ServerTime() time.Time
+
 	WatchNode(ctx context.Context, name string) model.Watch[model.Node]
 	WatchPods(ctx context.Context, node string) model.Watch[model.Pod]
 	UpdateNode(ctx context.Context, node model.Node, edit func(model.Node) model.Node) (model.Node, error)

@@ -15,11 +15,13 @@ import (
 )
 
 const (
-	// cordonTimeout is how long evictions wait for the node to be cordoned.
-	cordonTimeout = time.Second
-	// outdatedTimeout is how long a call may go on once an earlier deadline
-	// has made its timeout too long.
-	outdatedTimeout = 500 * time.Millisecond
+	// cordonTimeout is how long evictions wait for the node to be cordoned, and
+	// refusedCordonTimeout how long once that has been refused.
+	cordonTimeout        = time.Second
+	refusedCordonTimeout = 5 * time.Second
+	// lastWait is how long a call is still waited for once the deadline has moved
+	// closer, and how long an eviction may go on once the drain is called off.
+	lastWait = 500 * time.Millisecond
 )
 
 // Config is what a drain works with. Its methods run on the Loop's goroutine.
@@ -40,6 +42,9 @@ type Origin struct {
 	// Resumed means that an earlier process began it, and Concluded that that
 	// process also gave its result.
 	Resumed, Concluded bool
+	// Emptied means that it left no pod that had to go, so that any which is
+	// there now has come since.
+	Emptied bool
 	// Excluded means that the node is out of load balancers already.
 	Excluded bool
 }
@@ -50,9 +55,8 @@ type Orders struct {
 	Cause  notice.Entry
 	Window plan.Window
 	// Act allows calls that change pods. Without it the drain only looks on.
-	Act bool
-	// Cordoned means that the cordon has landed, or never will.
-	Cordoned bool
+	Act    bool
+	Cordon plan.Cordon
 	// MaxSilence, if set, has the view refreshed at least this often.
 	MaxSilence time.Duration
 }
@@ -70,6 +74,16 @@ type Status struct {
 	Unfinished bool
 	// KeepsWorkloads means that pods which the rules keep are still there.
 	KeepsWorkloads bool
+	// Partial means that nobody asked for one of them to be kept.
+	Partial bool
+}
+
+// Ending returns how a drain ends that has nothing left to wait for.
+func (s Status) Ending() record.Ending {
+	if s.Partial {
+		return record.Partial
+	}
+	return record.Complete
 }
 
 // Drain is one drain of a node. Its owner tells it of pods, and calls Advance
@@ -82,15 +96,22 @@ type Drain struct {
 	plan     plan.Plan
 	alarm    backoff.Alarm
 
+	// opened is when this process took the drain up.
+	opened time.Time
 	// cordoned is when the node was cordoned, or when we stop waiting for that.
 	cordoned time.Time
 	// excluded is when the node could first be taken out of load balancers.
 	excluded time.Time
 	// following stops the answers to each query.
 	following map[model.Query]context.CancelFunc
-	// outdated ends the calls that were planned for this window.
+	// outdated ends the wait for the calls that were planned for this window.
 	outdated context.Context
 	outdate  context.CancelFunc
+	// calledOff ends the evictions and deletes under way.
+	calledOff context.Context
+	callOff   context.CancelFunc
+	// patching counts the other calls under way.
+	patching int
 
 	freshness freshness
 	journal   journal
@@ -100,14 +121,15 @@ type Drain struct {
 func New(cfg Config, origin Origin, orders Orders) *Drain {
 	d := &Drain{
 		cfg: cfg, origin: origin, orders: orders, progress: plan.NewProgress(), journal: newJournal(origin),
-		cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]context.CancelFunc{},
+		opened: cfg.Loop.Now(), cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]context.CancelFunc{},
 	}
 	d.outdated, d.outdate = context.WithCancel(context.Background())
+	d.calledOff, d.callOff = context.WithCancel(context.Background())
 	d.progress.Resumed = origin.Resumed
 	if origin.Excluded {
 		d.excluded = origin.Started
 	}
-	if orders.Cordoned {
+	if d.awaitCordon(orders.Cordon); orders.Cordon == plan.CordonLanded {
 		d.cordoned = origin.Started
 	}
 	return d
@@ -115,24 +137,41 @@ func New(cfg Config, origin Origin, orders Orders) *Drain {
 
 func (d *Drain) now() time.Time { return d.cfg.Loop.Now() }
 
-// Observe takes in a pod that is on the node.
-func (d *Drain) Observe(pod model.Pod) { d.progress.Observe(pod) }
+// Observe takes in a pod that is on the node. One that the drain's first list
+// brings may have been hidden by a stale watch, and is no arrival.
+func (d *Drain) Observe(pod model.Pod) {
+	if d.origin.Emptied || !d.freshness.listed.IsZero() {
+		d.progress.Arrive(d.now(), pod)
+	} else {
+		d.progress.Observe(pod)
+	}
+}
 
 // Remove takes in that a pod has left the node.
 func (d *Drain) Remove(uid model.UID) { d.progress.Remove(uid) }
 
 // Update replaces the orders.
 func (d *Drain) Update(orders Orders) {
-	// A call that hangs must not keep its pod past a cutoff that its timeout
+	// A call that hangs must not keep its pod past a cutoff that our patience
 	// knew nothing of.
 	if w := orders.Window; w.Hard() && (!d.orders.Window.Hard() || w.Deadline.Before(d.orders.Window.Deadline)) {
-		time.AfterFunc(outdatedTimeout, d.outdate)
+		time.AfterFunc(lastWait, d.outdate)
 		d.outdated, d.outdate = context.WithCancel(context.Background())
 	}
-	if orders.Cordoned && d.now().Before(d.cordoned) {
-		d.cordoned = d.now()
+	if orders.Cordon != d.orders.Cordon {
+		d.awaitCordon(orders.Cordon)
 	}
 	d.orders = orders
+}
+
+func (d *Drain) awaitCordon(cordon plan.Cordon) {
+	switch {
+	case !d.now().Before(d.cordoned):
+	case cordon == plan.CordonLanded:
+		d.cordoned = d.now()
+	case cordon == plan.CordonRefused:
+		d.cordoned = d.opened.Add(refusedCordonTimeout)
+	}
 }
 
 // Advance plans, and starts the calls that are due.
@@ -152,13 +191,13 @@ func (d *Drain) Advance() Status {
 	d.recordPlan()
 	d.verify()
 
-	status := Status{Emptied: d.plan.Done, Done: d.freshness.done, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero(), Unfinished: !d.plan.Done}
+	status := Status{Emptied: d.plan.Done, Done: d.freshness.done, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
 	for _, s := range d.plan.Pods {
 		if s.Status.Kept() && !s.Gone {
-			status.KeepsWorkloads = true
-			status.Unfinished = status.Unfinished || s.Status == plan.KeptBare || s.Status == plan.KeptTooLate
+			status.KeepsWorkloads, status.Partial = true, status.Partial || s.Status.Unasked()
 		}
 	}
+	status.Unfinished = !d.plan.Done || status.Partial
 	return status
 }
 
@@ -166,8 +205,12 @@ func (d *Drain) replan() {
 	if model.Is(d.cfg.View.PodErr, model.Unreachable) {
 		d.progress.Outage(d.now())
 	}
+	if asked := d.cfg.View.PodsAsOf; !asked.Before(d.opened) && !asked.Equal(d.freshness.listed) {
+		d.freshness.listed = asked
+		d.progress.Listed(asked)
+	}
 	d.plan = plan.Next(plan.Input{
-		Now: d.now(), Rules: d.cfg.Rules, Window: d.orders.Window, Began: d.origin.Started, Cordoned: d.cordoned, Excluded: d.excluded,
+		Now: d.now(), Rules: d.cfg.Rules, Window: d.orders.Window, Cordon: d.orders.Cordon, Cordoned: d.cordoned, Excluded: d.excluded,
 		VolumesInUse: d.cfg.View.Node.VolumesInUse, Progress: d.progress,
 	})
 }
@@ -191,8 +234,14 @@ func (d *Drain) Pending() (n int) {
 	return n
 }
 
-// Close ends the drain's watches.
+// Patching reports whether a call that alters a running pod may yet land.
+func (d *Drain) Patching() bool { return d.patching > 0 }
+
+// Close ends the drain's watches. An eviction that is still held up in
+// admission is cancelled, as nothing asks for it any more.
 func (d *Drain) Close() {
+	d.recordUnseen()
+	time.AfterFunc(lastWait, d.callOff)
 	for _, stop := range d.following {
 		stop()
 	}

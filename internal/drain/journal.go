@@ -18,6 +18,10 @@ type journal struct {
 	// due is zero once the first pod has been told.
 	due  time.Time
 	seen map[topic]bool
+	// refusals holds the latest on record for each pod and call.
+	refusals map[topic]model.Outcome
+	// closed means that no pod will be seen to terminate any more.
+	closed bool
 }
 
 // topic tells steps apart that happen once in a drain.
@@ -29,7 +33,7 @@ type topic struct {
 }
 
 func newJournal(origin Origin) journal {
-	return journal{concluded: origin.Concluded, due: origin.Due, seen: map[topic]bool{}}
+	return journal{concluded: origin.Concluded, due: origin.Due, seen: map[topic]bool{}, refusals: map[topic]model.Outcome{}}
 }
 
 func (d *Drain) header() record.Header {
@@ -71,17 +75,17 @@ func (d *Drain) recordDeadline() {
 	d.record(record.Step{Kind: kind, Pods: d.Pending()})
 }
 
-// recordAnswer records the answer to a call. A repeated refusal is recorded once.
-func (d *Drain) recordAnswer(a plan.Action, answer model.Reply, e *plan.Entry, before model.Outcome) {
+// recordAnswer records the answer to a call. A yes to a removal waits until the
+// pod is seen to terminate.
+func (d *Drain) recordAnswer(a plan.Action, answer model.Reply) {
 	s := record.Step{Pod: &a.Pod, Call: string(a.Verb), Reply: answer, Reason: a.Reason}
 	accepted := answer.Outcome == model.Accepted
-	switch removal := a.Verb.Removes(); {
-	case removal && accepted:
-		s = d.told(a, e)
-	case removal && answer.Outcome != before && answer.Outcome != model.Gone && answer.Outcome != model.Unreachable:
-		if s.Kind = record.PodRefused; answer.Outcome == model.Forbidden && answer.Webhook == "" {
-			d.recordOnce(record.Step{Kind: record.Forbidden, Call: s.Call, Reply: answer}, "")
+	switch {
+	case a.Verb.Removes():
+		if d.recordRefusal(d.progress.Entry(a.Pod.UID)); d.journal.closed {
+			d.recordUnseen()
 		}
+		return
 	case a.Verb == plan.Release && accepted:
 		s.Kind = record.PodReleased
 	case a.Verb == plan.Readopt && accepted:
@@ -98,18 +102,61 @@ func (d *Drain) recordAnswer(a plan.Action, answer model.Reply, e *plan.Entry, b
 	d.record(s)
 }
 
-func (d *Drain) told(a plan.Action, e *plan.Entry) record.Step {
-	s := record.Step{Kind: record.PodEvicted, Pod: &a.Pod, Grace: a.Grace}
+// recordRefusal records why a pod's latest removal failed, unless that is no news.
+func (d *Drain) recordRefusal(e *plan.Entry) {
+	last := e.Last
+	t := topic{uid: e.UID, call: string(last.Verb)}
+	switch last.Outcome {
+	case "", model.Accepted, model.Gone, model.Unreachable, d.journal.refusals[t]:
+		return
+	default:
+		d.journal.refusals[t] = last.Outcome
+	}
+	if last.Outcome == model.Forbidden && last.Webhook == "" {
+		d.recordOnce(record.Step{Kind: record.Forbidden, Call: t.call, Reply: last.Reply}, "")
+	}
+	d.record(record.Step{Kind: record.PodRefused, Pod: new(e.Pod), Call: t.call, Reply: last.Reply})
+}
+
+// recordTold records, once, the call that told a pod to stop.
+func (d *Drain) recordTold(e *plan.Entry, by plan.Attempt) {
+	j, t := &d.journal, topic{kind: record.PodEvicted, uid: e.UID}
+	if by.Verb == "" || j.seen[t] {
+		return
+	}
+	j.seen[t] = true
+	s := record.Step{Kind: record.PodEvicted, Pod: new(e.Pod), Grace: by.Grace}
 	switch {
-	case e.Overridden():
+	case e.Overrides(by):
 		s.Kind, s.Reply = record.PodOverridden, e.Refusal
-	case a.Verb == plan.Delete:
+	case by.Verb == plan.Delete:
 		s.Kind = record.PodDeleted
 	}
-	if j := &d.journal; !j.due.IsZero() {
+	if !j.due.IsZero() {
 		s.Took, j.due = max(d.now().Sub(j.due), time.Nanosecond), time.Time{}
 	}
-	return s
+	d.record(s)
+}
+
+// recordUnseen takes the server's word for the pods that it said yes to.
+func (d *Drain) recordUnseen() {
+	d.journal.closed = true
+	for _, s := range d.plan.Pods {
+		d.recordTold(s.Entry, s.Accepted)
+	}
+}
+
+// recordRemoval records that a pod has been told, and that it has stopped.
+func (d *Drain) recordRemoval(s plan.PodStatus) {
+	by, told := s.Told()
+	if d.recordTold(s.Entry, by); s.Status != plan.Stopped || d.journal.seen[stopOf(s)] {
+		return
+	}
+	step := record.Step{Kind: record.PodStopped, Pod: new(s.Pod), Outcome: outcomeOf(s.Entry)}
+	if told {
+		step.Took = d.now().Sub(by.At)
+	}
+	d.recordOnce(step, s.UID)
 }
 
 // recordPlan records what the plan has found: late facts, obstacles, and pods
@@ -122,15 +169,11 @@ func (d *Drain) recordPlan() {
 		if s.Obstacle != "" {
 			d.recordOnce(record.Step{Kind: record.PodNotReplaced, Pod: new(s.Pod), Reason: s.Obstacle}, s.UID)
 		}
-		switch {
 		// The watch can bring word of a stop before the eviction's reply comes.
-		case s.Status == plan.Stopped && s.Calling == "" && !d.journal.seen[stopOf(s)]:
-			step := record.Step{Kind: record.PodStopped, Pod: new(s.Pod), Outcome: outcomeOf(s.Entry)}
-			if !s.Told.IsZero() {
-				step.Took = d.now().Sub(s.Told)
-			}
-			d.recordOnce(step, s.UID)
-		case s.Status.Kept():
+		if d.recordRefusal(s.Entry); s.Settled() {
+			d.recordRemoval(s)
+		}
+		if s.Status.Kept() {
 			object := s.UID
 			if s.Status == plan.KeptReturning {
 				object = s.Owner.UID // One step covers all of an owner's pods.
@@ -143,12 +186,12 @@ func (d *Drain) recordPlan() {
 func stopOf(s plan.PodStatus) topic { return topic{kind: record.PodStopped, uid: s.UID} }
 
 func outcomeOf(e *plan.Entry) record.Outcome {
-	switch {
-	case e.Told.IsZero():
-		return record.Gone
+	switch by, told := e.Told(); {
 	case e.Overridden():
 		return record.Overridden
-	case e.Last.Verb == plan.Delete:
+	case !told:
+		return record.Gone
+	case by.Verb == plan.Delete:
 		return record.Deleted
 	default:
 		return record.Evicted
@@ -162,6 +205,7 @@ func (d *Drain) Conclude(ending record.Ending) record.Drain {
 	d.journal.concluded = true
 	r := record.Drain{Header: d.header(), Ending: ending, Finished: d.now(), Mounted: d.plan.Mounted}
 	for _, s := range d.plan.Pods {
+		d.recordRemoval(s)
 		pod := record.Pod{Pod: s.Pod, Fate: record.Exempt, Overridden: s.Overridden(), Why: why(s)}
 		switch {
 		case s.Status == plan.Stopped:

@@ -13,9 +13,18 @@ const (
 	maxRefreshPause = 30 * time.Second
 )
 
+// An eviction that the watch has not shown after echoTimeout is checked by a
+// list, but no sooner than checkPause after the one before.
+const (
+	echoTimeout = 500 * time.Millisecond
+	checkPause  = time.Second
+)
+
 // freshness is what a drain has done to make sure of its view.
 type freshness struct {
-	lastRefresh time.Time
+	// lastRefresh is when a list was last asked for, and listed the same for
+	// the latest that has come.
+	lastRefresh, listed time.Time
 	// confirming is the list that has to show the node empty, and done that it has.
 	confirming model.RefreshID
 	done       bool
@@ -31,6 +40,10 @@ func (d *Drain) verify() {
 		f.confirming = d.refresh()
 	case view.podsRefreshed >= f.confirming:
 		f.done = true
+	}
+	if unseen := d.plan.Unseen; !unseen.IsZero() && !f.lastRefresh.After(unseen) &&
+		!d.alarm.WaitUntil(now, unseen.Add(echoTimeout)) && !d.alarm.WaitUntil(now, f.lastRefresh.Add(checkPause)) {
+		d.refresh()
 	}
 	if f.done || (window.Hard() && now.After(window.Deadline.Add(time.Minute))) {
 		return

@@ -34,8 +34,8 @@ type View struct {
 	// HasNode and HasPods are set once each has been read.
 	HasNode, HasPods bool
 	NodeErr, PodErr  error
-	// NodeAsOf is when the latest refresh of the Node that has been answered was asked for.
-	NodeAsOf time.Time
+	// NodeAsOf and PodsAsOf are when the latest refresh that has been answered was asked for.
+	NodeAsOf, PodsAsOf time.Time
 	// Heard is when the pods were last listed or changed.
 	Heard time.Time
 
@@ -43,18 +43,28 @@ type View struct {
 	observer  Observer
 	nodeWatch model.Watch[model.Node]
 	podWatch  model.Watch[model.Pod]
-	// nodeAsked holds the refreshes of the Node that have yet to be answered.
-	nodeAsked map[model.RefreshID]time.Time
+	nodeAsked refreshes
+	podsAsked refreshes
 	// podsRefreshed is the latest refresh of the pods that has been answered.
 	podsRefreshed model.RefreshID
 	wrote         time.Time
+}
+
+// refreshes holds when each was asked for, until it is answered.
+type refreshes map[model.RefreshID]time.Time
+
+// answer returns when a refresh was asked for, or else the time given.
+func (r refreshes) answer(id model.RefreshID, otherwise time.Time) time.Time {
+	asked := cmp.Or(r[id], otherwise)
+	maps.DeleteFunc(r, func(earlier model.RefreshID, _ time.Time) bool { return earlier <= id })
+	return asked
 }
 
 // NewView watches a node and its pods for as long as the loop runs.
 func NewView(l *loop.Loop, cluster Cluster, node string, observer Observer) *View {
 	v := &View{
 		Node: model.Node{Name: node}, Pods: map[model.UID]model.Pod{}, NodeErr: ErrNotListed, PodErr: ErrNotListed,
-		loop: l, observer: observer, nodeAsked: map[model.RefreshID]time.Time{},
+		loop: l, observer: observer, nodeAsked: refreshes{}, podsAsked: refreshes{},
 		nodeWatch: cluster.WatchNode(l.Context(), node), podWatch: cluster.WatchPods(l.Context(), node),
 	}
 	loop.Receive(l, v.nodeWatch.Changes(), v.applyNode)
@@ -74,7 +84,14 @@ func (v *View) SortedPods() []model.Pod {
 func (v *View) RefreshNode() { v.nodeAsked[v.nodeWatch.Refresh()] = v.loop.Now() }
 
 // RefreshPods is RefreshNode for the pods.
-func (v *View) RefreshPods() model.RefreshID { return v.podWatch.Refresh() }
+func (v *View) RefreshPods() model.RefreshID {
+	id := v.podWatch.Refresh()
+	if v.PodErr != nil {
+		clear(v.podsAsked) // They would pile up in an outage.
+	}
+	v.podsAsked[id] = v.loop.Now()
+	return id
+}
 
 // Written takes in the node as a write of ours returned it.
 func (v *View) Written(node model.Node) {
@@ -102,10 +119,7 @@ func (v *View) applyNode(change model.Change[model.Node]) {
 		if node := change.Objects[0]; !v.newerThan(node) || v.loop.Now().Sub(v.wrote) > echoDelay {
 			v.Node, v.HasNode = node, true
 		}
-		if asked, answered := v.nodeAsked[change.Refresh]; answered {
-			v.NodeAsOf = asked
-			maps.DeleteFunc(v.nodeAsked, func(id model.RefreshID, _ time.Time) bool { return id <= change.Refresh })
-		}
+		v.NodeAsOf = v.nodeAsked.answer(change.Refresh, v.NodeAsOf)
 	}
 }
 
@@ -115,7 +129,7 @@ func (v *View) applyPods(change model.Change[model.Pod]) {
 	}
 	v.Heard = v.loop.Now()
 	if change.Type == model.Listed {
-		v.HasPods, v.podsRefreshed = true, change.Refresh
+		v.HasPods, v.podsRefreshed, v.PodsAsOf = true, change.Refresh, v.podsAsked.answer(change.Refresh, v.PodsAsOf)
 		listed := make(map[model.UID]bool, len(change.Objects))
 		for _, pod := range change.Objects {
 			listed[pod.UID] = true

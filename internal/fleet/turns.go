@@ -17,8 +17,8 @@ const (
 	LeasePrefix = "lastcall-soft-drain-"
 	// term is how long a slot outlives a holder that has died.
 	term = 30 * time.Second
-	// turn is shorter, so that a holder stops before anyone else may start
-	// even if their clocks differ a little.
+	// turn is shorter, so that a holder's last calls land before anyone else
+	// may start.
 	turn = 24 * time.Second
 )
 
@@ -49,12 +49,32 @@ type Turns struct {
 	Slots int
 	// MaxUnready is how many other nodes may be not Ready.
 	MaxUnready int
+
+	sightings map[model.Ref]sighting
+}
+
+// sighting is when a version of a Lease was first read.
+type sighting struct {
+	version string
+	at      time.Time
+}
+
+// lapsed reports whether a Lease has stayed as it is for its whole term. That
+// is timed here, as its holder's clock may differ from ours by any amount.
+func (t *Turns) lapsed(lease model.Lease, now time.Time) bool {
+	if t.sightings == nil {
+		t.sightings = map[model.Ref]sighting{}
+	}
+	if t.sightings[lease.Ref].version != lease.Version {
+		t.sightings[lease.Ref] = sighting{lease.Version, now}
+	}
+	return now.Sub(t.sightings[lease.Ref].at) > lease.Term
 }
 
 // Acquire asks for a turn, or to keep the one that we have. The slot comes
 // first, so that only its holder lists the cluster's nodes. A check that we have
 // no right to make is dropped.
-func (t Turns) Acquire(ctx context.Context, node model.Node, kind notice.Kind, renewal bool) (Turn, error) {
+func (t *Turns) Acquire(ctx context.Context, node model.Node, kind notice.Kind, renewal bool) (Turn, error) {
 	granted := Turn{For: turn}
 	switch taken, err := t.takeSlot(ctx); {
 	case model.Is(err, model.Forbidden):
@@ -84,7 +104,7 @@ func (t Turns) Acquire(ctx context.Context, node model.Node, kind notice.Kind, r
 	return granted, nil
 }
 
-func (t Turns) slots(ctx context.Context) ([]model.Lease, error) {
+func (t *Turns) slots(ctx context.Context) ([]model.Lease, error) {
 	leases := make([]model.Lease, t.Slots)
 	for i := range leases {
 		var err error
@@ -96,7 +116,7 @@ func (t Turns) slots(ctx context.Context) ([]model.Lease, error) {
 }
 
 // takeSlot renews our slot or takes a free one, and reports whether it could.
-func (t Turns) takeSlot(ctx context.Context) (bool, error) {
+func (t *Turns) takeSlot(ctx context.Context) (bool, error) {
 	leases, err := t.slots(ctx)
 	if err != nil {
 		return false, err
@@ -105,7 +125,7 @@ func (t Turns) takeSlot(ctx context.Context) (bool, error) {
 		leases = leases[i : i+1]
 	}
 	for _, lease := range leases {
-		if now := time.Now(); lease.Holder == t.Node || lease.Free(now) {
+		if now := time.Now(); lease.Holder == t.Node || lease.Holder == "" || t.lapsed(lease, now) {
 			lease.Holder, lease.Renewed, lease.Term = t.Node, now, term
 			if err := t.Cluster.WriteLease(ctx, lease); !model.Is(err, model.Conflict) {
 				return err == nil, err
@@ -116,7 +136,7 @@ func (t Turns) takeSlot(ctx context.Context) (bool, error) {
 }
 
 // Yield gives our turn up.
-func (t Turns) Yield(ctx context.Context) error {
+func (t *Turns) Yield(ctx context.Context) error {
 	leases, err := t.slots(ctx)
 	for _, lease := range leases {
 		if lease.Holder == t.Node {

@@ -6,7 +6,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 )
 
 // defaultTimeout applies to a call whose context has no deadline.
@@ -30,7 +30,7 @@ const defaultTimeout = 15 * time.Second
 type Client struct {
 	core, apps, policy, coordination, authorization, authentication *rest.RESTClient
 
-	http       *http.Client
+	clock      *serverClock
 	connection *connection
 	// dryRun has the server check every write and keep none.
 	dryRun bool
@@ -70,11 +70,18 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	config.DisableCompression = true
 
-	c := &Client{}
-	var err error
-	if c.connection, c.http, err = newConnection(config); err != nil {
+	c := &Client{clock: &serverClock{}}
+	config.Wrap(c.clock.wrap)
+	if file := config.BearerTokenFile; file != "" { // By default it is read once a minute, and not at a 401.
+		config.BearerToken, config.BearerTokenFile = "", ""
+		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(file)))
+	}
+
+	connection, httpClient, err := newConnection(config)
+	if err != nil {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
+	c.connection = connection
 	for version, client := range map[schema.GroupVersion]**rest.RESTClient{
 		corev1.SchemeGroupVersion:           &c.core,
 		appsv1.SchemeGroupVersion:           &c.apps,
@@ -87,7 +94,7 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 		if version.Group == "" {
 			config.APIPath = "/api"
 		}
-		if *client, err = rest.RESTClientForConfigAndClient(config, c.http); err != nil {
+		if *client, err = rest.RESTClientForConfigAndClient(config, httpClient); err != nil {
 			return nil, fmt.Errorf("set up the client for %s: %w", version, err)
 		}
 	}
@@ -122,7 +129,10 @@ func (c *Client) call(ctx context.Context, send func(context.Context) error) err
 	}
 	err := c.connection.guard(ctx, send)
 	if apierrors.IsUnauthorized(err) {
-		c.connection.sever() // A rotated certificate is presented only on a new connection.
+		c.connection.retire(ctx) // A rotated certificate is presented only on a new connection.
 	}
-	return classify(err, c.connection.alive())
+	return classify(err, c.Alive())
 }
+
+// Alive reports whether the server has been heard from lately.
+func (c *Client) Alive() bool { return c.connection.alive() }

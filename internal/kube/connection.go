@@ -33,8 +33,9 @@ var errSevered = errors.New("the connection stopped answering and was replaced")
 // drops the old ones only once a new one has proved to work.
 type connection struct {
 	dialer *connrotation.Dialer
-	// probe makes a cheap request, on a new connection if fresh.
-	probe func(ctx context.Context, fresh bool) error
+	// shared makes the calls, and spare has no connection but for a probe.
+	shared, spare *http.Client
+	livez         string
 	// heard is when a byte last arrived, as time since born.
 	heard atomic.Int64
 	born  time.Time
@@ -74,23 +75,29 @@ func newConnection(config *rest.Config) (*connection, *http.Client, error) {
 		return nil, nil, err
 	}
 	// Priority and fairness never queues /livez, and any status will do.
-	livez := server.JoinPath("livez").String()
-	c.probe = func(ctx context.Context, fresh bool) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, livez, nil)
-		if err != nil {
-			return err
-		}
-		client := shared
-		if fresh {
-			client, request.Close = spare, true
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		return response.Body.Close()
-	}
+	c.shared, c.spare, c.livez = shared, spare, server.JoinPath("livez").String()
 	return c, shared, nil
+}
+
+// probe makes a cheap request. If it is the last, its connection takes no other.
+func (c *connection) probe(ctx context.Context, client *http.Client, last bool) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.livez, nil)
+	if err != nil {
+		return err
+	}
+	request.Close = last
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+// retire has later calls use a new connection, and lets those under way finish.
+func (c *connection) retire(ctx context.Context) {
+	_ = c.probe(ctx, c.shared, true) // If it fails, the next 401 brings another.
 }
 
 type noisyConn struct {
@@ -159,11 +166,12 @@ func (c *connection) watch() {
 }
 
 func (c *connection) try(ctx context.Context, fresh bool) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	before := c.heard.Load()
+	before, client := c.heard.Load(), c.shared
+	if fresh {
+		client = c.spare
+	}
 	// The swap keeps a second probe from severing the new connection.
-	if c.probe(ctx, fresh) == nil && fresh && c.heard.CompareAndSwap(before, int64(time.Since(c.born))) {
+	if c.probe(ctx, client, fresh) == nil && fresh && c.heard.CompareAndSwap(before, int64(time.Since(c.born))) {
 		c.sever()
 	}
 }

@@ -19,7 +19,6 @@ func toPod(p *corev1.Pod) model.Pod {
 		Version:         p.ResourceVersion,
 		Node:            p.Spec.NodeName,
 		Labels:          p.Labels,
-		Created:         p.CreationTimestamp.Time,
 		Priority:        model.PriorityClass(p.Spec.PriorityClassName),
 		Grace:           corev1.DefaultTerminationGracePeriodSeconds * time.Second,
 		Annotations:     model.ParseAnnotations(p.Annotations),
@@ -61,6 +60,8 @@ func readConditions(p *corev1.Pod, pod *model.Pod) {
 			pod.Ready = true
 		case c.Type == corev1.PodReady && (reason == model.ByAgent || reason == model.ByHand):
 			pod.Withdrawn = reason
+		case c.Type == corev1.DisruptionTarget:
+			pod.DeletedByUs = c.Status == corev1.ConditionTrue && c.Reason == deletionReason
 		case c.Type == corev1.ContainersReady:
 			healthy = c.Status == corev1.ConditionTrue
 		case c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable && p.Spec.NodeName == "":

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -77,24 +75,4 @@ func (c *Client) Usage(ctx context.Context) (map[string]model.Usage, error) {
 		usage[item.Metadata.Name] = model.Usage{CPUMillicores: item.Usage.Cpu().MilliValue(), MemoryBytes: item.Usage.Memory().Value()}
 	}
 	return usage, nil
-}
-
-// ClockSkew returns how far this machine's clock is ahead of the API server's,
-// to within a second.
-func (c *Client) ClockSkew(ctx context.Context) (skew time.Duration, err error) {
-	err = c.call(ctx, func(ctx context.Context) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.core.Get().AbsPath("/version").URL().String(), nil)
-		if err != nil {
-			return err
-		}
-		response, err := c.http.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		theirs, err := http.ParseTime(response.Header.Get("Date"))
-		skew = time.Since(theirs.Add(time.Second / 2)) // The header is rounded down.
-		return err
-	})
-	return skew, err
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
+const deletionReason = "DeletionByLastcall"
+
 func (c *Client) podsOn(node string) *rest.Request {
 	return c.core.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+node)
 }
@@ -71,7 +73,7 @@ func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) 
 func (c *Client) MarkDisrupted(ctx context.Context, pod model.Pod) error {
 	return c.setCondition(ctx, pod, conditionPatch{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
-		Reason: "DeletionByLastcall", Message: "lastcall: deleting the pod to drain its node",
+		Reason: deletionReason, Message: "lastcall: deleting the pod to drain its node",
 	})
 }
 

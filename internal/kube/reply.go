@@ -25,8 +25,8 @@ func classify(err error, alive bool) error {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return &model.CallError{Reply: classifyStatus(status)}
 	}
-	if errors.Is(err, context.DeadlineExceeded) && alive {
-		return &model.CallError{Reply: model.Reply{Outcome: model.TimedOut, Message: "the API server did not answer in time"}}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &model.CallError{Reply: model.NoAnswer(alive)}
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // The URL's query differs each time, and is noise.

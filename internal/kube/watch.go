@@ -46,6 +46,8 @@ type listWatch[T any] struct {
 	poke    chan struct{}
 	// version is the resourceVersion that it has reached.
 	version string
+	// answered is the latest refresh that a list has answered.
+	answered model.RefreshID
 }
 
 // WatchNode follows one node until ctx ends.
@@ -70,7 +72,7 @@ func (c *Client) WatchPods(ctx context.Context, node string) model.Watch[model.P
 	return (&listWatch[model.Pod]{
 		request: func() *rest.Request { return c.podsOn(node) },
 		// Naming a version lets the server answer from its cache, which is
-		// indexed by node. Older servers otherwise scan every pod in etcd.
+		// indexed by node. Before 1.31 it otherwise scans every pod in etcd.
 		list: func(ctx context.Context, version string) ([]model.Pod, string, error) {
 			var list corev1.PodList
 			err := c.do(ctx, notOlderThan(c.podsOn(node), version), &list)
@@ -151,11 +153,14 @@ func (w *listWatch[T]) follow(ctx context.Context) error {
 	default:
 	}
 	asked := model.RefreshID(w.asked.Load())
+	if asked > w.answered {
+		w.version = "" // The server's cache may be as stale as its watch.
+	}
 	objects, version, err := w.list(ctx, w.version)
 	if err != nil {
 		return err
 	}
-	w.version = version
+	w.version, w.answered = version, asked
 	w.send(ctx, model.Change[T]{Type: model.Listed, Objects: objects, Refresh: asked})
 
 	watching, stop := context.WithCancel(ctx)

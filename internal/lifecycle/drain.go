@@ -34,7 +34,7 @@ func (s *step) windowOf(goal notice.Goal) plan.Window {
 
 // orders returns what the goal asks of the drain.
 func (s *step) orders(act bool) drain.Orders {
-	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal), Act: act, Cordoned: s.drain.orders.Cordoned || s.cordonSettled()}
+	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal), Act: act, Cordon: s.cordon()}
 	if !s.heldSince().IsZero() {
 		orders.MaxSilence = s.cfg.APITimeout / 3
 	}

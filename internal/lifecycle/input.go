@@ -17,6 +17,9 @@ type Input struct {
 	// Identity is empty until it is known.
 	Identity model.Identity
 
+	// ServerTime is the time by the API server's clock.
+	ServerTime time.Time
+
 	Node model.Node
 	// HasNode and HasPods are set once each has been read.
 	HasNode, HasPods bool
@@ -50,10 +53,12 @@ type (
 	DrainAdvanced struct{ Status drain.Status }
 	// DrainConcluded answers ConcludeDrain.
 	DrainConcluded struct{ Result record.Result }
-	// NodeWritten answers WriteNode, with the Node as it is now.
+	// NodeWritten answers WriteNode, with the Node as it is now. A write that is
+	// slow is answered with an error, and again, as Late, if it lands after all.
 	NodeWritten struct {
 		Node model.Node
 		Err  error
+		Late bool
 	}
 	// TurnAnswered answers AcquireTurn.
 	TurnAnswered struct {

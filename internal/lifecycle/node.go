@@ -1,9 +1,14 @@
 package lifecycle
 
 import (
+	"cmp"
+	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
@@ -15,9 +20,26 @@ const (
 	// repairPause spaces out writes that put back what somebody took off, in
 	// case that somebody is a controller that will do so again.
 	repairPause = time.Second
-	// refusedPause follows a write that was forbidden outright.
+	// refusedPause is the longest after a refusal that holds up no drain.
 	refusedPause = 30 * time.Second
+	// minOmitPause is the shortest time for which a refused change is left out.
+	minOmitPause = 2 * time.Second
 )
+
+// omission leaves one change out of writes, as it may be why they are forbidden.
+type omission struct {
+	// cause is the refusal; nil while the change is being tried.
+	cause error
+	// since is when it was first refused, and until when it is tried again.
+	since, until time.Time
+	// sent means that the latest write had the change.
+	sent bool
+}
+
+func (o *omission) begin(now time.Time, cause error) {
+	o.cause, o.since = cause, cmp.Or(o.since, now)
+	o.until = now.Add(backoff.Pause(now.Sub(o.since), minOmitPause, refusedPause))
+}
 
 // nodeState is the job that keeps the node as it should be.
 type nodeState struct {
@@ -26,13 +48,12 @@ type nodeState struct {
 	changed state.NodeChanges
 	// settled means that the node needs no write, or that none can succeed.
 	settled bool
-	refused bool
-	// noTaint and noLabel drop changes that we turned out to have no right to.
-	noTaint, noLabel bool
+	// refusal is how the server turned the latest write down, if it did.
+	refusal      model.Outcome
+	taint, label omission
 
-	// sent is the latest write, and addsTaint and addsLabel what was new in it.
-	sent                 WriteNode
-	addsTaint, addsLabel bool
+	// sent is the latest write.
+	sent WriteNode
 	// writtenAt is when it succeeded; zero if it has not.
 	writtenAt time.Time
 	// needless is a write that would change nothing in the version needlessAt.
@@ -50,63 +71,102 @@ func (s *step) wanted() WriteNode {
 	}}
 	if w.State.Phase.HoldsNode() {
 		// Pods on a node that is merely cordoned still want their traffic.
-		w.Changes = state.NodeChanges{Cordon: true, Exclude: s.drain.status.Exclude && !s.node.noLabel}
-		if !s.node.noTaint && !s.in.Identity.Kubelet() {
+		w.Changes = state.NodeChanges{Cordon: true, Exclude: s.drain.status.Exclude}
+		if !s.in.Identity.Kubelet() {
 			w.Changes.Taint = s.cfg.Taint
 		}
+	}
+	if s.node.taint.cause != nil {
+		w.Changes.Taint = s.node.changed.Taint
+	}
+	if s.node.label.cause != nil {
+		w.Changes.Exclude = s.node.changed.Exclude
 	}
 	return w
 }
 
 func (s *step) writeNode() {
-	n, write, node := &s.node, s.wanted(), s.in.Node
+	n, node := &s.node, s.in.Node
+	for _, o := range []*omission{&n.taint, &n.label} {
+		if o.cause != nil && !n.busy && !s.waitUntil(o.until) {
+			o.cause = nil
+		}
+	}
+	write := s.wanted()
 	if n.settled = !n.busy && n.needlessAt == node.Version && reflect.DeepEqual(n.needless, write); n.settled {
+		s.nodeIsRight()
 		return
 	}
 	edited := write.Edit(node)
 	needless := !n.busy && edited.Unchanged(node)
-	if n.settled = needless || n.refused; needless {
+	if n.settled = needless || n.refusal != ""; needless {
 		n.needless, n.needlessAt = write, node.Version
+		s.nodeIsRight()
 	}
 	repair := n.sent.State.Phase == write.State.Phase && n.sent.Changes == write.Changes
 	if needless || (repair && s.waitUntil(n.writtenAt.Add(repairPause))) || !s.claim(&n.job) {
 		return
 	}
 	n.sent, n.writtenAt = write, time.Time{}
-	n.addsTaint, n.addsLabel = len(edited.Taints) > len(node.Taints), len(edited.Labels) > len(node.Labels)
+	n.taint.sent, n.label.sent = !slices.Equal(edited.Taints, node.Taints), len(edited.Labels) != len(node.Labels)
 	s.do(write)
 }
 
-// cordonSettled reports whether the cordon has landed, or never will.
-func (s *step) cordonSettled() bool {
-	lifting := s.node.busy && !s.node.sent.Changes.Cordon
-	return s.node.refused || (s.in.Node.Cordoned && !lifting)
+// nodeIsRight reports what had to be left out for the rest to get through.
+func (s *step) nodeIsRight() {
+	n := &s.node
+	n.refusal, n.failingSince = "", time.Time{}
+	if err := n.taint.cause; err != nil && n.changed.Taint.Key != "" {
+		s.raise(taintRefused, report.Problem, fmt.Sprintf("cannot take our taint off the node, and will keep trying; to do it by hand, run: kubectl taint node %s %s-: %v",
+			s.cfg.Node, n.changed.Taint.Key, err))
+	} else if err != nil {
+		s.raise(taintRefused, report.Problem, "going on without the taint, and will keep trying: "+err.Error())
+	}
+	if err := n.label.cause; err != nil {
+		s.raise(labelRefused, report.Problem, "cannot change the load balancer label, and will keep trying: "+err.Error())
+	}
 }
 
-// retryRefusals lets a new notice try all that an earlier one was refused, and
-// warn of it again.
+// cordon says how far the cordon has got.
+func (s *step) cordon() plan.Cordon {
+	switch lifting := s.node.busy && !s.node.sent.Changes.Cordon; {
+	case s.in.Node.Cordoned && !lifting, s.node.refusal == model.Gone: // No pod is scheduled to a Node that has gone.
+		return plan.CordonLanded
+	case s.node.refusal != "":
+		return plan.CordonRefused
+	default:
+		return plan.CordonPending
+	}
+}
+
+// retryRefusals lets a new notice try at once all that an earlier one was
+// refused, and warn of it again.
 func (s *step) retryRefusals() {
 	n := &s.node
-	n.noTaint, n.noLabel, n.refused, n.next = false, false, false, time.Time{}
+	n.taint, n.label, n.refusal, n.next, n.failingSince = omission{}, omission{}, "", time.Time{}, time.Time{}
 	s.clear(taintRefused, labelRefused, nodeRefused, readoptRefused, notTerminating)
 }
 
 func (e NodeWritten) apply(s *step) {
 	n := &s.node
-	n.finish(s.now, e.Err, maxWritePause)
-	if n.refused = false; e.Err != nil {
+	if e.Err != nil {
 		s.writeFailed(e.Err)
 		return
 	}
+	if !e.Late {
+		n.finish(s.now, nil, 0)
+		n.writtenAt = s.now
+	}
+	n.refusal = ""
 	s.clear(nodeRefused)
 	before, none := n.changed, state.NodeChanges{}
 	if stored, err := state.Read(e.Node); err == nil {
 		n.changed = stored.Changed
 	}
-	switch n.writtenAt = s.now; {
+	switch {
 	case before == none && n.changed != none && n.sent.State.Phase == state.Cordoned:
 		s.report(report.NodeCordoned, "cordoned the node")
-	case before == none || n.sent.Changes != none:
+	case before == none || n.changed != none || n.sent.Changes != none:
 	case e.Node.Cordoned:
 		s.report(report.NodeRestored, "undid our changes to the node; somebody else's cordon stays")
 	default:
@@ -114,23 +174,27 @@ func (e NodeWritten) apply(s *step) {
 	}
 }
 
-// writeFailed drops, one at a time, the changes that may be why a write was
+// writeFailed leaves out, one at a time, the changes that may be why a write was
 // forbidden. The server does not say which field it objects to.
 func (s *step) writeFailed(err error) {
-	n := &s.node
-	if outcome := model.ReplyOf(err).Outcome; outcome == model.Deferred || (!outcome.Refusal() && outcome != model.Gone) {
-		return
+	n, outcome, most := &s.node, model.ReplyOf(err).Outcome, maxWritePause
+	denied := outcome.Refusal() || outcome == model.Gone
+	if denied && s.Stage != Draining && !s.now.Before(s.goal.Cause.Deadline) {
+		most = refusedPause
 	}
-	switch forbidden := model.Is(err, model.Forbidden); {
-	case forbidden && !n.noTaint && n.addsTaint:
-		n.noTaint, n.next = true, s.now
-		s.raise(taintRefused, report.Problem, "going on without the taint: "+err.Error())
-	case forbidden && !n.noLabel && n.addsLabel:
-		n.noLabel, n.next = true, s.now
-		s.raise(labelRefused, report.Problem, "going on without the load balancer label: "+err.Error())
-	default:
-		// It was neither, so both get another chance.
-		n.noTaint, n.noLabel, n.refused, n.next = false, false, true, s.now.Add(refusedPause)
-		s.raise(nodeRefused, report.Problem, "cannot write the node, so it is neither cordoned nor restored: "+err.Error())
+	// A webhook that is down gives a server error.
+	if n.finish(s.now, err, most); denied || outcome == model.ServerError {
+		n.refusal = outcome
+	}
+	for _, o := range []*omission{&n.taint, &n.label} {
+		if outcome == model.Forbidden && o.cause == nil && o.sent {
+			o.begin(s.now, err)
+			n.next = s.now
+			return
+		}
+	}
+	if denied {
+		n.taint.cause, n.label.cause = nil, nil // It was neither.
+		s.raise(nodeRefused, report.Problem, "cannot write the node, and will keep trying: "+err.Error())
 	}
 }

@@ -46,7 +46,7 @@ func (e SourceReported) apply(s *step) {
 func (s *step) hearNotices() {
 	for _, source := range s.in.Sources {
 		if source.ReadNode != nil && s.in.HasNode {
-			r := source.ReadNode(s.now, s.in.Node)
+			r := source.ReadNode(s.in.ServerTime, s.in.Node)
 			r.Asked = s.in.NodeAsOf
 			SourceReported{source.Name, r}.apply(s)
 		}

@@ -66,8 +66,11 @@ func (s *step) resumeDrain(stored state.State) Stage {
 		i := notice.Index(s.goal.Draining, e.Key)
 		return i >= 0 && s.goal.Draining[i].Heard.Equal(e.Heard)
 	}
-	origin := drain.Origin{Started: stored.Started, Resumed: true, Concluded: stored.Phase != state.Draining, Excluded: stored.Changed.Exclude}
-	orders := drain.Orders{Cause: goal.Cause, Window: s.windowOf(goal), Cordoned: s.in.Node.Cordoned}
+	origin := drain.Origin{
+		Started: stored.Started, Resumed: true, Excluded: stored.Changed.Exclude,
+		Concluded: stored.Phase != state.Draining, Emptied: stored.Phase == state.Drained,
+	}
+	orders := drain.Orders{Cause: goal.Cause, Window: s.windowOf(goal), Cordon: s.cordon()}
 	orders.Window.Deadline = stored.Deadline
 
 	switch rebooted := stored.BootID != s.cfg.BootID; {

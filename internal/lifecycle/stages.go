@@ -128,7 +128,7 @@ func (s *step) draining() Stage {
 		return Draining // It may yet turn out to have been called off.
 	case status.Done:
 		s.soft.done = s.soft.done || !window.Hard()
-		s.conclude(record.Complete)
+		s.conclude(status.Ending())
 		return Drained
 	case !window.Hard():
 		if s.waitUntil(s.drain.started.Add(s.cfg.SoftTimeout)) {
@@ -142,7 +142,7 @@ func (s *step) draining() Stage {
 		s.conclude(record.Unreachable)
 		return Overdue
 	case status.Emptied && s.in.APIErr == nil: // There is no time left to confirm it.
-		s.conclude(record.Complete)
+		s.conclude(status.Ending())
 		return Drained
 	default:
 		s.conclude(record.Missed)

@@ -43,7 +43,7 @@ func transcript(t *testing.T, name string, stories ...story) {
 	require.Equal(t, string(want), got.String(), "if this is intended, run go test with -update")
 }
 
-// foldRepeats counts the retries of a call, and of two calls that take turns.
+// foldRepeats counts the retries of a call, and of calls that take turns.
 func foldRepeats(lines string) string {
 	type entry struct {
 		clock, what string
@@ -52,7 +52,7 @@ func foldRepeats(lines string) string {
 	var entries []entry
 	for line := range strings.Lines(lines) {
 		e := entry{clock: line[:clockWidth], what: strings.TrimRight(line[clockWidth:], "\n")}
-		recent := entries[max(0, len(entries)-2):]
+		recent := entries[max(0, len(entries)-3):]
 		if i := slices.IndexFunc(recent, func(r entry) bool { return r.what == e.what }); i >= 0 && retried.MatchString(e.what) {
 			recent[i].repeats++
 			continue

@@ -170,7 +170,7 @@ func (w *world) look() {
 
 // step takes every step twice, to show that the first changed nothing that it was given.
 func (w *world) step(events []Event) []Effect {
-	w.in.Events = events
+	w.in.Events, w.in.ServerTime = events, w.now
 	after, effects := Step(w.state, w.now, w.in)
 	again, sameEffects := Step(w.state, w.now, w.in)
 	require.Equal(w.t, after, again)
@@ -192,7 +192,7 @@ func (w *world) status() drain.Status {
 	emptied := w.pods == 0 && (w.bare == 0 || !hard)
 	return drain.Status{
 		Emptied: emptied, Done: emptied && (!w.apiDown || w.state.drain.status.Done), Exclude: true,
-		Unfinished: !emptied || w.bare > 0, KeepsWorkloads: w.bare > 0 && !hard,
+		Unfinished: !emptied || w.bare > 0, KeepsWorkloads: w.bare > 0 && !hard, Partial: w.bare > 0 && !hard,
 	}
 }
 
@@ -229,7 +229,7 @@ func (w *world) perform(effect Effect) {
 			if err == nil {
 				w.putNode(e.Edit(w.node))
 			}
-			return NodeWritten{w.node, err}
+			return NodeWritten{Node: w.node, Err: err}
 		})
 	case PutPodBack:
 		w.later(func(err error) Event {
@@ -300,7 +300,9 @@ func describeOrders(o drain.Orders) string {
 	switch {
 	case !o.Act:
 		return line + ": hold"
-	case !o.Cordoned:
+	case o.Cordon == plan.CordonRefused:
+		return line + ": evict once cordoned, which is refused"
+	case o.Cordon == plan.CordonPending:
 		return line + ": evict once cordoned"
 	default:
 		return line + ": evict"

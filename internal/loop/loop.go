@@ -14,6 +14,9 @@ const (
 	// gathering events, so that a burst of them is not planned one by one.
 	restShare = 9
 	maxRest   = 25 * time.Millisecond
+	// WriteLimit ends a write that cannot be working any more: the API server
+	// gives up on a request after a minute.
+	WriteLimit = 65 * time.Second
 )
 
 // Loop takes a step after every batch of events.
@@ -99,6 +102,27 @@ func (l *Loop) Call(timeout time.Duration, work func(context.Context) func()) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		l.Post(work(ctx))
+	})
+}
+
+// Write is Call for work that must not be cut short, as it may be working. If
+// patience ends first, overdue is called, and the work's result is then late.
+func (l *Loop) Write(patience context.Context, overdue func(), work func(context.Context) func(late bool)) {
+	var answered, late bool
+	stop := context.AfterFunc(patience, func() {
+		l.Post(func() {
+			if late = !answered; late {
+				overdue()
+			}
+		})
+	})
+	l.Call(WriteLimit, func(ctx context.Context) func() {
+		finish := work(ctx)
+		stop()
+		return func() {
+			answered = true
+			finish(late)
+		}
 	})
 }
 

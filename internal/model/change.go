@@ -32,6 +32,7 @@ type RefreshID uint64
 // Watch follows a set of objects.
 type Watch[T any] interface {
 	Changes() <-chan Change[T]
-	// Refresh drops the watch, which may have gone stale, and lists again.
+	// Refresh drops the watch, which may have gone stale, and lists again. That
+	// list is a consistent read.
 	Refresh() RefreshID
 }

@@ -8,9 +8,7 @@ type Lease struct {
 	// Version is the resourceVersion; empty if the lease does not exist yet.
 	Version string
 	Holder  string
+	// Renewed is by the holder's clock, and so is for people only.
 	Renewed time.Time
 	Term    time.Duration
 }
-
-// Free reports whether anybody may take the lease.
-func (l Lease) Free(now time.Time) bool { return l.Holder == "" || now.After(l.Renewed.Add(l.Term)) }

@@ -95,14 +95,6 @@ func TestReplyOf(t *testing.T) {
 	}
 }
 
-func TestLeaseFree(t *testing.T) {
-	renewed := time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
-	held := Lease{Holder: "a", Renewed: renewed, Term: 30 * time.Second}
-	assert.False(t, held.Free(renewed.Add(30*time.Second)))
-	assert.True(t, held.Free(renewed.Add(31*time.Second)))
-	assert.True(t, Lease{Renewed: renewed, Term: time.Hour}.Free(renewed))
-}
-
 func TestACloneIsEditedApart(t *testing.T) {
 	node := Node{Labels: map[string]string{"a": "1"}, Taints: []Taint{{Key: "a"}}}
 	for name, edit := range map[string]func(*Node){

@@ -63,7 +63,6 @@ type Pod struct {
 	Version  string
 	Node     string
 	Labels   map[string]string
-	Created  time.Time
 	Owner    Owner
 	Priority PriorityClass
 	// Grace is the pod's own termination grace period.
@@ -91,8 +90,11 @@ type Pod struct {
 	Unstarted bool
 	// Finished means that no container runs or will run again.
 	Finished bool
-	// DeleteAt is the deletion timestamp: when the pod's grace runs out.
+	// DeleteAt is the deletion timestamp: when the pod's grace runs out, by the
+	// API server's clock.
 	DeleteAt time.Time
+	// DeletedByUs means that lastcall has marked the pod for a delete.
+	DeletedByUs bool
 }
 
 // Terminating reports whether the pod has been told to stop, by anyone.

@@ -25,6 +25,8 @@ const (
 	// Deferred is a webhook's refusal with a status code that does not say
 	// "never", as operators give while they move the pod themselves.
 	Deferred Outcome = "refused by a webhook"
+	// Ignored is a yes that a later list shows to have had no effect.
+	Ignored Outcome = "ignored"
 	// Unsupported means that the server has no such resource or subresource.
 	Unsupported Outcome = "unsupported"
 
@@ -34,19 +36,22 @@ const (
 	ServerError Outcome = "server error"
 	// TimedOut is a call that hung while the server was answering others.
 	TimedOut Outcome = "timed out"
-	// Unreachable means that the server never considered the call.
+	// Unreachable means that the server is away, or the connection broke.
 	Unreachable Outcome = "unreachable"
 )
 
 // Refusal reports whether the server considered the call and said no.
 func (o Outcome) Refusal() bool {
 	switch o {
-	case BudgetSpent, ManyBudgets, NamespaceTerminating, Forbidden, Deferred, Unsupported:
+	case BudgetSpent, ManyBudgets, NamespaceTerminating, Forbidden, Deferred, Ignored, Unsupported:
 		return true
 	default:
 		return false
 	}
 }
+
+// Silence reports whether no answer came, so that the call may have worked.
+func (o Outcome) Silence() bool { return o == TimedOut || o == Unreachable }
 
 // Reply is a classified answer.
 type Reply struct {
@@ -58,6 +63,15 @@ type Reply struct {
 	RetryAfter time.Duration
 	// Message is the server's own explanation, for people only.
 	Message string
+}
+
+// NoAnswer stands in for the reply to a call that has had none. alive says
+// whether the server is answering others, which tells a hung call from an outage.
+func NoAnswer(alive bool) Reply {
+	if alive {
+		return Reply{Outcome: TimedOut, Message: "the API server did not answer in time"}
+	}
+	return Reply{Outcome: Unreachable, Message: "cannot reach the API server: it does not answer"}
 }
 
 // CallError is the error of every failed API call.

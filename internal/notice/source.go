@@ -14,8 +14,9 @@ type Source struct {
 	// Watch calls report with the current set, at once and then at least on
 	// every change, until ctx ends. It never gives up.
 	Watch func(ctx context.Context, report func(Report))
-	// ReadNode finds the notices on the Node itself. It is pure.
-	ReadNode func(now time.Time, node model.Node) Report
+	// ReadNode finds the notices on the Node itself. It is pure. The Node's times
+	// are the API server's, so it is given that clock's.
+	ReadNode func(serverTime time.Time, node model.Node) Report
 
 	// HandBack lets the machine go before the deadline. It is called again after
 	// an error, and must be safe to repeat.

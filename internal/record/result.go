@@ -14,8 +14,12 @@ type Ending string
 
 // The endings.
 const (
-	// Complete means that every pod to be removed has stopped.
+	// Complete means that every workload pod has stopped, but for those that
+	// asked to stay.
 	Complete Ending = "complete"
+	// Partial means that nothing is left to wait for, and that the node still has
+	// pods which nobody asked us to leave.
+	Partial Ending = "partial"
 	// Missed means that the deadline came first.
 	Missed Ending = "missed"
 	// Failed means that a drain without a deadline ran out of time or options.
@@ -27,7 +31,7 @@ const (
 )
 
 // Endings lists every ending.
-func Endings() []Ending { return []Ending{Complete, Missed, Failed, Cancelled, Unreachable} }
+func Endings() []Ending { return []Ending{Complete, Partial, Missed, Failed, Cancelled, Unreachable} }
 
 // TooLate reports whether the pods that remain will go down with the machine.
 func (e Ending) TooLate() bool { return e == Missed || e == Unreachable }

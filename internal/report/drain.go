@@ -66,7 +66,7 @@ func describe(s record.Step) (Type, string) {
 	case record.PodRestored:
 		return PodRestored, "marked Ready again, as it has to serve on"
 	case record.PodStopped:
-		if s.Outcome == record.Gone {
+		if s.Took == 0 {
 			return PodStopped, "stopped"
 		}
 		return PodStopped, "stopped after " + text.Duration(s.Took)
@@ -89,6 +89,8 @@ func overridden(refusal model.Reply) string {
 	switch refusal.Outcome {
 	case "":
 		return "as no eviction got a verdict"
+	case model.Ignored:
+		return "as its evictions had no effect"
 	case model.BudgetSpent, model.ManyBudgets:
 		return "past its disruption budget: " + refusal.Message
 	default:

@@ -32,7 +32,7 @@ type Drain struct {
 // Run cordons all the nodes first, so that no pod moves from one to the next,
 // and then drains them in turn.
 func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
-	d.Filter.Hard, d.Filter.orphans = d.Window > 0, map[model.UID]bool{}
+	d.Filter.Hard, d.Filter.orphans, d.Filter.serverTime = d.Window > 0, map[model.UID]bool{}, d.Cluster.ServerTime
 	d.Rules.AbandonAfter = d.Filter.SkipAfter
 	d.Rules.AwaitVolumes = d.Window > 0 // Without a deadline, a stuck mount would hold us for ever.
 	errs := make([]error, len(nodes))
@@ -92,7 +92,10 @@ func (d Drain) empty(ctx context.Context, node string) error {
 	console := screen.NewConsole(d.Out, limit)
 	result := d.run(ctx, node, console)
 	console.Close()
-	if result.Ending == record.Complete {
+	if result.Ending == record.Partial { // kubectl does not look for them, and succeeds.
+		fmt.Fprintln(d.Err, "Warning: Pods have come back to the node:", result.Result().Left)
+	}
+	if result.Ending == record.Complete || result.Ending == record.Partial {
 		return nil
 	}
 
@@ -132,7 +135,7 @@ func (d Drain) survey(ctx context.Context, node string) ([]model.Pod, error) {
 			d.Filter.orphans[pod.Owner.UID] = !exists
 		}
 	}
-	if err := d.Filter.refusal(time.Now(), all); err != nil {
+	if err := d.Filter.refusal(all); err != nil {
 		return nil, err
 	}
 

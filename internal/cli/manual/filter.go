@@ -23,6 +23,8 @@ type Filter struct {
 	Hard bool
 	// orphans holds the owners of DaemonSet pods that no longer exist.
 	orphans map[model.UID]bool
+	// serverTime reads the clock that deletion timestamps are by.
+	serverTime func() time.Time
 }
 
 // objection is a reason to refuse a drain, and the flag that lifts it.
@@ -43,7 +45,7 @@ func liveDaemon(pod model.Pod) bool {
 // judge returns whether the drain concerns a pod, and every objection to it.
 // It follows k8s.io/kubectl/pkg/drain/filters.go, except that kubectl stops at
 // a pod's first objection.
-func (f Filter) judge(now time.Time, pod model.Pod) (concerned bool, objections []objection) {
+func (f Filter) judge(pod model.Pod) (concerned bool, objections []objection) {
 	object := func(applies bool, o objection) {
 		if applies && !pod.Finished {
 			objections = append(objections, o)
@@ -53,7 +55,7 @@ func (f Filter) judge(now time.Time, pod model.Pod) (concerned bool, objections 
 	switch {
 	case !f.Selects(pod.Labels), pod.Mirror:
 		return false, nil
-	case f.SkipAfter > 0 && pod.Terminating() && now.Sub(pod.DeleteAt) > f.SkipAfter:
+	case f.SkipAfter > 0 && pod.Terminating() && f.serverTime().Sub(pod.DeleteAt) > f.SkipAfter:
 		return false, nil
 	case daemon && !f.orphans[pod.Owner.UID]:
 		object(!f.IgnoreDaemonSets, daemonPods)
@@ -66,10 +68,10 @@ func (f Filter) judge(now time.Time, pod model.Pod) (concerned bool, objections 
 }
 
 // refusal lists every pod that stops the drain, or returns nil.
-func (f Filter) refusal(now time.Time, pods []model.Pod) error {
+func (f Filter) refusal(pods []model.Pod) error {
 	names := map[objection][]string{}
 	for _, pod := range pods {
-		_, objections := f.judge(now, pod)
+		_, objections := f.judge(pod)
 		for _, o := range objections {
 			names[o] = append(names[o], pod.String())
 		}
@@ -89,7 +91,7 @@ func (f Filter) refusal(now time.Time, pods []model.Pod) error {
 // admit returns a pod as the planner is to see it. A pod that arrives during
 // the drain and would have stopped it is left alone.
 func (f Filter) admit(pod model.Pod) (model.Pod, bool) {
-	concerned, objections := f.judge(time.Now(), pod)
+	concerned, objections := f.judge(pod)
 	switch {
 	case f.orphans[pod.Owner.UID]:
 		pod.Owner = model.Owner{}
@@ -98,6 +100,9 @@ func (f Filter) admit(pod model.Pod) (model.Pod, bool) {
 	}
 	if f.Grace >= 0 {
 		pod.Grace = f.Grace
+	}
+	if pod.Terminating() { // The planner goes by this machine's clock.
+		pod.DeleteAt = time.Now().Add(pod.DeleteAt.Sub(f.serverTime()))
 	}
 	// kubectl knows nothing of other tools' annotations, and without a
 	// deadline they would make it wait for ever.

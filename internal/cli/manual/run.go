@@ -36,7 +36,7 @@ func (f *filtered) Observe(pod model.Pod) {
 func (d Drain) run(ctx context.Context, node string, console *screen.Console) record.Drain {
 	l, pods := loop.New(ctx), &filtered{filter: d.Filter}
 	view := drain.NewView(l, d.Cluster, node, pods)
-	orders := drain.Orders{Act: true, Cordoned: true}
+	orders := drain.Orders{Act: true, Cordon: plan.CordonLanded}
 	if d.Window > 0 {
 		orders.Window = plan.Window{Start: l.Now(), Deadline: l.Now().Add(d.Window)}
 	}
@@ -59,7 +59,7 @@ func (d Drain) run(ctx context.Context, node string, console *screen.Console) re
 		case !view.HasPods && model.Is(view.PodErr, model.Forbidden):
 			console.Report(report.Event{Type: report.Problem, Text: view.PodErr.Error()})
 		case status.Done:
-			ending = record.Complete
+			ending = status.Ending()
 		case orders.Window.Hard() && !alarm.WaitUntil(l.Now(), orders.Window.Deadline):
 			ending = record.Missed
 		case !status.Stuck:

@@ -33,7 +33,7 @@ func Outlooks(rules plan.Rules, w plan.Window, pods []model.Pod, read plan.Reade
 	if !w.Hard() {
 		until = w.Start.Add(time.Hour)
 	}
-	in := plan.Input{Now: w.Start, Rules: rules, Window: w, Began: w.Start, Cordoned: w.Start, Progress: progress}
+	in := plan.Input{Now: w.Start, Rules: rules, Window: w, Cordoned: w.Start, Progress: progress}
 	sim := plan.Simulate(in, &slowWorld{read: read, spent: map[model.Ref]int{}, withdrawn: map[model.UID]bool{}}, until)
 
 	told := map[model.UID]plan.Call{}

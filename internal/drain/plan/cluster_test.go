@@ -114,7 +114,7 @@ func newCluster(manifests []manifest) *cluster {
 		c.manifests, c.tolls[m.Name] = append(c.manifests, &m), &toll{}
 		for i, node := range m.Nodes {
 			r := c.create(&m, fmt.Sprint(m.Name, "-", i))
-			r.Node, r.Ready, r.Created = node, true, start.Add(-time.Hour)
+			r.Node, r.Ready = node, true
 		}
 	}
 	return c
@@ -127,7 +127,7 @@ func (c *cluster) tell(name, format string, args ...any) {
 func (c *cluster) create(m *manifest, name string) *replica {
 	c.created++
 	r := &replica{of: m, Pod: model.Pod{
-		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(fmt.Sprint(c.created)), Created: c.now, Labels: labels.Set{"app": m.Name},
+		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(fmt.Sprint(c.created)), Labels: labels.Set{"app": m.Name},
 		Owner: model.Owner{Kind: m.Kind, Name: m.Name, UID: model.UID(m.Name), Custom: m.Kind != model.Deployment && m.Kind != model.StatefulSet},
 		Grace: m.Grace, PreStop: m.PreStop > 0, PreStopSleep: m.PreStop, Priority: m.Priority, Annotations: model.ParseAnnotations(m.Annotations),
 	}}
@@ -368,7 +368,7 @@ type agent struct {
 func agents(rules Rules) func(notice) drainer {
 	return func(n notice) drainer {
 		at := start.Add(n.At)
-		a := &agent{node: n.Node, in: Input{Rules: rules, Began: at, Cordoned: at, Progress: NewProgress()}}
+		a := &agent{node: n.Node, in: Input{Rules: rules, Cordoned: at, Progress: NewProgress()}}
 		if n.Window > 0 {
 			a.in.Window = Window{Start: at, Deadline: at.Add(n.Window)}
 		}

@@ -39,7 +39,7 @@ func (p *pass) concerns(e *Entry) bool {
 	case p.Window.Unreliable, e.Finished, e.Owner.Kind == model.DaemonSet, operator.AtOnce, operator.UsedBy != nil:
 		return false
 	case !e.Serves(): // It may be the replacement that another node is waiting for.
-		return p.Rules.Surge == SurgeAuto && resource == model.Deployments && !p.arrived(e)
+		return p.Rules.Surge == SurgeAuto && resource == model.Deployments && !e.arrived()
 	default:
 		return p.guards(e) || (p.Rules.EndpointDelay > 0 && !e.PreStop)
 	}
@@ -180,7 +180,7 @@ func (p *pass) returning(m move) *returning {
 			if e.wentBack == "" || e.Namespace != m.Namespace || e.mark.Deployment != m.Controller.Name {
 				continue
 			}
-			if r.reason = e.wentBack; !e.Gone && e.Told.IsZero() && (e.Released || e.Release != nil) {
+			if r.reason = e.wentBack; !e.Gone && !e.accepted() && (e.Released || e.Release != nil) {
 				r.short-- // It is on its way, and not yet counted.
 			}
 		}
@@ -207,7 +207,7 @@ func (p *pass) replace(m move) course {
 		c.patch = Action{Verb: Readopt, Release: m.mark, Reason: blocked}
 		back.short--
 	case m.Released:
-	case m.Annotations.Surge == model.No, p.arrived(m.Entry):
+	case m.Annotations.Surge == model.No, m.arrived():
 		return course{}
 	default:
 		if obstacle := cmp.Or(m.obstacle, m.unreleasable, back.reason, blocked); obstacle != "" {

@@ -221,8 +221,8 @@ func (p *pass) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
 			pod.Release = &e.mark
 		}
 		// A pod that we have told remains a member, as another is to replace it.
-		if pod.Finished = pod.Finished || e.Gone; !e.Told.IsZero() {
-			pod.DeleteAt, pod.Finished = e.Told, false
+		if pod.Finished = pod.Finished || e.Gone; e.accepted() {
+			pod.DeleteAt, pod.Finished = e.Accepted.At, false
 		}
 		pods = append(pods, pod)
 	}

@@ -36,14 +36,14 @@ type patches struct {
 	retryAt       time.Time
 }
 
-// patch sends a call that prepares for an eviction. It may not outlast the cutoff.
+// patch sends a call that prepares for an eviction. It is not waited for past the cutoff.
 func (p *pass) patch(e *Entry, a Action) {
 	if e.Calling != "" || p.waitUntil(e.retryAt) {
 		return
 	}
-	a.Pod, a.Timeout = e.Pod, minTimeout+p.burst()
+	a.Pod, a.Patience = e.Pod, minPatience+p.burst()
 	if p.Window.Hard() {
-		a.Timeout = min(a.Timeout, p.cutoff(e).Sub(p.Now))
+		a.Patience = min(a.Patience, p.cutoff(e).Sub(p.Now))
 	}
 	p.calls = append(p.calls, a)
 }

@@ -42,8 +42,8 @@ type Action struct {
 	Release model.Release
 	// Reason is for Readopt: why no replacement can start.
 	Reason string
-	// Timeout is how long the call may take.
-	Timeout time.Duration
+	// Patience is how long to wait for the reply. The call goes on after that.
+	Patience time.Duration
 	// serving is for Release: how many replicas serve here or are staying.
 	serving int
 }
@@ -53,8 +53,7 @@ type Input struct {
 	Now    time.Time
 	Rules  Rules
 	Window Window
-	// Began is when the drain began. Pods created later are arrivals.
-	Began time.Time
+	Cordon Cordon
 	// Cordoned is when the node was cordoned, or when we stop waiting for that.
 	Cordoned time.Time
 	// Excluded is when a plan first had Exclude set; zero if none has.
@@ -81,6 +80,9 @@ type Plan struct {
 	Late []model.Query
 	// Exclude means that the node can be taken out of load balancers.
 	Exclude bool
+	// Unseen is when the oldest yes was given that no pod shows yet. If that
+	// lasts, a list has to settle it.
+	Unseen time.Time
 	// Wake is when to plan again if nothing happens first; zero for never.
 	Wake time.Time
 	// Pods has every pod of the progress, in its order.
@@ -119,6 +121,7 @@ func Next(in Input) Plan {
 		asked: map[model.Query]bool{}, namespaces: map[string]*namespace{},
 	}
 	p.plan.Pods = make([]PodStatus, len(in.Progress.entries))
+	var unseen backoff.Alarm
 	for i, e := range in.Progress.entries {
 		status := p.triage(e)
 		p.plan.Pods[i] = PodStatus{Entry: e, Status: status}
@@ -127,6 +130,9 @@ func Next(in Input) Plan {
 		}
 		if status == undecided {
 			p.untold++
+		}
+		if e.unseen() {
+			unseen.Set(e.Accepted.At)
 		}
 	}
 
@@ -161,13 +167,13 @@ func Next(in Input) Plan {
 
 	p.plan.Done = pending == 0 && unmounted && balanced
 	p.plan.Stuck = pending > 0 && pending == hopeless
-	p.plan.Wake = p.alarm.At
+	p.plan.Wake, p.plan.Unseen = p.alarm.At, unseen.At
 	return p.plan
 }
 
 // decide moves on a pod that has to go and has not been told.
 func (p *pass) decide(e *Entry, c course) Status {
-	if p.waitUntil(p.Cordoned) {
+	if p.awaitsCordon(e) {
 		return AwaitsCordon
 	}
 	// Every wait ends at the cutoff, and a finished pod has nothing to wait for.

@@ -103,17 +103,17 @@ func TestACrowdGoesLongestGraceFirstAndPastCallsThatHang(t *testing.T) {
 	assert.Len(t, Next(in).Actions, 10)
 }
 
-func TestOnlyTimeoutsLengthenTheTimeout(t *testing.T) {
+func TestOnlySilenceMakesUsMorePatient(t *testing.T) {
 	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
 	var timeouts []time.Duration
 	for _, outcome := range []model.Outcome{model.Unreachable, model.Throttled, model.TimedOut, model.TimedOut, model.TimedOut, model.Accepted} {
 		a := Next(in).Actions[0]
-		timeouts = append(timeouts, a.Timeout.Truncate(s))
+		timeouts = append(timeouts, a.Patience.Truncate(s))
 		in.Progress.Sent(in.Now, a)
 		in.Progress.Answered(in.Now, a, model.Reply{Outcome: outcome})
 		in.Now = in.Now.Add(2 * s)
 	}
-	assert.Equal(t, []time.Duration{2 * s, 2 * s, 2 * s, 2 * s, 4 * s, 8 * s}, timeouts)
+	assert.Equal(t, []time.Duration{2 * s, 2 * s, 2 * s, 2 * s, 4 * s, 4 * s}, timeouts)
 }
 
 func TestStopTime(t *testing.T) {

@@ -6,56 +6,31 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-// Attempt is a finished call.
-type Attempt struct {
-	model.Reply
-	Verb Verb
-	At   time.Time
-}
-
 // Entry is a pod and what has happened to it in this drain.
 type Entry struct {
 	model.Pod
-	// Generation is 1, or one more than that of the pod that this one replaced.
+	// Generation is 1, or one more than that of the pod that this one replaces.
 	Generation int
-	Gone       bool
+	replaces   *Entry
+	// arrivedAt is when the pod was first seen, if it came during the drain. Its
+	// creation time is of no use, as that is by another machine's clock.
+	arrivedAt time.Time
+	// Gone may rest on a reply. left is the word of a watch or a list.
+	Gone, left bool
 
-	// Calling is the call under way, if any, and Called when it was sent.
+	// Calling is the call that we are waiting for, if any, and Called when the
+	// latest was sent.
 	Calling Verb
 	Called  time.Time
-	// Last is the latest eviction or delete.
-	Last Attempt
-	// Failures counts the latest calls that got neither a yes nor a no.
-	Failures int
-	// timeouts counts the evictions and deletes that have timed out.
-	timeouts int
-	// Refusal is the latest no to an eviction.
-	Refusal model.Reply
-	// evictionAsked means that an eviction has been sent.
-	evictionAsked bool
-	// Undeletable means that a delete was refused too.
-	Undeletable bool
-	// Told is when an eviction or a delete was accepted.
-	Told time.Time
+	removals
 
 	// Released is set once the pod is known to be out of its ReplicaSet.
 	Released bool
 	patches
 }
 
-// Overridden reports whether the pod was deleted past a refusal or a silence.
-func (e *Entry) Overridden() bool {
-	return !e.Told.IsZero() && e.Last.Verb == Delete && e.evictionAsked && e.Refusal.Outcome != model.Unsupported
-}
-
-// budget returns the budget that last refused the pod. One that the server
-// did not name is taken to be the pod's alone.
-func (e *Entry) budget() model.Ref {
-	if e.Refusal.Budget == "" {
-		return model.Ref{Name: string(e.UID)}
-	}
-	return model.Ref{Namespace: e.Namespace, Name: e.Refusal.Budget}
-}
+// arrived reports whether a pod came after the drain began.
+func (e *Entry) arrived() bool { return e.replaces != nil || !e.arrivedAt.IsZero() }
 
 // poll is the history of a question that is asked until the answer changes.
 type poll struct {
@@ -88,33 +63,41 @@ func NewProgress() *Progress {
 	}
 }
 
-// Observe records a pod that is on the node.
-func (p *Progress) Observe(pod model.Pod) {
+// Observe records a pod that is on the node. If it is new, it is taken to have
+// been there from the start.
+func (p *Progress) Observe(pod model.Pod) { p.Arrive(time.Time{}, pod) }
+
+// Arrive is Observe for a pod that has only now come, if it is new.
+func (p *Progress) Arrive(now time.Time, pod model.Pod) {
 	e, known := p.byUID[pod.UID]
 	if !known {
-		e = &Entry{Generation: 1 + p.fill(pod.Owner.UID)}
+		e = &Entry{Generation: 1, replaces: p.fill(pod.Owner.UID), arrivedAt: now}
+		if e.replaces != nil {
+			e.Generation += e.replaces.Generation
+		}
+		e.deletedEarlier = p.Resumed && pod.Terminating() && pod.DeletedByUs
 		p.entries, p.byUID[pod.UID] = append(p.entries, e), e
 	}
 	e.observePatches(pod)
 	e.Pod = pod
 }
 
-// fill returns the generation of the pod that an owner's new pod replaces, or
-// 0. A replacement can be seen before the reply to the eviction that caused it.
-func (p *Progress) fill(owner model.UID) int {
+// fill returns the pod that an owner's new pod replaces, if any. A replacement
+// can be seen before the reply to the eviction that caused it.
+func (p *Progress) fill(owner model.UID) *Entry {
 	for i, e := range p.vacancies[owner] {
-		if !e.Told.IsZero() || e.Terminating() || e.Gone || e.Calling != "" {
+		if e.accepted() || e.Terminating() || e.Gone || len(e.open) > 0 {
 			p.vacancies[owner] = append(p.vacancies[owner][:i], p.vacancies[owner][i+1:]...)
-			return e.Generation
+			return e
 		}
 	}
-	return 0
+	return nil
 }
 
 // Remove records that a pod is no longer on the node.
 func (p *Progress) Remove(uid model.UID) {
 	if e, known := p.byUID[uid]; known {
-		e.Gone = true
+		e.Gone, e.left = true, true
 	}
 }
 
@@ -128,45 +111,46 @@ func (p *Progress) Sent(now time.Time, a Action) {
 		p.vacancies[e.Owner.UID] = append(p.vacancies[e.Owner.UID], e)
 	}
 	e.Calling, e.Called, e.evictionAsked = a.Verb, now, e.evictionAsked || a.Verb == Evict
-	e.patchSent(a)
+	if e.patchSent(a); a.Verb.Removes() {
+		e.open = append(e.open, Attempt{Verb: a.Verb, Grace: a.Grace, At: now})
+	}
 }
 
-// Answered records the end of an action's call.
+// Answered records the reply to a call that we were waiting for.
 func (p *Progress) Answered(now time.Time, a Action, reply model.Reply) {
+	p.byUID[a.Pod.UID].closed(Attempt{reply, a.Verb, a.Grace, now})
+	p.stopWaiting(now, a, reply)
+}
+
+// Overdue records that we have stopped waiting for a call, which goes on. alive
+// says whether the server is answering others.
+func (p *Progress) Overdue(now time.Time, a Action, alive bool) {
+	p.stopWaiting(now, a, model.NoAnswer(alive))
+}
+
+func (p *Progress) stopWaiting(now time.Time, a Action, reply model.Reply) {
 	e := p.byUID[a.Pod.UID]
 	if e.Calling = ""; reply.Outcome == model.Unreachable {
 		p.Outage(now)
 	}
 	if a.Verb.Removes() {
-		p.removalAnswered(now, e, a.Verb, reply)
+		p.removalAnswered(e, Attempt{reply, a.Verb, a.Grace, now})
 	} else {
 		e.patchAnswered(now, a, reply)
 	}
 }
 
-func (p *Progress) removalAnswered(now time.Time, e *Entry, verb Verb, reply model.Reply) {
-	e.Last = Attempt{reply, verb, now}
-	if reply.Outcome == model.TimedOut {
-		e.timeouts++
-	}
-	switch {
-	case reply.Outcome == model.Accepted:
-		e.Told = now
-		if e.Refusal.Outcome == model.BudgetSpent && verb == Evict {
-			p.budgets[e.budget()] = poll{since: now} // It may have room for the next pod too.
+// AnsweredLate records the reply to a call that was overdue. Its failure has
+// been counted already, and the watch tells of most patches.
+func (p *Progress) AnsweredLate(now time.Time, a Action, reply model.Reply) {
+	e, attempt := p.byUID[a.Pod.UID], Attempt{reply, a.Verb, a.Grace, now}
+	switch accepted := reply.Outcome == model.Accepted; {
+	case a.Verb.Removes():
+		if e.closed(attempt); accepted || reply.Outcome == model.Gone || reply.Outcome.Refusal() {
+			p.removalAnswered(e, attempt)
 		}
-	// Only the UID precondition can make a delete conflict.
-	case reply.Outcome == model.Gone, reply.Outcome == model.Conflict && verb == Delete:
-		e.Gone = true
-	case !reply.Outcome.Refusal():
-		e.Failures++
-	case verb == Delete:
-		e.Undeletable, e.Failures = true, 0
-	default:
-		e.Refusal, e.Failures = reply, 0
-		if reply.Outcome == model.BudgetSpent {
-			p.budgets[e.budget()] = p.budgets[e.budget()].after(now)
-		}
+	case a.Verb == Withdraw && accepted && e.out && e.outSince.IsZero():
+		e.patchAnswered(now, a, reply)
 	}
 }
 

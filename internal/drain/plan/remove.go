@@ -12,16 +12,17 @@ import (
 )
 
 const (
-	// failurePause is the first pause after a call that got no verdict. It
+	// minFailurePause is the first pause after a call that got no verdict. It
 	// doubles up to maxFailurePause, which with its jitter keeps a drain
 	// within two seconds of the end of an outage.
-	failurePause    = 200 * time.Millisecond
+	minFailurePause = 200 * time.Millisecond
 	maxFailurePause = 800 * time.Millisecond
-	// refusalPause follows a refusal that only a person can mend.
-	refusalPause = 10 * time.Second
-	// A webhook that has refused is asked again after a pause between these.
-	minWebhookPause = time.Second
-	maxWebhookPause = 3 * time.Second
+	// A refused call is made again after a pause between these.
+	minRefusalPause = time.Second
+	maxRefusalPause = 3 * time.Second
+	// idleRefusalPause replaces them if there is no deadline, and the refusal is
+	// one that only a person can mend.
+	idleRefusalPause = 10 * time.Second
 
 	// A spent budget is asked again after a pause that grows between these.
 	minBudgetPause = 200 * time.Millisecond
@@ -37,12 +38,12 @@ const (
 	// budget's queue. After that it may be hanging, and holds up nobody.
 	callTimeout = time.Second
 
-	// minTimeout and maxTimeout bound the wait for a reply. The server retries
+	// minPatience and maxPatience bound the wait for a reply. The server retries
 	// a budget's status for ten seconds before it answers 409.
-	minTimeout = 2 * time.Second
-	maxTimeout = 15 * time.Second
-	// timeoutPerPod allows for a server that works through a burst in turn.
-	timeoutPerPod = 25 * time.Millisecond
+	minPatience = 2 * time.Second
+	maxPatience = 15 * time.Second
+	// patiencePerPod allows for a server that works through a burst in turn.
+	patiencePerPod = 25 * time.Millisecond
 )
 
 // remove evicts a pod that nothing holds back, retries, and at the cutoff
@@ -62,7 +63,7 @@ func (p *pass) remove(e *Entry, due bool) Status {
 
 	verb := Evict
 	if p.Rules.SkipEviction || (p.Rules.Manual && e.Refusal.Outcome == model.Unsupported) ||
-		(due && p.mayDelete(e) && p.evictionTried(e)) {
+		(due && p.mayDelete(e) && p.evictionTried(e) && p.deleteIsNext(e)) {
 		verb = Delete
 	}
 	switch {
@@ -77,7 +78,14 @@ func (p *pass) remove(e *Entry, due bool) Status {
 }
 
 func (p *pass) mayDelete(e *Entry) bool {
-	return p.Rules.OverrideBudgets && e.Annotations.Override != model.No && !e.Undeletable
+	return p.Rules.OverrideBudgets && e.Annotations.Override != model.No
+}
+
+// deleteIsNext lets an eviction go between two deletes. Whatever stands in the
+// way of either may pass, so neither is given up.
+func (p *pass) deleteIsNext(e *Entry) bool {
+	evictionsTurn := e.Last.Verb == Delete && !e.isOpen(Evict) && e.Last.Outcome != model.Unreachable
+	return !evictionsTurn && !p.waitUntil(e.nextDelete)
 }
 
 func (p *pass) tooCloseToCutoff(e *Entry) bool {
@@ -90,12 +98,12 @@ func (p *pass) evictionTried(e *Entry) bool {
 	switch {
 	case e.Last.Outcome == model.BudgetSpent:
 		return !p.Progress.budgets[e.budget()].answered.IsZero() // It may have room since.
-	case e.Refusal.Outcome != "":
+	case e.Refusal.Outcome != "", e.accepted():
 		return true
-	case e.Last.Verb != Evict, e.Last.Outcome == model.Unreachable, e.Last.At.Before(p.cutoff(e)):
+	case e.Last.Outcome == model.Unreachable, e.Last.At.Before(p.cutoff(e)):
 		return false
 	default:
-		return e.Last.Outcome == model.TimedOut || e.Failures > 1
+		return e.Last.Outcome == model.TimedOut || e.tries > 1
 	}
 }
 
@@ -107,19 +115,21 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 	switch {
 	case last.Verb == "", last.Outcome == model.TimedOut, verb != last.Verb && (verb == Delete || last.Outcome.Refusal()):
 		return time.Time{}
-	case last.Webhook != "":
-		pause = backoff.Pause(last.At.Sub(p.Cordoned), minWebhookPause, maxWebhookPause)
-	case last.Outcome.Refusal():
-		pause = refusalPause
+	case last.Outcome == model.Accepted:
+		pause = maxRefusalPause
+	case !last.Outcome.Refusal():
+		pause = e.failurePause()
+	case last.Webhook != "", p.Window.Hard():
+		pause = backoff.Pause(last.At.Sub(p.Cordoned), minRefusalPause, maxRefusalPause)
 	default:
-		pause = min(failurePause<<min(e.Failures-1, 8), maxFailurePause)
+		pause = idleRefusalPause
 	}
 	cutoff := p.cutoff(e)
 	pastCutoff := p.Window.Hard() && !last.At.Before(cutoff)
 	if !pastCutoff {
 		pause = max(pause, last.RetryAfter)
 	}
-	at := last.At.Add(pause + backoff.Jitter(string(e.UID)+strconv.Itoa(e.Failures), pause/2))
+	at := last.At.Add(pause + backoff.Jitter(string(e.UID)+strconv.Itoa(e.failures), pause/2))
 	if p.Window.Hard() && !pastCutoff && at.After(cutoff) {
 		return cutoff
 	}
@@ -127,7 +137,15 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 }
 
 func (p *pass) send(verb Verb, e *Entry) {
-	p.calls = append(p.calls, Action{Verb: verb, Pod: e.Pod, Grace: p.Rules.Grace(p.Now, p.Window, p.timed(e)), Timeout: p.timeout(e)})
+	a := Action{Verb: verb, Pod: e.Pod, Grace: p.Rules.Grace(p.Now, p.Window, p.timed(e)), Patience: p.patience(e)}
+	// The eviction of a withdrawn pod fails if the kubelet has made it Ready
+	// again. Behind a slow webhook that would be nearly every time.
+	if e.timeouts > 0 || p.due(e) {
+		a.Pod.Withdrawn = ""
+	} else if e.Withdrawn != "" && p.Window.Hard() {
+		a.Patience = callTimeout + p.burst()
+	}
+	p.calls = append(p.calls, a)
 }
 
 // dispatch sends the calls that are due, as far as the pipe has room. The
@@ -152,27 +170,30 @@ func (p *pass) dispatch() {
 	p.plan.Actions = p.calls
 }
 
-// timeout returns how long an eviction or a delete may take. Before the cutoff
-// it leaves time for another try. Past it, calls that keep timing out get
-// longer, as a server that is merely slow would otherwise never finish one.
-func (p *pass) timeout(e *Entry) time.Duration {
+// patience returns how long to wait for an eviction or a delete before sending
+// another beside it. Before the cutoff that leaves time for one. It grows, so
+// that calls which hang do not pile up, but little while the deadline is ahead.
+func (p *pass) patience(e *Entry) time.Duration {
 	burst := p.burst()
 	if !p.Window.Hard() {
-		return maxTimeout + burst
+		return maxPatience + burst
 	}
-	least := minTimeout + burst
+	least, most := minPatience+burst, maxPatience
+	if p.Now.Before(p.Window.Deadline) {
+		most = 2 * minPatience
+	}
 	if e.Last.Outcome == model.TimedOut {
-		least = min(minTimeout<<min(e.timeouts-1, 8), maxTimeout) + burst
+		least = min(minPatience<<min(e.timeouts-1, 8), most) + burst
 	}
 	left := p.cutoff(e).Sub(p.Now)
-	timeout := max(least, min(left/2, maxTimeout+burst))
+	patience := max(least, min(left/2, maxPatience+burst))
 	if left > 0 && e.Last.Verb != "" && p.mayDelete(e) {
-		return min(timeout, max(left, lateness))
+		return min(patience, max(left, lateness))
 	}
-	return timeout
+	return patience
 }
 
-func (p *pass) burst() time.Duration { return time.Duration(min(p.untold, pipeDepth)) * timeoutPerPod }
+func (p *pass) burst() time.Duration { return time.Duration(min(p.untold, pipeDepth)) * patiencePerPod }
 
 // queue is the pods that one budget has refused. They would all get the same
 // answer, so only one of them asks.

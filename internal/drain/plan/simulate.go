@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -54,12 +55,12 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 	stop := func(uid model.UID, at time.Time) {
 		future = append(future, event{at, func() {
 			in.Progress.Remove(uid)
-			sim.Stops[uid] = in.Now
+			sim.Stops[uid] = cmp.Or(sim.Stops[uid], in.Now)
 		}})
 	}
 	for _, e := range in.Progress.entries {
 		if e.Terminating() {
-			stop(e.UID, in.Now.Add(world.StopsIn(e.Pod, max(0, e.DeleteAt.Sub(in.Now)))))
+			stop(e.UID, in.Now.Add(world.StopsIn(e.Pod, min(max(0, e.DeleteAt.Sub(in.Now)), e.Grace))))
 		}
 	}
 
@@ -87,12 +88,15 @@ func Simulate(in Input, world World, until time.Time) Simulation {
 		for _, a := range sim.Final.Actions {
 			in.Progress.Sent(in.Now, a)
 			answer, delay := world.Answer(in.Now, a)
-			if delay > a.Timeout {
-				answer, delay = model.Reply{Outcome: model.TimedOut}, a.Timeout
-			}
 			sim.Calls = append(sim.Calls, Call{in.Now, a, answer})
-			future = append(future, event{in.Now.Add(delay), func() { in.Progress.Answered(in.Now, a, answer) }})
+			answered := in.Progress.Answered
+			if delay > a.Patience {
+				answered = in.Progress.AnsweredLate
+				future = append(future, event{in.Now.Add(a.Patience), func() { in.Progress.Overdue(in.Now, a, true) }})
+			}
+			future = append(future, event{in.Now.Add(delay), func() { answered(in.Now, a, answer) }})
 			if answer.Outcome == model.Accepted && a.Verb.Removes() {
+				future = append(future, event{in.Now.Add(delay), func() { in.Progress.Entry(a.Pod.UID).DeleteAt = in.Now.Add(a.Grace) }})
 				stop(a.Pod.UID, in.Now.Add(delay+world.StopsIn(a.Pod, a.Grace)))
 			}
 		}

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/lastcall-agent/lastcall/internal/model"
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
 
 // Status says where a pod stands, in words that fit after its name.
 type Status string
@@ -46,6 +50,9 @@ func (s Status) Kept() bool {
 	return s == KeptByAnnotation || s == KeptBare || s == KeptReturning || s == KeptTooLate
 }
 
+// Unasked reports whether that is so though nobody asked for it.
+func (s Status) Unasked() bool { return s.Kept() && s != KeptByAnnotation }
+
 // Stays reports whether the drain leaves the pod alone.
 func (s Status) Stays() bool {
 	return s.Kept() || s == IsMirror || s == IsDaemon || s == IsSelf || s == IsAbandoned
@@ -62,6 +69,9 @@ const (
 	// its spec comes back too, but so, for a moment, may a burst of pods that
 	// were scheduled just before the cordon.
 	pinnedLimit = 10
+	// unseenLimit is how long the yes to an eviction is believed while neither
+	// the watch nor a list says anything.
+	unseenLimit = 3 * time.Second
 )
 
 // Exempt returns the status of a pod that no drain removes.
@@ -85,9 +95,9 @@ func (p *pass) triage(e *Entry) Status {
 	if status, exempt := p.Rules.Exempt(e.Pod); exempt {
 		return status
 	}
-	told := !e.Told.IsZero()
+	told := e.accepted() && !p.doubts(e)
 	switch {
-	case e.Owner.Kind == model.DaemonSet && !told && p.arrived(e):
+	case e.Owner.Kind == model.DaemonSet && !told && e.arrived():
 		return IsDaemon // Stopped once already; this is the one that replaced it.
 	case e.Gone, e.Finished && (told || e.Terminating()):
 		return Stopped // A finalizer may keep the object, but nothing runs.
@@ -97,10 +107,10 @@ func (p *pass) triage(e *Entry) Status {
 		return Stopping // A second, shorter grace would not reach the kubelet.
 	case e.Bare() && !p.Window.Hard() && !p.Rules.Manual:
 		return KeptBare
-	case e.Generation > pinnedLimit, e.Generation > returnLimit && e.ToleratesCordon:
-		return KeptReturning
-	case p.Window.Hard() && e.Created.After(p.Window.Deadline):
+	case p.Window.Hard() && e.arrivedAt.After(p.Window.Deadline):
 		return KeptTooLate
+	case (e.Generation > pinnedLimit || (e.Generation > returnLimit && e.ToleratesCordon)) && !p.lastTurn(e):
+		return KeptReturning
 	case p.hopeless(e):
 		return GivenUp
 	default:
@@ -108,8 +118,11 @@ func (p *pass) triage(e *Entry) Status {
 	}
 }
 
-// arrived reports whether a pod came after the drain began.
-func (p *pass) arrived(e *Entry) bool { return e.Generation > 1 || e.Created.After(p.Began) }
+// doubts reports whether a pod is to be deleted though its eviction got a yes.
+func (p *pass) doubts(e *Entry) bool {
+	return e.unseen() && e.Accepted.Verb == Evict && p.Window.Hard() && p.mayDelete(e) &&
+		!p.waitUntil(latest(p.cutoff(e), e.Accepted.At.Add(unseenLimit)))
+}
 
 // hopeless reports whether there is no point in asking again.
 func (p *pass) hopeless(e *Entry) bool {
@@ -117,7 +130,7 @@ func (p *pass) hopeless(e *Entry) bool {
 		return false
 	}
 	if p.Window.Hard() {
-		return !p.mayDelete(e) && !p.Now.Before(p.Window.Deadline)
+		return (!p.mayDelete(e) || e.undeletable) && !p.Now.Before(p.Window.Deadline)
 	}
 	return p.Rules.Manual && (e.Last.Outcome == model.ManyBudgets || e.Last.Outcome == model.Forbidden)
 }

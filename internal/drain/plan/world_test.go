@@ -33,7 +33,7 @@ type app struct {
 
 func pod(name string, grace, needs time.Duration, edits ...func(*app)) *app {
 	a := &app{needs: needs, Pod: model.Pod{
-		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(name), Created: start.Add(-time.Hour), Grace: grace, Ready: true, Node: "a",
+		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(name), Grace: grace, Ready: true, Node: "a",
 		Owner: model.Owner{Kind: model.ReplicaSet, Name: name, UID: model.UID("owner-" + name)},
 	}}
 	for _, edit := range edits {
@@ -148,7 +148,7 @@ type scenario struct {
 const softLimit = 3 * time.Minute
 
 func (c scenario) input() Input {
-	in := Input{Now: start, Rules: c.rules, Began: start, Cordoned: start, Progress: NewProgress()}
+	in := Input{Now: start, Rules: c.rules, Cordoned: start, Progress: NewProgress()}
 	if c.window > 0 {
 		in.Window = Window{Start: start, Deadline: start.Add(c.window)}
 	}

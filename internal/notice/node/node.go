@@ -45,7 +45,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 // Source reads the Node that the agent is watching anyway.
 func (o Options) Source() notice.Source { return notice.Source{Name: "node", ReadNode: o.read} }
 
-func (o Options) read(now time.Time, node model.Node) notice.Report {
+func (o Options) read(serverTime time.Time, node model.Node) notice.Report {
 	var r notice.Report
 	if value, present := node.Annotations[Annotation]; present {
 		r = parseRequest(value)
@@ -63,7 +63,7 @@ func (o Options) read(now time.Time, node model.Node) notice.Report {
 			soft(notice.Taint, key)
 		}
 	}
-	if o.MaxAge > 0 && now.Sub(node.Created) >= o.MaxAge-backoff.Jitter(string(node.UID), o.MaxAge/ageJitter) {
+	if o.MaxAge > 0 && serverTime.Sub(node.Created) >= o.MaxAge-backoff.Jitter(string(node.UID), o.MaxAge/ageJitter) {
 		soft(notice.Age, "near --max-node-age")
 	}
 	return r
