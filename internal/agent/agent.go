@@ -31,7 +31,8 @@ type Config struct {
 	Cluster   drain.Cluster
 	Turns     fleet.Turns
 	Sources   []notice.Source
-	// Discover, if set, names more sources once the Node has been read.
+	// Discover, if set, is called in the background once the Node has been read,
+	// and names more sources. Nothing is done to the Node until it returns.
 	Discover func(model.Node) []notice.Source
 	// Identified brings who the API server takes us for, once that is known.
 	Identified <-chan model.Identity
@@ -47,9 +48,11 @@ type agent struct {
 	// events have happened since the last step.
 	events []lifecycle.Event
 
-	sources  []notice.Source
-	identity model.Identity
-	pods     podIndex
+	sources []notice.Source
+	// discovering is set while Discover runs.
+	discovering bool
+	identity    model.Identity
+	pods        podIndex
 	// drain is nil between drains. It is stale if it has not been advanced
 	// since the loop woke or its orders changed.
 	drain *drain.Drain
@@ -70,8 +73,7 @@ func Run(ctx context.Context, cfg Config) {
 // the news has outdated, and then lets the two answer each other.
 func (a *agent) step() time.Time {
 	if a.view.HasNode && a.cfg.Discover != nil {
-		a.listen(a.cfg.Discover(a.view.Node))
-		a.cfg.Discover = nil
+		a.discover()
 	}
 	a.stale = true
 	for more := true; more; more = len(a.events) > 0 {
@@ -102,7 +104,7 @@ func (a *agent) input() lifecycle.Input {
 	a.pods.update(v, a.cfg.Lifecycle.Rules)
 	return lifecycle.Input{
 		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
-		Node: v.Node, HasNode: v.HasNode, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
+		Node: v.Node, HasNode: v.HasNode && !a.discovering, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
 		Altered: a.pods.altered, Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow,
 	}
 }

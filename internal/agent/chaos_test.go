@@ -17,6 +17,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/node"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
@@ -68,7 +69,7 @@ func newChaos(t *testing.T, seed int, monitor *health.Monitor) *chaos {
 		m.node.Cordoned = c.oneIn(4)
 		c.victims = append(c.victims, &victim{machine: m, original: m.node.Clone()})
 	}
-	c.onRemoval, c.onWrite = c.judge, c.checkTurn
+	c.onRemoval, c.onWrite, c.onResult = c.judge, c.checkTurn, c.checkResult
 	return c
 }
 
@@ -171,7 +172,7 @@ func (c *chaos) strike(v *victim) {
 		}
 		time.Sleep(c.within(3*sec, pick(c, 4*sec, 30*sec)))
 	}
-	switch c.dice.IntN(14) {
+	switch c.dice.IntN(17) {
 	case 0, 1, 2, 3:
 		c.changeNotices(v)
 	case 4:
@@ -211,6 +212,10 @@ func (c *chaos) strike(v *victim) {
 				c.lease = model.Lease{Version: c.nextVersion(), Holder: "a stranger", Renewed: time.Now(), Term: 30 * sec}
 			}
 		})
+	default:
+		w := pick(c, evictions, deletes, podPatches, nodeWrites)
+		outcome := pick(c, "", model.Forbidden, model.Deferred, model.ServerError, model.Ignored)
+		c.with(func() { c.admission[w] = outcome })
 	}
 }
 
@@ -226,6 +231,19 @@ func (c *chaos) checkTurn(m *machine) {
 	if stored, _ := state.Read(m.node); stored.Phase == state.Draining && stored.Deadline.IsZero() {
 		covers := func(at time.Time) bool { return !stored.Started.Before(at) && stored.Started.Sub(at) < 30*sec }
 		assert.True(c.t, slices.ContainsFunc(m.granted, covers), "%s began a soft drain out of turn", m.name)
+	}
+}
+
+// checkResult holds a result against what has really happened.
+func (c *chaos) checkResult(m *machine, result record.Result) {
+	if result.Ending != record.Complete {
+		return
+	}
+	assert.Empty(c.t, c.podsOn(m.name), "%s has pods, and its drain is complete", m.name)
+	for _, r := range c.removals {
+		if r.deleted && r.pod.Node == m.name && r.at.After(m.started) && r.at.After(result.Started.Add(lag)) {
+			assert.Contains(c.t, result.Overridden.Names, r.pod.String(), "a delete is missing from the result")
+		}
 	}
 }
 
@@ -249,7 +267,7 @@ func (c *chaos) judge(r removal) {
 }
 
 func (c *chaos) calm() {
-	c.with(func() { c.flaky, c.leaseReply = 0, "" })
+	c.with(func() { c.flaky, c.leaseReply, c.admission = 0, "", map[write]model.Outcome{} })
 	c.setDown(false)
 	began := time.Now()
 	time.Sleep(70 * sec) // The latest deadline passes, and so do a hung call and a stranger's Lease.

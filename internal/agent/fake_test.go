@@ -14,6 +14,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // fake is a cluster in memory, for runs by the thousand on a simulated clock.
@@ -35,17 +36,45 @@ type fake struct {
 	removals  []removal
 	onRemoval func(removal)
 	// onWrite sees each machine whose agent has just written its Node.
-	onWrite func(*machine)
+	onWrite  func(*machine)
+	onResult func(*machine, record.Result)
 
 	// down is an outage; flaky is the chance that a call meets some fault.
 	down  bool
 	flaky float64
 	// hanging makes every call that begins now wait for its timeout.
 	hanging bool
+	// admission holds the refusals of a webhook. It ignores a call by saying yes
+	// and doing nothing.
+	admission map[write]model.Outcome
 	// leaseReply, if set, is the answer to every write of a Lease.
 	leaseReply model.Outcome
 	// unlimited is when a Lease was last forbidden, which lifts the limit.
 	unlimited time.Time
+}
+
+// write is a kind of call that admission sees.
+type write int
+
+const (
+	evictions write = iota
+	deletes
+	podPatches
+	nodeWrites
+)
+
+// admit is call for a write.
+func (f *fake) admit(ctx context.Context, w write, effect func() error) error {
+	return f.call(ctx, func() error {
+		switch outcome := f.admission[w]; {
+		case outcome == "", outcome == model.Ignored && w != evictions:
+			return effect()
+		case outcome == model.Ignored:
+			return nil
+		default:
+			return failure(outcome)
+		}
+	})
 }
 
 type removal struct {
@@ -59,6 +88,7 @@ func newFake(t *testing.T, seed int) *fake {
 	f := &fake{
 		ctx: t.Context(), refusal: model.BudgetSpent, random: rand.New(rand.NewPCG(uint64(seed), 1)),
 		machines: map[string]*machine{}, pods: map[model.UID]model.Pod{}, blocked: map[model.UID]bool{}, onWrite: func(*machine) {},
+		admission: map[write]model.Outcome{}, onResult: func(*machine, record.Result) {},
 	}
 	f.onRemoval = func(r removal) { f.removals = append(f.removals, r) }
 	return f
@@ -198,7 +228,7 @@ func (f *fake) setDown(down bool) {
 func (f *fake) UpdateNode(ctx context.Context, node model.Node, edit func(model.Node) model.Node) (_ model.Node, err error) {
 	m := f.machines[node.Name]
 	for range 3 {
-		err = f.call(ctx, func() error {
+		err = f.admit(ctx, nodeWrites, func() error {
 			if f.random.Float64() < f.flaky/2 {
 				m.putNode(m.node)
 			}
@@ -264,8 +294,8 @@ func (f *fake) put(pod model.Pod) {
 }
 
 // change applies an edit to a pod that still exists.
-func (f *fake) change(ctx context.Context, uid model.UID, edit func(*model.Pod) error) error {
-	return f.call(ctx, func() error {
+func (f *fake) change(ctx context.Context, w write, uid model.UID, edit func(*model.Pod) error) error {
+	return f.admit(ctx, w, func() error {
 		pod, exists := f.pods[uid]
 		if !exists {
 			return failure(model.Gone)
@@ -279,7 +309,7 @@ func (f *fake) change(ctx context.Context, uid model.UID, edit func(*model.Pod) 
 }
 
 func (f *fake) remove(ctx context.Context, uid model.UID, grace time.Duration, deleted bool) error {
-	return f.change(ctx, uid, func(pod *model.Pod) error {
+	return f.change(ctx, map[bool]write{false: evictions, true: deletes}[deleted], uid, func(pod *model.Pod) error {
 		switch {
 		case pod.Terminating():
 			return nil
@@ -313,19 +343,19 @@ func (f *fake) ask(ctx context.Context) error { return f.call(ctx, func() error 
 func (f *fake) MarkDisrupted(ctx context.Context, _ model.Pod) error { return f.ask(ctx) }
 
 func (f *fake) Release(ctx context.Context, pod model.Pod, release model.Release) error {
-	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Release = &release; return nil })
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Release = &release; return nil })
 }
 
 func (f *fake) Readopt(ctx context.Context, pod model.Pod) error {
-	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Release = nil; return nil })
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Release = nil; return nil })
 }
 
 func (f *fake) Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error {
-	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = false, by; return nil })
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = false, by; return nil })
 }
 
 func (f *fake) Restore(ctx context.Context, pod model.Pod) error {
-	return f.change(ctx, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = true, ""; return nil })
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = true, ""; return nil })
 }
 
 // Follow has each pod that has labels be a Deployment's, behind a Service. A

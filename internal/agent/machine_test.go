@@ -41,6 +41,8 @@ type machine struct {
 	// slowUntil is when its cloud begins to answer.
 	slowUntil time.Time
 
+	// started is when the agent last did.
+	started time.Time
 	// kill stops the agent.
 	kill func()
 	// frozen is closed by the agent as a pause begins, and thaw ends the pause.
@@ -88,7 +90,7 @@ func (m *machine) start() {
 		Sources: []notice.Source{notice.Poll("cloud", sec/4, m.fetch), node.Options{}.Source()},
 		Health:  m, Sinks: report.Sinks{m},
 	}
-	m.f.with(func() { cfg.Lifecycle.BootID = m.node.BootID })
+	m.f.with(func() { cfg.Lifecycle.BootID, m.started = m.node.BootID, time.Now() })
 	ctx, cancel := context.WithCancel(m.f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { Run(ctx, cfg) })
@@ -98,7 +100,11 @@ func (m *machine) start() {
 
 // Report counts an event, and passes it on.
 func (m *machine) Report(e report.Event) {
-	m.f.with(func() { m.events[e.Type]++ })
+	m.f.with(func() {
+		if m.events[e.Type]++; e.Result != nil {
+			m.f.onResult(m, *e.Result)
+		}
+	})
 	m.Monitor.Report(e)
 }
 

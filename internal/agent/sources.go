@@ -24,6 +24,18 @@ func (a *agent) listen(sources []notice.Source) {
 	}
 }
 
+func (a *agent) discover() {
+	discover, node := a.cfg.Discover, a.view.Node
+	a.cfg.Discover, a.discovering = nil, true
+	a.loop.Go(func(context.Context) {
+		found := discover(node)
+		a.loop.Post(func() {
+			a.discovering = false
+			a.listen(found)
+		})
+	})
+}
+
 // relay runs in the background.
 func (a *agent) relay(ctx context.Context, source notice.Source) {
 	var last *notice.Report

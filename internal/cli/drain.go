@@ -57,7 +57,10 @@ it keeps services up as the agent does.`,
 		return nil
 	}
 	operate(cmd, func(o manual.Operator, nodes []model.Node) error {
-		d.Operator = o
+		outliveOutput()
+		abort, stop := insisted(cmd.Context())
+		defer stop()
+		d.Operator, d.Abort = o, abort
 		return d.Run(cmd.Context(), nodes)
 	})
 	return cmd

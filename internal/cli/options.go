@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -161,14 +162,14 @@ func fromFile(target *string, path, flag string) error {
 	return nil
 }
 
-func (o *agentOptions) logger() *slog.Logger {
+func (o *agentOptions) logger(out io.Writer) *slog.Logger {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(o.logLevel)) // The flag takes only slog's own names.
 	options := &slog.HandlerOptions{Level: level}
 	if o.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(os.Stderr, options)).With("node", o.node)
+		return slog.New(slog.NewJSONHandler(out, options)).With("node", o.node)
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
+	return slog.New(slog.NewTextHandler(out, options))
 }
 
 func (o *agentOptions) features() check.Features {

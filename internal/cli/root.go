@@ -2,13 +2,10 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +17,7 @@ import (
 // Main runs the command that the arguments name, and returns its exit code.
 func Main(version string) int {
 	kube.Silence()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible()
 	err := newRoot(filepath.Base(os.Args[0]), version).ExecuteContext(ctx)
 	stop()
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -23,6 +22,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/logind"
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
@@ -32,6 +32,11 @@ const (
 	readyTimeout = 3 * time.Second
 	// exitFlush is how long an exit waits for Events and the webhook.
 	exitFlush = 2 * time.Second
+	// logFlush is how long it waits for the log.
+	logFlush = time.Second
+	// machinePatience is how long a drain waits for the metadata service to say
+	// which machine this is.
+	machinePatience = time.Second
 )
 
 var errStarting = errors.New("the node's name and our rights have not been checked yet")
@@ -55,8 +60,12 @@ Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
 			return err
 		}
 		shrinkRuntime()
-		systemd := &health.Systemd{}
-		a := runner{agentOptions: o, log: o.logger(), systemd: systemd, monitor: health.NewMonitor(o.version, systemd)}
+		outliveOutput()
+		a := runner{agentOptions: o, systemd: &health.Systemd{}}
+		a.monitor = health.NewMonitor(o.version, a.systemd)
+		lines := report.NewLogQueue(os.Stderr, a.monitor.DroppedLine)
+		defer flush(lines.Flush, logFlush)
+		a.log = o.logger(lines)
 		for _, warning := range warnings {
 			a.log.Warn(warning)
 		}
@@ -73,18 +82,24 @@ type runner struct {
 	monitor *health.Monitor
 }
 
+func flush(wait func(context.Context), limit time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	wait(ctx)
+}
+
 // run works until signalled ends. The drain has a context of its own, because
 // SIGTERM may be the very notice that it is waiting for.
 func (a runner) run(signalled context.Context) error {
-	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
-	defer stop()
+	ctx, fail := context.WithCancelCause(context.WithoutCancel(signalled))
+	defer fail(nil)
 	sinks, err := a.sinks(ctx)
 	if err != nil {
 		return err
 	}
 	a.monitor.SetStartup(errStarting)
-	if err := a.serve(ctx); err != nil {
-		return err
+	if a.listen != "" {
+		go a.monitor.Serve(ctx, a.listen, a.log)
 	}
 	client, err := a.connect(signalled)
 	if err != nil || signalled.Err() != nil {
@@ -96,6 +111,11 @@ func (a runner) run(signalled context.Context) error {
 
 	identified := make(chan model.Identity, 1)
 	cfg := a.config(client, sinks, identified)
+	cfg.Discover = func(node model.Node) []notice.Source {
+		a.verify(ctx, node, fail)
+		return a.discover(node)
+	}
+	go func() { fail(a.monitor.AwaitStall(ctx)) }()
 	a.log.Info("lastcall is starting", "version", a.version, "node", a.node, "sources", names(cfg.Sources), "dry_run", a.dryRun)
 	draining, stopDraining := context.WithCancel(ctx)
 	defer stopDraining()
@@ -115,7 +135,11 @@ func (a runner) run(signalled context.Context) error {
 	a.monitor.SetStartup(nil)
 	a.systemd.Ready()
 
-	<-signalled.Done()
+	select {
+	case <-signalled.Done():
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	for _, source := range cfg.Sources {
 		if source.BeforeExit != nil {
 			source.BeforeExit(ctx, a.systemd.Stopping)
@@ -123,9 +147,7 @@ func (a runner) run(signalled context.Context) error {
 	}
 	stopDraining()
 	<-ended
-	flushing, cancel := context.WithTimeout(ctx, exitFlush)
-	defer cancel()
-	sinks.Flush(flushing)
+	flush(sinks.Flush, exitFlush)
 	a.log.Info("lastcall has stopped, leaving the node as it is")
 	return nil
 }
@@ -133,7 +155,6 @@ func (a runner) run(signalled context.Context) error {
 func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-chan model.Identity) agent.Config {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the sources alone tell of a reboot.
 	a.sources.readOnly = a.dryRun
-	known := a.sources.known()
 	return agent.Config{
 		Lifecycle: lifecycle.Config{
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
@@ -141,17 +162,39 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 		},
 		Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor,
 		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
-		Sources: append(a.sources.open(known), a.sources.node.Source()),
-		Discover: func(n model.Node) []notice.Source {
-			found := a.sources.open(a.sources.detected(n.ProviderID))
-			if len(found) > 0 {
-				a.log.Info("found the cloud", "sources", names(found))
-			} else if a.sources.has(autoSource) && len(known) == 0 {
-				a.log.Warn("found no cloud and no logind, so only requests on the Node are heard; set --source if that is wrong")
-			}
-			return found
-		},
+		Sources: append(a.sources.open(a.sources.known()), a.sources.node.Source()),
 	}
+}
+
+// verify fails the agent if the Node is another machine's. A metadata service
+// that does not say so at once is asked on in the background.
+func (a runner) verify(ctx context.Context, node model.Node, fail func(error)) {
+	waiting, answered := context.WithTimeout(ctx, machinePatience)
+	defer answered()
+	go func() {
+		for began := time.Now(); ; {
+			asking, cancel := context.WithTimeout(ctx, readyTimeout)
+			err := a.sources.checkMachine(asking, node)
+			if cancel(); errors.Is(err, check.ErrOtherMachine) {
+				fail(fmt.Errorf("%w; %s", err, check.NodeFix))
+			}
+			answered()
+			if err == nil || metadata.HasStatus(err, http.StatusNotFound) || !backoff.Sleep(ctx, backoff.Pause(time.Since(began), time.Second, time.Minute)) {
+				return
+			}
+		}
+	}()
+	<-waiting.Done()
+}
+
+func (a runner) discover(node model.Node) []notice.Source {
+	found := a.sources.open(a.sources.detected(node.ProviderID))
+	if len(found) > 0 {
+		a.log.Info("found the cloud", "sources", names(found))
+	} else if a.sources.has(autoSource) && len(a.sources.known()) == 0 {
+		a.log.Warn("found no cloud and no logind, so only requests on the Node are heard; set --source if that is wrong")
+	}
+	return found
 }
 
 func names(sources []notice.Source) string {
@@ -169,24 +212,6 @@ func (a runner) sinks(ctx context.Context) (report.Sinks, error) {
 	}
 	webhook, err := report.NewWebhook(ctx, a.webhook, a.log)
 	return append(sinks, webhook), err
-}
-
-func (a runner) serve(ctx context.Context) error {
-	if a.listen == "" {
-		return nil
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.listen)
-	if err != nil {
-		return fmt.Errorf("%w: choose another address with --listen", err)
-	}
-	server := &http.Server{Handler: a.monitor.Handler(), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: 2 * time.Minute}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			a.log.Error("probes and metrics are no longer served", "error", err)
-		}
-	}()
-	return nil
 }
 
 // connect loads the kubeconfig. On a host it waits for one, since the agent

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/lastcall-agent/lastcall/internal/cli/check"
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/alibaba"
 	"github.com/lastcall-agent/lastcall/internal/notice/aws"
@@ -102,11 +105,20 @@ func (o *sourceOptions) detected(providerID string) []notice.Platform {
 // open returns the sources of some platforms.
 func (o *sourceOptions) open(platforms []notice.Platform) (sources []notice.Source) {
 	for _, p := range platforms {
-		options := notice.Options{ReadOnly: o.readOnly}
-		if p.Cloud() {
-			options.URL = cmp.Or(o.metadataURL, p.URL())
-		}
-		sources = append(sources, p.Sources(options)...)
+		sources = append(sources, p.Sources(o.shared(p))...)
 	}
 	return sources
+}
+
+func (o *sourceOptions) shared(p notice.Platform) notice.Options {
+	options := notice.Options{ReadOnly: o.readOnly}
+	if p.Cloud() {
+		options.URL = cmp.Or(o.metadataURL, p.URL())
+	}
+	return options
+}
+
+// checkMachine asks only a cloud that is listened to anyway.
+func (o *sourceOptions) checkMachine(ctx context.Context, node model.Node) error {
+	return check.Machine(ctx, node, append(o.known(), o.detected(node.ProviderID)...), o.shared)
 }

@@ -237,6 +237,16 @@ func (d *Drain) Pending() (n int) {
 // Patching reports whether a call that alters a running pod may yet land.
 func (d *Drain) Patching() bool { return d.patching > 0 }
 
+// Altered returns the running pods that may be out of their ReplicaSets or endpoints.
+func (d *Drain) Altered() (pods []model.Ref) {
+	for _, s := range d.plan.Pods {
+		if s.Altered() {
+			pods = append(pods, s.Ref)
+		}
+	}
+	return pods
+}
+
 // Close ends the drain's watches. An eviction that is still held up in
 // admission is cancelled, as nothing asks for it any more.
 func (d *Drain) Close() {

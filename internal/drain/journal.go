@@ -2,6 +2,8 @@ package drain
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
@@ -152,7 +154,7 @@ func (d *Drain) recordRemoval(s plan.PodStatus) {
 	if d.recordTold(s.Entry, by); s.Status != plan.Stopped || d.journal.seen[stopOf(s)] {
 		return
 	}
-	step := record.Step{Kind: record.PodStopped, Pod: new(s.Pod), Outcome: outcomeOf(s.Entry)}
+	step := record.Step{Kind: record.PodStopped, Pod: new(s.Pod), Outcome: outcomeOf(s.Entry), Reason: strings.Join(keptBy(s), ", ")}
 	if told {
 		step.Took = d.now().Sub(by.At)
 	}
@@ -183,6 +185,15 @@ func (d *Drain) recordPlan() {
 	}
 }
 
+// keptBy returns the finalizers that keep a stopped pod's object. The Job
+// controller's goes by itself in a moment.
+func keptBy(s plan.PodStatus) []string {
+	if s.Gone {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Finalizers), func(name string) bool { return name == "batch.kubernetes.io/job-tracking" })
+}
+
 func stopOf(s plan.PodStatus) topic { return topic{kind: record.PodStopped, uid: s.UID} }
 
 func outcomeOf(e *plan.Entry) record.Outcome {
@@ -209,7 +220,7 @@ func (d *Drain) Conclude(ending record.Ending) record.Drain {
 		pod := record.Pod{Pod: s.Pod, Fate: record.Exempt, Overridden: s.Overridden(), Why: why(s)}
 		switch {
 		case s.Status == plan.Stopped:
-			pod.Fate = record.Removed
+			pod.Fate, pod.Finalizers = record.Removed, keptBy(s)
 		case s.Status.Kept() && !s.Gone:
 			pod.Fate = record.Left
 		case s.Status.Pending():

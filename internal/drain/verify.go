@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -20,11 +21,16 @@ const (
 	checkPause  = time.Second
 )
 
+// returnTime is how long a pod that the cordon does not keep out gets to come back.
+const returnTime = 2 * time.Second
+
 // freshness is what a drain has done to make sure of its view.
 type freshness struct {
 	// lastRefresh is when a list was last asked for, and listed the same for
 	// the latest that has come.
 	lastRefresh, listed time.Time
+	// emptied is when the plan was first done.
+	emptied time.Time
 	// confirming is the list that has to show the node empty, and done that it has.
 	confirming model.RefreshID
 	done       bool
@@ -35,9 +41,11 @@ func (d *Drain) verify() {
 	f, view, now, window := &d.freshness, d.cfg.View, d.now(), d.orders.Window
 	switch {
 	case !d.plan.Done:
-		f.done, f.confirming = false, 0
+		f.done, f.confirming, f.emptied = false, 0, time.Time{}
 	case f.confirming == 0:
-		f.confirming = d.refresh()
+		if f.emptied = cmp.Or(f.emptied, now); !d.plan.MayReturn || !d.alarm.WaitUntil(now, f.emptied.Add(returnTime)) {
+			f.confirming = d.refresh()
+		}
 	case view.podsRefreshed >= f.confirming:
 		f.done = true
 	}

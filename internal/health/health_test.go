@@ -50,6 +50,15 @@ func TestProbes(t *testing.T) {
 	}
 }
 
+func TestOnlyALastingStallIsFatal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, began := NewMonitor("test", &Systemd{}), time.Now()
+		time.AfterFunc(55*time.Second, func() { m.Beat("") })
+		require.ErrorContains(t, m.AwaitStall(t.Context()), "main loop")
+		assert.Equal(t, 110*time.Second, time.Since(began))
+	})
+}
+
 func TestMetrics(t *testing.T) {
 	started := report.Event{Type: report.DrainStarted}
 	missed := report.Event{Type: report.DrainIncomplete, Result: &record.Result{Ending: record.Missed, Finished: time.Time{}.Add(29 * time.Second)}}

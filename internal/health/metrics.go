@@ -19,7 +19,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 
 	notices, pods, drains *prometheus.CounterVec
-	overrides             prometheus.Counter
+	overrides, dropped    prometheus.Counter
 	reaction, duration    prometheus.Histogram
 	sourceUp, lastPoll    *prometheus.GaugeVec
 	apiUp, draining       prometheus.Gauge
@@ -45,6 +45,7 @@ func newMetrics(version string) *Metrics {
 		pods:      counter("lastcall_pods_total", "Pods by how their part in a drain ended.", "outcome"),
 		drains:    counter("lastcall_drains_total", "Drains by how they ended.", "result"),
 		overrides: counter("lastcall_budget_overrides_total", "Pods deleted past a disruption budget, a webhook or a silence, counted at the delete.").WithLabelValues(),
+		dropped:   counter("lastcall_log_lines_dropped_total", "Log lines that were lost because nothing read the log.").WithLabelValues(),
 		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod being told.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
 		duration:  histogram("lastcall_drain_duration_seconds", "Time from the start of a drain to its result.", 1, 5, 10, 20, 30, 60, 120, 300, 900, 1800),
 		sourceUp:  gauge("lastcall_source_up", "Whether the source's latest poll worked.", "source"),
@@ -86,6 +87,9 @@ func (m *Metrics) Report(e report.Event) {
 		m.duration.Observe(e.Result.Finished.Sub(e.Result.Started).Seconds())
 	}
 }
+
+// DroppedLine counts a line that the log had no room for.
+func (m *Metrics) DroppedLine() { m.dropped.Inc() }
 
 func (m *Metrics) polled(source notice.SourceName, err error) {
 	m.sourceUp.WithLabelValues(string(source)).Set(oneIf(err == nil))

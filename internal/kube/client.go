@@ -121,6 +121,15 @@ func (c *Client) do(ctx context.Context, request *rest.Request, out runtime.Obje
 	})
 }
 
+// write is do for a call that DryRun covers. A webhook learns of a dry run only
+// from the URL, and would otherwise act on it.
+func (c *Client) write(ctx context.Context, request *rest.Request, out runtime.Object) error {
+	if c.dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	return c.do(ctx, request, out)
+}
+
 func (c *Client) call(ctx context.Context, send func(context.Context) error) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc

@@ -34,10 +34,10 @@ func toPod(p *corev1.Pod) model.Pod {
 		pod.Owner = model.Owner{Kind: model.OwnerKind(owner.Kind), Name: owner.Name, UID: model.UID(owner.UID), Custom: owner.APIVersion != "apps/v1"}
 	}
 	if p.DeletionTimestamp != nil {
-		pod.DeleteAt = p.DeletionTimestamp.Time
-		// The kubelet's last act is a delete with grace 0. If the object is
-		// still here after that, only a finalizer holds it.
-		pod.Finished = pod.Finished || (p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds == 0)
+		pod.DeleteAt, pod.Finalizers = p.DeletionTimestamp.Time, p.Finalizers
+		// The kubelet's last act is a delete with grace 0, but so is anyone's forced delete.
+		forced := p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds == 0
+		pod.Finished = pod.Finished || (forced && containersEnded(p))
 	}
 	for _, v := range p.Spec.Volumes {
 		switch {
@@ -47,9 +47,20 @@ func toPod(p *corev1.Pod) model.Pod {
 			pod.Claims = append(pod.Claims, v.PersistentVolumeClaim.ClaimName)
 		case v.Ephemeral != nil:
 			pod.Claims = append(pod.Claims, p.Name+"-"+v.Name)
+		default:
+			if disk := inlineDisk(v.VolumeSource); disk != "" {
+				pod.Disks = append(pod.Disks, disk)
+			}
 		}
 	}
 	return pod
+}
+
+// containersEnded is for a kubelet that leaves a deleted pod's phase as it was.
+func containersEnded(p *corev1.Pod) bool {
+	statuses := slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
+	return (len(statuses) > 0 || p.Status.Phase == corev1.PodPending) &&
+		!slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
 func readConditions(p *corev1.Pod, pod *model.Pod) {

@@ -82,8 +82,26 @@ func TestToPod(t *testing.T) {
 		"an owner that is no controller": {
 			func(p *corev1.Pod) { p.OwnerReferences = []metav1.OwnerReference{{Kind: "ConfigMap"}} }, func(*model.Pod) {}},
 		"held by a finalizer alone": {
-			func(p *corev1.Pod) { p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &when, new(int64(0)) },
-			func(p *model.Pod) { p.DeleteAt, p.Finished = when.Time, true }},
+			func(p *corev1.Pod) {
+				p.DeletionTimestamp, p.DeletionGracePeriodSeconds, p.Finalizers = &when, new(int64(0)), []string{"hold"}
+				p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
+			},
+			func(p *model.Pod) { p.DeleteAt, p.Finished, p.Finalizers = when.Time, true, []string{"hold"} }},
+		"deleted by force while it runs": {
+			func(p *corev1.Pod) {
+				p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &when, new(int64(0))
+				p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+			},
+			func(p *model.Pod) { p.DeleteAt = when.Time }},
+		"inline disks": {
+			func(p *corev1.Pod) {
+				p.Spec.Volumes = []corev1.Volume{
+					{VolumeSource: corev1.VolumeSource{GCEPersistentDisk: &corev1.GCEPersistentDiskVolumeSource{PDName: "pd"}}},
+					{VolumeSource: corev1.VolumeSource{ISCSI: &corev1.ISCSIVolumeSource{IQN: "iqn.x", Lun: 3}}},
+					{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{}}},
+				}
+			},
+			func(p *model.Pod) { p.Disks = []string{"/pd", "iqn.x:3"} }},
 		"tolerating everything": {
 			func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}} },
 			func(p *model.Pod) { p.ToleratesCordon = true }},
@@ -164,6 +182,11 @@ func TestDiskOf(t *testing.T) {
 		"vol-2":                  {AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: "aws://eu-west-1a/vol-2"}},
 		"/pd":                    {GCEPersistentDisk: &corev1.GCEPersistentDiskVolumeSource{PDName: "pd"}},
 		"iqn.x:3":                {ISCSI: &corev1.ISCSIPersistentVolumeSource{IQN: "iqn.x", Lun: 3}},
+		"[ds] a.vmdk":            {VsphereVolume: &corev1.VsphereVirtualDiskVolumeSource{VolumePath: "[ds] a.vmdk"}},
+		"^px1":                   {PortworxVolume: &corev1.PortworxVolumeSource{VolumeID: "px1"}},
+		"[50a 50b]:2":            {FC: &corev1.FCVolumeSource{TargetWWNs: []string{"50a", "50b"}, Lun: new(int32(2))}},
+		"[3600]":                 {FC: &corev1.FCVolumeSource{WWIDs: []string{"3600"}}},
+		"/pool:image":            {RBD: &corev1.RBDPersistentVolumeSource{RBDPool: "pool", RBDImage: "image"}},
 		"":                       {NFS: &corev1.NFSVolumeSource{}},
 	} {
 		assert.Equal(t, want, diskOf(source))

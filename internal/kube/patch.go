@@ -66,8 +66,5 @@ func (c *Client) patch(ctx context.Context, request *rest.Request, p patch, out 
 	if err != nil {
 		return fmt.Errorf("encode a patch: %w", err)
 	}
-	if c.dryRun {
-		request.Param("dryRun", metav1.DryRunAll)
-	}
-	return c.do(ctx, request.Body(body), out)
+	return c.write(ctx, request.Body(body), out)
 }

@@ -49,7 +49,7 @@ func (c *Client) deleteOptions(pod model.Pod, grace time.Duration) *metav1.Delet
 		GracePeriodSeconds: new(max(1, int64(grace/time.Second))),
 		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 	}
-	if c.dryRun {
+	if c.dryRun { // A delete's options are read from its body alone.
 		options.DryRun = []string{metav1.DryRunAll}
 	}
 	return options
@@ -65,7 +65,7 @@ func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) 
 		eviction.DeleteOptions.Preconditions.ResourceVersion = &pod.Version
 	}
 	// The body is of the policy group, though the path is the pod's.
-	return c.do(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod.Ref).SubResource("eviction").Body(eviction), nil)
+	return c.write(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod.Ref).SubResource("eviction").Body(eviction), nil)
 }
 
 // MarkDisrupted sets the DisruptionTarget condition, as an eviction does and a
@@ -100,5 +100,5 @@ func (c *Client) setCondition(ctx context.Context, pod model.Pod, condition cond
 
 // Delete tells a pod to stop, whatever its disruption budget says.
 func (c *Client) Delete(ctx context.Context, pod model.Pod, grace time.Duration) error {
-	return c.do(ctx, named(c.core.Delete(), "pods", pod.Ref).Body(c.deleteOptions(pod, grace)), nil)
+	return c.write(ctx, named(c.core.Delete(), "pods", pod.Ref).Body(c.deleteOptions(pod, grace)), nil)
 }

@@ -61,6 +61,9 @@ func classifyStatus(err *apierrors.StatusError) model.Reply {
 		reply.Outcome, reply.Budget, reply.Message = model.BudgetSpent, budgetName(budget.Message), budget.Message
 	case code == http.StatusTooManyRequests:
 		reply.Outcome = model.Throttled
+	// The budget was deleted while the eviction was reading it.
+	case code == http.StatusNotFound && status.Details != nil && status.Details.Kind == "poddisruptionbudgets":
+		reply.Outcome = model.Conflict
 	case code == http.StatusNotFound && !foreign && status.Details != nil && status.Details.Name != "":
 		reply.Outcome = model.Gone
 	case code == http.StatusNotFound, code == http.StatusMethodNotAllowed:

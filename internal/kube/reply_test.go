@@ -32,6 +32,7 @@ func TestClassify(t *testing.T) {
 	}{
 		"no error":              {nil, model.Accepted},
 		"a missing pod":         {apierrors.NewNotFound(pods, "web"), model.Gone},
+		"a missing budget":      {apierrors.NewNotFound(policyv1.Resource("poddisruptionbudgets"), "web"), model.Conflict},
 		"a missing subresource": {status(404, "the server could not find the requested resource"), model.Unsupported},
 		"a proxy's 404":         {proxy(404), model.Unsupported},
 		"a proxy's 503":         {proxy(503), model.Unreachable},

@@ -53,7 +53,34 @@ func diskOf(source corev1.PersistentVolumeSource) string {
 		return source.Cinder.VolumeID
 	case source.ISCSI != nil:
 		return fmt.Sprintf("%s:%d", source.ISCSI.IQN, source.ISCSI.Lun)
+	case source.VsphereVolume != nil:
+		return source.VsphereVolume.VolumePath
+	case source.PortworxVolume != nil:
+		return "^" + source.PortworxVolume.VolumeID
+	case source.FC != nil && len(source.FC.TargetWWNs) > 0 && source.FC.Lun != nil:
+		return fmt.Sprintf("%v:%d", source.FC.TargetWWNs, *source.FC.Lun)
+	case source.FC != nil:
+		return fmt.Sprint(source.FC.WWIDs)
+	case source.RBD != nil:
+		return "/" + source.RBD.RBDPool + ":" + source.RBD.RBDImage
 	default:
 		return ""
 	}
+}
+
+// inlineDisk is diskOf for a volume that a pod names itself.
+func inlineDisk(v corev1.VolumeSource) string {
+	source := corev1.PersistentVolumeSource{
+		AWSElasticBlockStore: v.AWSElasticBlockStore, GCEPersistentDisk: v.GCEPersistentDisk, AzureDisk: v.AzureDisk,
+		VsphereVolume: v.VsphereVolume, PortworxVolume: v.PortworxVolume, FC: v.FC,
+	}
+	switch {
+	case v.Cinder != nil:
+		source.Cinder = &corev1.CinderPersistentVolumeSource{VolumeID: v.Cinder.VolumeID}
+	case v.ISCSI != nil:
+		source.ISCSI = &corev1.ISCSIPersistentVolumeSource{IQN: v.ISCSI.IQN, Lun: v.ISCSI.Lun}
+	case v.RBD != nil:
+		source.RBD = &corev1.RBDPersistentVolumeSource{RBDPool: v.RBD.RBDPool, RBDImage: v.RBD.RBDImage}
+	}
+	return diskOf(source)
 }

@@ -95,6 +95,10 @@ func (s *step) reportNotices() {
 		switch i := notice.Index(s.reported, e.Key); {
 		case i < 0:
 			s.reportNotice(report.NoticeHeard, e, e.String()+s.intent(e))
+			if skew := e.Skew(); skew > 0 {
+				s.report(report.Problem, fmt.Sprintf("the %s states a time %s later than its cloud gives, so the cloud's window of %s applies; "+
+					"check this machine's clock for skew", e, text.Duration(skew.Round(time.Second)), text.Duration(e.Deadline.Sub(e.Heard))))
+			}
 		case s.reported[i].Deadline.Sub(e.Deadline).Abs() >= time.Second:
 			s.reportNotice(report.NoticeMoved, e, e.String()+" has moved"+s.intent(e))
 		}
@@ -122,6 +126,8 @@ func (s *step) intent(e notice.Entry) string {
 		line = fmt.Sprintf(": deadline %s, in %s", e.Deadline.Format(time.RFC3339), text.Duration(e.Deadline.Sub(s.now)))
 	}
 	switch action, start := s.notices.Intent(e); {
+	case e.Stale:
+		return ": its time had come before we heard of it, so it is taken to be over; only reported"
 	case action == notice.ReportOnly:
 		return line + "; only reported"
 	case start.After(s.now):

@@ -312,6 +312,17 @@ func TestProblems(t *testing.T) {
 	}}, story{"Each drain warns of a node that it may not write", func(w *world) {
 		w.refusal = func(WriteNode) error { return forbidden }
 		twice(w)
+	}}, story{"A refusal that passes is not final, for the cordon or the taint", func(w *world) {
+		w.start()
+		cordonAt, taintAt := w.now.Add(2*sec), w.now.Add(5*sec)
+		w.refusal = func(write WriteNode) error {
+			if w.now.Before(cordonAt) || (w.now.Before(taintAt) && write.Changes.Taint.Key != "") {
+				return forbidden
+			}
+			return nil
+		}
+		w.cloud(notice.Spot, 30*sec)
+		w.wait(10 * sec)
 	}}, story{"Each turn warns of the checks that were not made", func(w *world) {
 		w.turn.Warnings = []string{"no right to Leases"}
 		w.start()

@@ -73,7 +73,9 @@ type Pod struct {
 	PreStopSleep time.Duration
 	Placement    Placement
 	// Claims are the PersistentVolumeClaims that the pod mounts.
-	Claims      []string
+	Claims []string
+	// Disks are those that it names itself, in the form of Claim.Disk.
+	Disks       []string
 	Annotations Annotations
 	// Release is set while the pod is kept out of its ReplicaSet.
 	Release *Release
@@ -93,6 +95,8 @@ type Pod struct {
 	// DeleteAt is the deletion timestamp: when the pod's grace runs out, by the
 	// API server's clock.
 	DeleteAt time.Time
+	// Finalizers are listed once the pod is terminating.
+	Finalizers []string
 	// DeletedByUs means that lastcall has marked the pod for a delete.
 	DeletedByUs bool
 }

@@ -15,6 +15,11 @@ const (
 	// leadSlack lets the slowest pod wait for a replacement or a budget, and
 	// still have its whole grace.
 	leadSlack = 10 * time.Minute
+	// rounding is how far off a stated time is for being in whole seconds.
+	rounding = time.Second
+	// staleAfter is how long past its time an event has to be to count as over.
+	// It is more than any maintenance window, or any wrong time zone.
+	staleAfter = 24 * time.Hour
 )
 
 // Key identifies a notice among all sources.
@@ -41,10 +46,35 @@ type Entry struct {
 	Returnable bool      `json:"returnable,omitempty"`
 	Holding    bool      `json:"holding,omitempty"`
 	Unreliable bool      `json:"unreliable,omitempty"`
+	// Stale means that the event was over when first seen. It has no Deadline,
+	// and is only reported.
+	Stale bool `json:"stale,omitempty"`
 }
 
 // Hard reports whether the machine goes at a deadline whatever we do.
 func (e Entry) Hard() bool { return !e.Deadline.IsZero() }
+
+// Skew returns how much later its source puts the deadline than it can be.
+func (e Entry) Skew() time.Duration {
+	if e.Kind != Spot || e.Stated.IsZero() {
+		return 0
+	}
+	return max(0, e.Stated.Sub(e.Deadline))
+}
+
+// over reports whether a notice is for an event that the machine has been
+// through already. One that is under way at a source's first report is what
+// the machine has just booted from.
+func (n Notice) over(now time.Time, firstReport bool) bool {
+	switch {
+	case n.Kind != Reboot && n.Kind != Maintenance, n.Deadline.IsZero():
+		return false
+	case n.Deadline.Equal(Begun()):
+		return firstReport
+	default:
+		return now.Sub(n.Deadline) > staleAfter
+	}
+}
 
 func (e Entry) String() string {
 	s := fmt.Sprintf("%s notice from %s", e.Kind, e.Source)
@@ -59,6 +89,8 @@ func (p Policy) settle(now time.Time, source SourceName, n Notice) Entry {
 	e := Entry{Key: Key{source, n.ID}, Kind: n.Kind, Detail: n.Detail, Heard: now, Stated: n.Deadline.UTC()}
 	e.Returnable, e.Holding, e.Unreliable = n.Returnable, n.Holding, n.Unreliable
 	switch {
+	case n.Kind == Spot && n.Window > 0 && n.Deadline.Sub(now) > n.Window+rounding:
+		e.Deadline = now.Add(n.Window) // One of the two clocks is wrong.
 	case n.Deadline.After(now):
 		e.Deadline = e.Stated
 	case !n.Deadline.IsZero():
@@ -113,8 +145,8 @@ func (p Policy) expiresAt(e Entry) time.Time {
 	switch {
 	case e.Kind == Rebalance:
 		return e.Heard.Add(p.RebalanceTTL)
-	case e.Kind == Spot && e.Hard():
-		return e.Deadline.Add(spotLinger)
+	case e.Kind == Spot && e.Hard(): // A time that is still to come would make it new again.
+		return e.Deadline.Add(e.Skew() + spotLinger)
 	default:
 		return time.Time{}
 	}

@@ -27,7 +27,7 @@ type Notice struct {
 	// Deadline is when the source says that the machine goes.
 	Deadline time.Time
 	// Window stands in for a Deadline that is missing or unreadable. It counts
-	// from when the notice is first seen.
+	// from when the notice is first seen. No spot notice is longer.
 	Window time.Duration
 	// Returnable means that the source can let the machine go early, by HandBack.
 	Returnable bool

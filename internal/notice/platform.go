@@ -1,7 +1,9 @@
 package notice
 
 import (
+	"context"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -28,6 +30,10 @@ type Platform struct {
 	// ProviderID and Firmware recognise a cloud, without using the network.
 	ProviderID func(string) bool
 	Firmware   func(DMI) bool
+	// InstanceOf returns the instance that one of the cloud's providerIDs names,
+	// or nothing. Instance asks the metadata service for the same name.
+	InstanceOf func(providerID string) string
+	Instance   func(context.Context, Options) (string, error)
 	// Present recognises a service of the host.
 	Present func() bool
 }
@@ -46,6 +52,16 @@ type Options struct {
 // Scheme returns a test for providerIDs that begin with scheme://.
 func Scheme(scheme string) func(string) bool {
 	return func(providerID string) bool { return strings.HasPrefix(providerID, scheme+"://") }
+}
+
+// InstanceIn returns an InstanceOf that takes the first group of a pattern.
+func InstanceIn(pattern string) func(string) string {
+	return func(providerID string) string {
+		if match := regexp.MustCompile(pattern).FindStringSubmatch(providerID); match != nil {
+			return match[1]
+		}
+		return ""
+	}
 }
 
 // DMI is the files in DMIDir.

@@ -108,7 +108,8 @@ func (s *Set) Resume(now time.Time, entries []Entry, handled []Key, rebooted boo
 
 // Apply takes in a source's report.
 func (s *Set) Apply(now time.Time, source SourceName, r Report) {
-	if _, spoke := s.latest[source]; r.Err == nil || !spoke {
+	before, spoke := s.latest[source]
+	if r.Err == nil || !spoke {
 		s.latest[source] = r
 	}
 	s.wake(now, source, r)
@@ -118,6 +119,9 @@ func (s *Set) Apply(now time.Time, source SourceName, r Report) {
 	for _, n := range r.Notices {
 		n.Detail = text.Clip(text.Plain(n.Detail), maxDetail)
 		seen := s.policy.settle(now, source, n)
+		if i := Index(s.entries, seen.Key); (i < 0 || s.entries[i].Stale) && n.over(now, !spoke || before.Err != nil) {
+			seen.Stale, seen.Deadline = true, time.Time{}
+		}
 		switch {
 		case !r.Asked.Before(s.resumed):
 			s.doubted = slices.DeleteFunc(s.doubted, func(k Key) bool { return k == seen.Key })
@@ -155,7 +159,7 @@ func (s *Set) wake(now time.Time, source SourceName, r Report) {
 		if e.Source != source {
 			return false
 		}
-		stands := r.Err == nil && slices.ContainsFunc(r.Notices, func(n Notice) bool { return n.ID == e.ID })
+		stands := r.Err == nil && slices.ContainsFunc(r.Notices, func(n Notice) bool { return n.ID == e.ID && !n.over(now, true) })
 		switch {
 		case stands && !e.Holding && (!e.Hard() || e.Deadline.After(now)):
 			s.put(e)
@@ -203,5 +207,8 @@ func (s *Set) Advance(now time.Time, slowest time.Duration) {
 
 // Intent returns what is to be done about an entry, and from when.
 func (s *Set) Intent(e Entry) (Action, time.Time) {
+	if e.Stale {
+		return ReportOnly, e.Heard
+	}
 	return s.policy.Actions.For(e.Kind), s.policy.startsAt(e, s.slowest)
 }

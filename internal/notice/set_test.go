@@ -29,6 +29,9 @@ func TestDeadlines(t *testing.T) {
 		"unreadable gets the usual window, once": {Spot, Notice{Window: 30 * s}, Notice{Window: 30 * s}, 30 * s},
 		"past gets the least window, once":       {Spot, Notice{Deadline: at(-m)}, Notice{Deadline: at(-s)}, 15 * s},
 		"spot never moves later":                 {Spot, Notice{Deadline: at(2 * m)}, Notice{Deadline: at(3 * m)}, 2 * m},
+		"spot is no longer than its cloud gives": {Spot, Notice{Deadline: at(3 * m), Window: 30 * s}, Notice{Deadline: at(3 * m), Window: 30 * s}, 30 * s},
+		"but for rounding":                       {Spot, Notice{Deadline: at(31 * s), Window: 30 * s}, Notice{Window: 30 * s}, 31 * s},
+		"other kinds may be":                     {Reboot, Notice{Deadline: at(3 * m), Window: m}, Notice{Window: m}, 3 * m},
 		"spot moves earlier":                     {Spot, Notice{Deadline: at(2 * m)}, Notice{Deadline: at(m)}, m},
 		"maintenance follows a reschedule":       {Reboot, Notice{Deadline: at(2 * m)}, Notice{Deadline: at(20 * m)}, 20 * m},
 		"an event that starts early":             {Reboot, Notice{Deadline: at(10 * m)}, Notice{Deadline: Begun()}, 25 * s},
@@ -41,6 +44,52 @@ func TestDeadlines(t *testing.T) {
 		b.Apply(at(10*s), "a", set(c.second))
 		assert.Equal(t, at(c.want), b.Goal(at(10*s)).Cause.Deadline, name)
 	}
+}
+
+func TestEventsThatAreOver(t *testing.T) {
+	const day = 24 * time.Hour
+	event := func(kind Kind, deadline time.Time) Report {
+		return set(Notice{ID: "e", Kind: kind, Deadline: deadline})
+	}
+	for name, c := range map[string]struct {
+		reports []Report
+		want    Action
+	}{
+		"a reboot due 40 days ago":        {[]Report{event(Reboot, at(-40*day))}, ReportOnly},
+		"a retirement, listed later":      {[]Report{{}, event(Maintenance, at(-2*day))}, ReportOnly},
+		"one whose window is open":        {[]Report{event(Reboot, at(-time.Hour))}, Drain},
+		"one that gets a new date":        {[]Report{event(Reboot, at(-40*day)), event(Reboot, at(time.Minute))}, Drain},
+		"started at the first poll":       {[]Report{event(Reboot, Begun()), event(Reboot, Begun())}, ReportOnly},
+		"or at the first that works":      {[]Report{{Err: errors.New("down")}, event(Reboot, Begun())}, ReportOnly},
+		"started while we were listening": {[]Report{{}, event(Reboot, Begun())}, Drain},
+		"what no machine comes back from": {[]Report{event(Terminate, Begun())}, Drain},
+		"a request, which stands":         {[]Report{event(Request, at(-40*day))}, Drain},
+	} {
+		b := newSet(nil)
+		for _, r := range c.reports {
+			b.Apply(t0, "a", r)
+		}
+		assert.Len(t, b.Entries(), 1, name)
+		assert.Equal(t, c.want, b.Goal(t0).Action, name)
+	}
+
+	// An agent that restarts in the same boot knows the event to be real.
+	old, restarted := newSet(nil), newSet(nil)
+	old.Apply(t0, "a", event(Reboot, at(time.Minute)))
+	restarted.Apply(t0, "a", event(Reboot, Begun()))
+	restarted.Resume(t0, old.Entries(), nil, false)
+	assert.Equal(t, Drain, restarted.Goal(t0).Action)
+}
+
+func TestASkewedSpotNoticeFiresOnce(t *testing.T) {
+	b, spot := newSet(nil), set(Notice{ID: "spot", Kind: Spot, Deadline: at(time.Hour), Window: time.Minute})
+	for d := time.Duration(0); d < 2*time.Hour; d += time.Minute {
+		b.Apply(at(d), "a", spot)
+		if b.Advance(at(d), 0); len(b.Entries()) > 0 {
+			require.Equal(t, t0, b.Entries()[0].Heard)
+		}
+	}
+	assert.Empty(t, b.Entries())
 }
 
 func TestOnlyAWholeReportWithdraws(t *testing.T) {
@@ -111,6 +160,7 @@ func TestAfterAReboot(t *testing.T) {
 		"there is a new one":     {spot(time.Minute), set(spot(7 * time.Minute)), at(7 * time.Minute)},
 		"preempted again":        {Notice{Kind: Spot, Window: time.Minute}, set(Notice{Kind: Spot, Window: time.Minute}), at(6 * time.Minute)},
 		"it is still to come":    {Notice{Kind: Reboot, Window: 10 * time.Minute}, set(Notice{Kind: Reboot, Window: 10 * time.Minute}), at(10 * time.Minute)},
+		"it was started early":   {Notice{Kind: Reboot, Deadline: at(time.Hour)}, set(Notice{Kind: Reboot, Deadline: Begun()}), time.Time{}},
 		"a request stands":       {Notice{Kind: Request, Window: time.Minute}, set(Notice{Kind: Request, Window: time.Minute}), at(time.Minute)},
 	} {
 		old, b := newSet(nil), newSet(nil)

@@ -3,6 +3,8 @@
 package record
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -34,6 +36,8 @@ type Pod struct {
 	Fate Fate
 	// Overridden means that it was deleted past a refusal or a silence.
 	Overridden bool
+	// Finalizers keep the object of a pod that has stopped.
+	Finalizers []string
 	// Why says in a few words where it stands.
 	Why string
 }
@@ -97,7 +101,9 @@ func (d Drain) Result() Result {
 		}
 		switch p.Fate {
 		case Removed:
-			r.Stopped++
+			if r.Stopped++; len(p.Finalizers) > 0 {
+				r.Finalizing.Add(fmt.Sprintf("%s (%s)", p.Pod, strings.Join(p.Finalizers, ", ")))
+			}
 		case Left:
 			r.Left.Add(p.Pod.String())
 		case Remaining:

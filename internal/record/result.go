@@ -57,6 +57,9 @@ type Result struct {
 	Left Names `json:"left,omitzero"`
 	// Mounted are the removed pods' volumes that are still in use.
 	Mounted Names `json:"mounted,omitzero"`
+	// Finalizing are stopped pods whose objects remain, each with the finalizers
+	// that keep it. A StatefulSet does not replace such a pod.
+	Finalizing Names `json:"finalizing,omitzero"`
 }
 
 // Names is a count with the first few of the things counted.
@@ -97,6 +100,9 @@ func (r Result) String() string {
 	}
 	if r.Mounted.Count > 0 {
 		s += "; still mounted: " + r.Mounted.String()
+	}
+	if r.Finalizing.Count > 0 {
+		s += "; kept by a finalizer: " + r.Finalizing.String()
 	}
 	return s
 }

@@ -41,6 +41,7 @@ const (
 	PodNotWithdrawn
 	PodRestored
 	// PodStopped has an Outcome, and Took since the pod was told, if it was.
+	// Its Reason names any finalizers that keep the object.
 	PodStopped
 	// PodKept has a Reason.
 	PodKept

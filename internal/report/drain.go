@@ -66,10 +66,14 @@ func describe(s record.Step) (Type, string) {
 	case record.PodRestored:
 		return PodRestored, "marked Ready again, as it has to serve on"
 	case record.PodStopped:
-		if s.Took == 0 {
-			return PodStopped, "stopped"
+		line := "stopped"
+		if s.Took > 0 {
+			line += " after " + text.Duration(s.Took)
 		}
-		return PodStopped, "stopped after " + text.Duration(s.Took)
+		if s.Reason != "" {
+			line += "; its object is kept by the finalizer " + s.Reason
+		}
+		return PodStopped, line
 	case record.PodKept:
 		return PodKept, "left on the node: " + s.Reason
 	}

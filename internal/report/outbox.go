@@ -96,6 +96,10 @@ func (o *outbox) Flush(ctx context.Context) {
 	o.mu.Lock()
 	emptied := o.emptied
 	o.mu.Unlock()
+	awaitEmptied(ctx, emptied)
+}
+
+func awaitEmptied(ctx context.Context, emptied <-chan struct{}) {
 	if emptied != nil {
 		select {
 		case <-emptied:

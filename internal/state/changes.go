@@ -1,7 +1,9 @@
 package state
 
 import (
+	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
@@ -15,6 +17,19 @@ const (
 	// templates; any other key can block a scale-up from zero.
 	DefaultTaintKey = "status-taint.cluster-autoscaler.kubernetes.io/lastcall"
 )
+
+// Signature is the timeAdded of a taint of ours that has a key of the user's.
+// Kubernetes reads that field only under NoExecute, and a taint has no other
+// place to say whose it is. It lets the taint be removed when the state is lost
+// or --taint has changed, and the admission policy knows it too.
+func Signature() time.Time { return time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC) }
+
+func signed(t model.Taint) model.Taint {
+	if t.Key != DefaultTaintKey {
+		t.TimeAdded = Signature()
+	}
+	return t
+}
 
 // NodeChanges are the changes that keep work away from a node.
 type NodeChanges struct {
@@ -50,7 +65,7 @@ func Reconcile(node model.Node, s State, want NodeChanges) model.Node {
 		ours.Taint = model.Taint{}
 	}
 	if want.Taint.Key != "" && !slices.ContainsFunc(node.Taints, func(t model.Taint) bool { return sameSlot(t, want.Taint) }) {
-		node.Taints, ours.Taint = append(node.Taints, want.Taint), want.Taint
+		node.Taints, ours.Taint = append(node.Taints, signed(want.Taint)), want.Taint
 	}
 
 	switch value, labelled := node.Labels[ExcludeLabel]; {
@@ -100,9 +115,11 @@ func UncordonByHand(node model.Node) model.Node {
 // Erase returns the node uncordoned and with no trace of lastcall, for when
 // the agent is gone or its record is unreadable.
 func Erase(node model.Node) model.Node {
-	node = Reconcile(node, State{Phase: Idle}, NodeChanges{})
+	var salvaged struct{ Changed NodeChanges }
+	_ = json.Unmarshal([]byte(node.Annotations[Annotation]), &salvaged) // Another format version may have this part the same.
+	node = Reconcile(node, State{Phase: Idle, Changed: salvaged.Changed}, NodeChanges{})
 	node.Cordoned = false
-	node.Taints = slices.DeleteFunc(node.Taints, func(t model.Taint) bool { return t.Key == DefaultTaintKey })
+	node.Taints = slices.DeleteFunc(node.Taints, func(t model.Taint) bool { return t.Key == DefaultTaintKey || t.TimeAdded.Equal(Signature()) })
 	if node.Labels[ExcludeLabel] == excludeValue {
 		delete(node.Labels, ExcludeLabel)
 	}

@@ -53,6 +53,19 @@ func TestALostRecordFallsBackOnMemory(t *testing.T) {
 	assert.True(t, Reconcile(marked, State{Phase: Idle, Changed: all}, NodeChanges{}).Unchanged(model.Node{}))
 }
 
+func TestACustomTaintIsErasedWhateverBecameOfTheState(t *testing.T) {
+	custom := model.Taint{Key: "leaving", Effect: model.NoSchedule}
+	before := model.Node{Taints: []model.Taint{{Key: "theirs", Effect: model.NoSchedule}}}
+	garbled := Reconcile(before, draining, NodeChanges{Cordon: true, Taint: custom})
+	garbled.Annotations[Annotation] = "{"
+	assert.True(t, Erase(garbled).Unchanged(before))
+
+	unsigned := before.Clone()
+	unsigned.Taints = append(unsigned.Taints, custom)
+	unsigned.Annotations[Annotation] = `{"version":2,"changed":{"taint":{"key":"leaving","effect":"NoSchedule"}}}`
+	assert.True(t, Erase(unsigned).Unchanged(before))
+}
+
 func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
 	for _, raw := range []string{"", "{", "null", `{"version":2}`} {
 		node := model.Node{Annotations: map[string]string{Annotation: raw}}

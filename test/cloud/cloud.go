@@ -68,6 +68,7 @@ func NewOn(listener net.Listener) *Server {
 	s := &Server{changed: make(chan struct{}), versions: map[Key]int{}, requests: map[Key]int{}, token: rand.Text(), values: map[Key]string{
 		AWSMaintenance: "[]", GCPPreempted: "FALSE", GCPMaintenance: "NONE", AzureEvents: AzureDocument(), AzureName: Machine,
 		"/latest/meta-data/instance-id": Instance, "/latest/meta-data/placement/region": "eu-west-1",
+		"/computeMetadata/v1/instance/name": Machine,
 	}}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
 	if listener != nil {

@@ -220,7 +220,7 @@ func keptOut(t *testing.T, s *rig.Scene, node *rig.Node) {
 	s.Deploy(zonal, port)
 	agent := node.Run()
 
-	node.Cloud.Spot(20 * time.Minute) // Waiting for the cutoff would outlast the test.
+	node.Request("20m") // Waiting for the cutoff would outlast the test.
 	drained(t, node)
 	s.AwaitReady("zonal", 1)
 	awaitSettled(t, s, "port", 2)
@@ -243,7 +243,7 @@ func scarceRoom(t *testing.T, s *rig.Scene, node *rig.Node) {
 	meter := s.Meter(apps[1:]...)
 	node.Run()
 
-	node.Cloud.Spot(20 * time.Minute)
+	node.Request("20m")
 	node.AwaitGone("batch", "single")
 	assert.Len(t, spare.Lives("many"), 1)
 	assert.Empty(t, spare.Lives("batch"))
@@ -261,7 +261,7 @@ func localService(t *testing.T, s *rig.Scene, node *rig.Node) {
 	s.Kubectl(t, "patch", "service", "ingress", "-n", s.Name, "-p", `{"spec":{"type":"LoadBalancer","externalTrafficPolicy":"Local"}}`)
 	agent := node.Run()
 
-	node.Cloud.Spot(20 * time.Minute)
+	node.Request("20m")
 	awaitRefusals(t, node)
 	agent.Stop(syscall.SIGKILL)
 	node.Run()
@@ -307,7 +307,7 @@ func TestWithoutFactsPodsAreEvicted(t *testing.T) {
 				return strings.HasSuffix(r.URL.Path, "/poddisruptionbudgets") && c.fault(w, r)
 			})
 			agent := node.Start(rig.Launch{Proxy: proxy})
-			node.Cloud.Spot(20 * time.Minute)
+			node.Request("20m")
 			drained(t, node)
 			assert.Contains(t, agent.Output(), c.says)
 			assert.NotContains(t, agent.Output(), "PodReleased")

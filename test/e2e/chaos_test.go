@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -12,7 +13,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
@@ -49,9 +52,45 @@ func flaky(seed uint64) cloud.Fault {
 	}
 }
 
+// admission is a webhook whose treatment of each kind of write can be changed.
+type admission struct {
+	mu       sync.Mutex
+	verdicts map[rig.Target]rig.Verdict
+	// firstDelete is zero until one comes.
+	firstDelete time.Time
+}
+
+func (a *admission) set(target rig.Target, verdict rig.Verdict) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.verdicts[target] = verdict
+}
+
+// upset has a target be slow, denied, deferred or down.
+func (a *admission) upset(random *rand.Rand, target rig.Target) {
+	verdicts := []rig.Verdict{{Delay: 3 * second}, {Code: http.StatusForbidden}, {Code: http.StatusTooManyRequests}, {Down: true}}
+	if target == rig.Evictions {
+		verdicts = append(verdicts, rig.Verdict{Defuse: true})
+	}
+	a.set(target, verdicts[random.IntN(len(verdicts))])
+}
+
+// review lets deletes through in the end, as nothing else removes a frozen pod.
+func (a *admission) review(r rig.Review) rig.Verdict {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r.Target == rig.Deletes {
+		if a.firstDelete = cmp.Or(a.firstDelete, time.Now()); time.Since(a.firstDelete) > second {
+			return rig.Verdict{}
+		}
+	}
+	return a.verdicts[r.Target]
+}
+
 // chaos is a storm of faults, a calm in which the drain must catch up, and a
-// withdrawal after which the node must be as it was. The seed fixes the faults
-// and their order; the cluster's own timing varies.
+// withdrawal after which the node must be as it was. Admission stays upset
+// for pods to the end. The seed fixes the faults and their order; the cluster's
+// own timing varies.
 func chaos(t *testing.T, seed uint64) {
 	s, node := scene(t)
 	random := rand.New(rand.NewPCG(seed, 1))
@@ -63,13 +102,23 @@ func chaos(t *testing.T, seed uint64) {
 	s.Deploy(rig.App{Name: "bystander", Kind: rig.Loose, Node: other})
 	node.Patch(fmt.Sprintf(`{"spec":{"unschedulable":%t}}`, random.IntN(4) == 0))
 	before, proxy := node.Get(), s.NewProxy(t)
-	agent := node.Start(rig.Launch{Proxy: proxy})
+	proxy.Skew([]time.Duration{0, 3 * time.Minute, -3 * time.Minute}[seed%3])
+	webhook, receiver := &admission{verdicts: map[rig.Target]rig.Verdict{}}, rig.NewReceiver(t)
+	s.Admit(webhookName, webhook.review)
+	targets := []rig.Target{rig.Evictions, rig.Deletes, rig.Statuses, rig.NodeWrites, rig.PodPatches}
+	for _, target := range targets {
+		if random.IntN(3) == 0 {
+			webhook.upset(random, target)
+		}
+	}
+	launch, launched := rig.Launch{Proxy: proxy, Flags: []string{receiver.Flag}}, time.Now()
+	agent := node.Start(launch)
 
 	var first time.Time
 	var deadlines []time.Time
 	standing := false
 	for step := range 12 {
-		roll := random.IntN(10)
+		roll := random.IntN(12)
 		if step == 2 && seed%8 != 7 { // One seed in eight may get no notice at all.
 			roll = 0
 		}
@@ -85,7 +134,7 @@ func chaos(t *testing.T, seed uint64) {
 		case 2, 3:
 			assert.True(t, agent.Running(), "the agent ended by itself")
 			agent.Stop(syscall.SIGKILL)
-			agent = node.Launch(rig.Launch{Proxy: proxy})
+			launched, agent = time.Now(), node.Launch(launch)
 		case 4, 5:
 			proxy.Set(rig.Outage(random.IntN(3)))
 		case 6, 7:
@@ -95,19 +144,44 @@ func chaos(t *testing.T, seed uint64) {
 		case 9:
 			node.Cloud.ExpireTokens()
 			node.Cloud.Break([]cloud.Fault{nil, cloud.Hang, cloud.Status(http.StatusServiceUnavailable)}[random.IntN(3)])
+		case 10, 11:
+			webhook.upset(random, targets[random.IntN(len(targets))])
 		}
 		time.Sleep(time.Duration(random.IntN([]int{100, 1500}[random.IntN(2)])) * time.Millisecond)
 	}
 	proxy.Set(rig.NoOutage)
 	proxy.Break(nil)
 	node.Cloud.Break(nil)
+	webhook.set(rig.NodeWrites, rig.Verdict{})
+	webhook.set(rig.PodPatches, rig.Verdict{})
 
 	if standing {
+		// In one seed of four the Node is deleted, and is back at once or after the result.
+		register := func(*corev1.Node) {}
+		if seed%4 == 1 {
+			agent.AwaitReady()
+			if register = node.Vanish(); seed%8 == 1 {
+				register(before)
+				register = func(*corev1.Node) {}
+			}
+		}
+		var result record.Result
+		rig.Await(t, "the result", func() bool {
+			for _, result = range receiver.Results() {
+				if result.Ending != record.Cancelled {
+					return true
+				}
+			}
+			return false
+		})
+		assert.Equal(t, record.Complete, result.Ending)
+		checkAgainstAudit(t, node, result, launched)
 		// The storm is over well before any cutoff. That pods are told by it is
 		// checked to the half second on a simulated clock; here, that they stop in time.
 		for _, life := range node.AwaitGone() {
 			assert.True(t, life.Stopped.Before(slices.MaxFunc(deadlines, time.Time.Compare)), "%s stopped after the deadline", life.Name)
 		}
+		register(before)
 	}
 	node.Cloud.Set(cloud.AWSSpot, "")
 	agent.AwaitReady()

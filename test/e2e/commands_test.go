@@ -102,7 +102,7 @@ func TestStatusAndWebhookFollowADrain(t *testing.T) {
 	secret := filepath.Join(t.TempDir(), "url")
 	require.NoError(t, os.WriteFile(secret, []byte(hook.URL+"/s3cret\r\n"), 0o600))
 	agent := node.Run("--webhook-url-file=" + secret)
-	node.Cloud.Spot(10 * time.Minute)
+	node.Cloud.Spot(2 * time.Minute)
 	node.AwaitPhase(state.Draining)
 
 	proxy := s.NewProxy(t) // It stands in for the metrics API.
@@ -116,7 +116,7 @@ func TestStatusAndWebhookFollowADrain(t *testing.T) {
 	output, _ := lastcall(s, "status", node.Name, "-o=json", "--kubeconfig="+s.Kubeconfig(t, proxy.URL, node.Credential()))
 	got := listOf[status.Node](t, "nodes", output)[0]
 	assert.Equal(t, state.Draining, got.Phase)
-	assert.InDelta(t, 540, *got.SecondsLeft, 61)
+	assert.InDelta(t, 90, *got.SecondsLeft, 31)
 	assert.Equal(t, []status.Pod{{Namespace: s.Name, Name: node.Lives()[0].Name, State: "running"}}, got.Pods)
 	assert.Equal(t, &model.Usage{CPUMillicores: 250, MemoryBytes: 2 << 20}, got.Usage)
 
@@ -200,7 +200,7 @@ func TestPeopleAndTheAgentDoNotUndoEachOther(t *testing.T) {
 	s, node := scene(t)
 	node.Run()
 	notice := func(act func()) {
-		node.Cloud.Spot(10 * time.Minute)
+		node.Cloud.Spot(2 * time.Minute)
 		node.AwaitPhase(state.Drained)
 		act()
 		node.Cloud.Set(cloud.AWSSpot, "")

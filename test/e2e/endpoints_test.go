@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +16,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/state"
-	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
@@ -38,7 +36,7 @@ func TestAHoldOutlastsTheKubeletsTick(t *testing.T) {
 	sleeper.Name, sleeper.PreStop = "sleeper", 2*second
 	s.Deploy(db, sleeper)
 	node.Run("--endpoint-delay=12s")
-	node.Annotate("lastcall/drain", "now")
+	node.Request("now")
 
 	life := node.AwaitGone("db")[0]
 	require.GreaterOrEqual(t, len(life.Withdrawals), 2)
@@ -54,7 +52,7 @@ func TestAPodIsPutBackIntoItsEndpoints(t *testing.T) {
 		s.Deploy(spared(s, node))
 		node.Die()
 		agent := node.Run("--endpoint-delay=10m")
-		node.Cloud.Spot(20 * time.Minute)
+		node.Request("20m")
 		awaitWithdrawal(t, node, "db")
 		return s, node, agent
 	}
@@ -65,13 +63,13 @@ func TestAPodIsPutBackIntoItsEndpoints(t *testing.T) {
 	}
 	t.Run("the notice is withdrawn", func(t *testing.T) {
 		s, node, _ := withdraw(t)
-		node.Cloud.Set(cloud.AWSSpot, "")
+		node.Request("")
 		awaitBack(t, s, node)
 	})
 	t.Run("it is withdrawn while the agent is down", func(t *testing.T) {
 		s, node, agent := withdraw(t)
 		agent.Stop(syscall.SIGKILL)
-		node.Cloud.Set(cloud.AWSSpot, "")
+		node.Request("")
 		node.Run()
 		awaitBack(t, s, node)
 	})
@@ -101,7 +99,7 @@ func TestAMachineThatDiesEarly(t *testing.T) {
 		s.AddNode("spare")
 		node.Die()
 		agent := node.Run("--endpoint-delay=10m")
-		node.Cloud.Spot(20 * time.Minute)
+		node.Request("20m")
 		awaitWithdrawal(t, node, "web")
 		awaitChanges(t, node)
 		agent.Stop(syscall.SIGKILL)
@@ -110,7 +108,7 @@ func TestAMachineThatDiesEarly(t *testing.T) {
 		stored.BootID = "earlier"
 		node.Annotate(state.Annotation, rig.JSON(t, stored))
 		node.Patch(`{"status":{"nodeInfo":{"bootID":"earlier"}}}`, "status")
-		node.Cloud.Set(cloud.AWSSpot, "")
+		node.Request("")
 		node.Run()
 		node.AwaitEvent("NodeRestored")
 		assert.False(t, node.Lives()[0].Ready, "it was made Ready before the kubelet had started it")
@@ -129,7 +127,7 @@ func TestAMachineThatDiesEarly(t *testing.T) {
 		dead.Patch(`{"spec":{"unschedulable":true}}`)
 		dead.Die()
 		node.Run()
-		node.Cloud.Spot(20 * time.Minute)
+		node.Request("20m")
 		awaitRefusals(t, node)
 
 		// The cloud removes the Node, and its pod reads as Ready for a while yet.
@@ -190,7 +188,7 @@ func TestOperatorsGetWhatTheyRequire(t *testing.T) {
 	})
 	agent := node.Run()
 
-	node.Cloud.Spot(20 * time.Minute)
+	node.Request("20m")
 	for _, life := range node.AwaitGone("kafka", "vm", "hotplug", "rollout") {
 		assert.True(t, life.Evicted(), life.Name)
 		assert.Empty(t, life.Withdrawals, life.Name)

@@ -11,6 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/lastcall-agent/lastcall/internal/kube"
@@ -41,7 +44,7 @@ func TestMetadataOutageWithdrawsNothing(t *testing.T) {
 	assert.Positive(t, agent.Metric(`lastcall_source_last_success_timestamp_seconds{source="aws"}`))
 	assert.Empty(t, node.NodeChanges())
 
-	node.Cloud.Spot(10 * time.Minute)
+	node.Cloud.Spot(2 * time.Minute)
 	node.Cloud.Break(nil)
 	node.AwaitPhase(state.Draining)
 	node.Cloud.Break(cloud.Hang)
@@ -59,7 +62,7 @@ func TestNoticeDuringAnAPIOutage(t *testing.T) {
 			agent := node.Start(rig.Launch{Proxy: proxy})
 
 			proxy.Set(outage)
-			node.Cloud.Spot(5 * time.Minute)
+			node.Cloud.Spot(2 * time.Minute)
 			agent.AwaitOutput(t, "DrainStarted")
 			awaitUnready(t, agent, "kubernetes: cannot reach the API server")
 			proxy.Set(rig.NoOutage)
@@ -85,7 +88,7 @@ func TestStaleWatchNeitherHidesNorFakesAPod(t *testing.T) {
 	proxy.FreezeWatches()
 	s.Kubectl(t, "delete", "pod", "-n", s.Name, "moved-0")
 	s.Deploy(rig.App{Name: "moved", Kind: rig.Loose, Node: other}, rig.App{Name: "hidden", Kind: rig.Loose})
-	node.Cloud.Spot(5 * time.Minute)
+	node.Cloud.Spot(2 * time.Minute)
 	node.AwaitGone("hidden")
 	proxy.FreezeWatches()
 
@@ -96,11 +99,11 @@ func TestStaleWatchNeitherHidesNorFakesAPod(t *testing.T) {
 
 func TestEvictionReplies(t *testing.T) {
 	s, node := scene(t)
-	names := []string{"hangs", "throttled", "flaky", "conflicted", "forbidden", "plain"}
+	names := []string{"hangs", "throttled", "flaky", "conflicted", "unbudgeted", "present", "forbidden", "plain"}
 	for _, name := range names {
 		s.Deploy(rig.App{Name: name, Kind: rig.Loose, Grace: 5 * second})
 	}
-	var flaky, conflicted atomic.Int32
+	var flaky, conflicted, unbudgeted, present atomic.Int32
 	proxy := s.NewProxy(t)
 	proxy.Break(func(w http.ResponseWriter, r *http.Request) bool {
 		evicts := func(name string) bool { return strings.HasSuffix(r.URL.Path, name+"-0/eviction") }
@@ -113,6 +116,10 @@ func TestEvictionReplies(t *testing.T) {
 			rig.Refuse(w, http.StatusInternalServerError, 0)
 		case evicts("conflicted") && conflicted.Add(1) == 1:
 			rig.Refuse(w, http.StatusConflict, 0)
+		case evicts("unbudgeted") && unbudgeted.Add(1) == 1:
+			rig.Fail(w, apierrors.NewNotFound(policyv1.Resource("poddisruptionbudgets"), "gone").Status())
+		case evicts("present") && present.Add(1) == 1:
+			rig.Fail(w, apierrors.NewNotFound(corev1.Resource("pods"), "present-0").Status())
 		case evicts("forbidden"):
 			rig.Refuse(w, http.StatusForbidden, 0)
 		default:
@@ -124,7 +131,7 @@ func TestEvictionReplies(t *testing.T) {
 
 	cutoff := node.Cloud.Spot(30 * second).Add(-10 * second)
 	requireClean(t, node.AwaitGone(), len(names))
-	for _, life := range node.Lives("flaky", "conflicted", "plain") {
+	for _, life := range node.Lives("flaky", "conflicted", "unbudgeted", "present", "plain") {
 		assert.True(t, life.Evicted(), life.Name)
 	}
 	for _, life := range node.Lives("hangs", "throttled", "forbidden") {
@@ -209,6 +216,6 @@ func TestKubeletCredential(t *testing.T) {
 	node.Cloud.Set(cloud.AWSSpot, "")
 	node.AwaitPhase(state.Idle)
 	assert.Empty(t, node.NodeChanges())
-	node.Annotate("lastcall/drain", "now")
+	node.Request("now")
 	node.AwaitPhase(state.Drained)
 }

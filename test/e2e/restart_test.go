@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
-	request "github.com/lastcall-agent/lastcall/internal/notice/node"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
@@ -35,7 +34,7 @@ func TestKilledAgentResumesWithTheFirstDeadline(t *testing.T) {
 			node.AwaitGone("web")
 			agent.Stop(syscall.SIGKILL)
 
-			node.Cloud.Spot(5 * time.Minute) // A spot deadline never moves later.
+			node.Cloud.Spot(2 * time.Minute) // A spot deadline never moves later.
 			node.Launch(rig.Launch{Source: c.source})
 			life := node.AwaitGone("frozen")[0]
 			assert.False(t, life.Told.Before(first.Deadline.Add(-15*second)), "deleted before the cutoff")
@@ -61,11 +60,11 @@ func TestARequestThatWasRemovedUnseenRemovesNoPod(t *testing.T) {
 			s, node := scene(t)
 			s.Deploy(blocked("frozen"))
 			agent := node.Run()
-			node.Annotate(request.Annotation, "30s")
+			node.Request("30s")
 			cutoff := node.AwaitPhase(state.Draining).Deadline.Add(-15 * second)
 
 			back := away(t, node, agent)
-			node.Annotate(request.Annotation, "")
+			node.Request("")
 			rig.Await(t, "the cutoff to pass", func() bool { return time.Since(cutoff) > second })
 			back()
 
@@ -86,7 +85,7 @@ func TestADrainThatRelease306ba2dBeganIsTakenOver(t *testing.T) {
 		values := map[string]string{
 			"BOOT":     strings.TrimSpace(string(rig.Must(os.ReadFile("/proc/sys/kernel/random/boot_id"))(t))),
 			"STARTED":  time.Now().UTC().Format(time.RFC3339Nano),
-			"DEADLINE": node.Cloud.Spot(10 * time.Minute).UTC().Format(time.RFC3339),
+			"DEADLINE": node.Cloud.Spot(2 * time.Minute).UTC().Format(time.RFC3339),
 			"HASH":     pod.Labels[model.HashLabel],
 			"OWNER":    string(pod.OwnerReferences[0].UID),
 		}

@@ -186,7 +186,7 @@ func TestStopOrder(t *testing.T) {
 	assert.Contains(t, s.AwaitEvent(s.Name, node.Lives("ordinary")[0].Name, "BadAnnotation")[0].Message, `lastcall/order="high"`)
 
 	previous := time.Now().Add(2 * second)
-	node.Cloud.Spot(5 * time.Minute)
+	node.Cloud.Spot(2 * time.Minute)
 	node.AwaitPhase(state.Drained)
 	s.AwaitReady("logs", 1)
 	for _, wave := range waves {

@@ -40,7 +40,7 @@ func TestFiveAgentsShareOneSlot(t *testing.T) {
 		node.Start(rig.Launch{Source: "none"})
 	}
 	for _, node := range nodes {
-		node.Annotate("lastcall/drain", "now")
+		node.Request("now")
 	}
 	var lives []rig.Life
 	for _, node := range nodes {
@@ -62,8 +62,8 @@ func TestASlotExpiresWithItsHolderAndHardNoticesNeedNone(t *testing.T) {
 	slot := model.Ref{Namespace: s.Name, Name: "lastcall-soft-drain-0"}
 	require.NoError(t, client.WriteLease(t.Context(), model.Lease{Ref: slot, Holder: "dead", Renewed: time.Now(), Term: time.Hour}))
 
-	node.Annotate("lastcall/drain", "now")
-	other.Annotate("lastcall/drain", "10m")
+	node.Request("now")
+	other.Request("10m")
 	other.AwaitGone()
 	node.AwaitPhase(state.Waiting)
 	assert.Contains(t, node.AwaitEvent("DrainWaiting")[0].Message, "no slot is free")
@@ -79,7 +79,7 @@ func TestSoftDrainThatCannotFinishBacksOff(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(blocked("frozen"))
 	node.Run("--soft-timeout=2s")
-	node.Annotate("lastcall/drain", "now")
+	node.Request("now")
 
 	assert.Equal(t, corev1.EventTypeWarning, node.AwaitEvent("DrainIncomplete")[0].Type)
 	node.AwaitEvent("NodeRestored")
@@ -94,17 +94,17 @@ func TestBadRequestChangesNothing(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(blocked("frozen"))
 	node.Run()
-	node.Annotate("lastcall/drain", "20m")
+	node.Request("20m")
 	awaitChanges(t, node)
 	first := node.State()
 
-	node.Annotate("lastcall/drain", "yes please")
+	node.Request("yes please")
 	event := node.AwaitEvent("Problem")[0]
 	assert.Equal(t, corev1.EventTypeWarning, event.Type)
 	assert.Contains(t, event.Message, `use "now", a duration`)
 	assert.Equal(t, first, node.State())
 
-	node.Annotate("lastcall/drain", "")
+	node.Request("")
 	node.AwaitPhase(state.Idle)
 	assert.Empty(t, node.NodeChanges())
 }

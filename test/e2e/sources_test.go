@@ -162,7 +162,7 @@ func TestTerminationWaitsForAnEmptyNode(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(rig.App{Name: "web"}, rig.App{Name: "bare", Kind: rig.Bare})
 	api := startWithAutoScaling(t, node, "--aws-terminate")
-	node.Annotate("lastcall/drain", "now")
+	node.Request("now")
 
 	assert.Equal(t, 1, node.AwaitPhase(state.Drained).LastResult.Left.Count)
 	assert.Contains(t, node.AwaitEvent("Problem")[0].Message, "not terminating")

@@ -86,7 +86,10 @@ func TestKindsOfPods(t *testing.T) {
 	node.Start(rig.Launch{Env: []string{"POD_NAME=self-0", "POD_NAMESPACE=" + s.Name}})
 	node.Cloud.Spot(2 * time.Minute)
 
-	assert.Equal(t, 3, node.AwaitPhase(state.Drained).LastResult.Stopped)
+	result := node.AwaitPhase(state.Drained).LastResult
+	assert.Equal(t, 3, result.Stopped)
+	assert.Equal(t, []string{s.Name + "/held-0 (example.com/hold)"}, result.Finalizing.Names)
+	assert.Contains(t, node.AwaitEvent("DrainComplete")[0].Message, "example.com/hold")
 	requireClean(t, node.Lives("bare", "scratch", "held"), 3)
 	assert.Empty(t, node.Told("mirror", "daemon", "self"))
 	assert.Len(t, s.Pods("held")[0].Finalizers, 1)
@@ -121,7 +124,7 @@ func TestArrivalsAndAPodThatKeepsComingBack(t *testing.T) {
 		p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}})
 	agent := node.Run()
-	node.Cloud.Spot(10 * time.Minute)
+	node.Cloud.Spot(2 * time.Minute)
 	node.AwaitPhase(state.Draining)
 
 	s.Create(rig.App{Name: "arrival", Kind: rig.Loose, Replicas: 4})
@@ -130,6 +133,21 @@ func TestArrivalsAndAPodThatKeepsComingBack(t *testing.T) {
 	awaitRefusals(t, node)
 	assert.Len(t, node.Told("sticky"), 2)
 	assert.Equal(t, 1, strings.Count(agent.Output(), "keeps coming back"))
+}
+
+func TestAPodThatIsLeftMakesTheResultPartialAndIsToldAtItsCutoff(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(rig.App{Name: "sticky", StopsIn: second, Edit: func(p *corev1.PodTemplateSpec) {
+		p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	}})
+	node.Run()
+	cutoff := node.Cloud.Spot(30 * second).Add(-15 * second)
+
+	result := node.AwaitPhase(state.Drained).LastResult
+	assert.Equal(t, []any{record.Partial, 1}, []any{result.Ending, result.Left.Count})
+	assert.Contains(t, node.AwaitEvent("DrainIncomplete")[0].Message, "left in place")
+	rig.Await(t, "the pod to be told, and replaced", func() bool { return len(node.Lives()) == 4 })
+	assert.Len(t, rig.Filter(node.Told(), func(l rig.Life) bool { return !l.Told.Before(cutoff) }), 1)
 }
 
 func TestBudgetsThatMayNotBeOverridden(t *testing.T) {

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -45,6 +46,9 @@ type Launch struct {
 	Source     string
 	Proxy      *Proxy
 	Kubeconfig string
+	// Listen is by default a free address, and Stderr the Process's Output.
+	Listen     string
+	Stderr     io.Writer
 	Flags, Env []string
 }
 
@@ -61,12 +65,12 @@ func (n *Node) Launch(l Launch) *Agent {
 		}
 		l.Kubeconfig = s.Kubeconfig(s.T, server, n.Credential())
 	}
-	listen := FreeAddress()
+	listen := cmp.Or(l.Listen, FreeAddress())
 	cmd := Command(s.Binary, append([]string{
 		"run", "--node-name=" + n.Name, "--kubeconfig=" + l.Kubeconfig, "--source=" + l.Source,
 		"--metadata-url=" + n.Cloud.URL, "--listen=" + listen, "--lease-namespace=" + s.Name,
 	}, l.Flags...)...)
-	cmd.Env = append(cmd.Env, l.Env...)
+	cmd.Env, cmd.Stderr = append(cmd.Env, l.Env...), l.Stderr
 	return &Agent{Process: Start(s.T, cmd), t: s.T, listen: listen}
 }
 

@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"encoding/json"
 	"io"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -28,6 +30,7 @@ type Request struct {
 	}
 	ObjectRef      struct{ Resource, Subresource, Namespace, Name string }
 	ResponseStatus struct{ Code int }
+	Annotations    map[string]string
 	Received       time.Time `json:"requestReceivedTimestamp"`
 	Answered       time.Time `json:"stageTimestamp"`
 }
@@ -41,6 +44,11 @@ func (r Request) Writes() bool {
 
 // Eviction reports whether the request is one.
 func (r Request) Eviction() bool { return r.ObjectRef.Subresource == "eviction" }
+
+// Mutated reports whether a webhook changed the request.
+func (r Request) Mutated() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Annotations)), func(note string) bool { return strings.Contains(note, `"mutated":true`) })
+}
 
 // Actor returns the node of an agent's token, and otherwise the user's name.
 func (r Request) Actor() string {

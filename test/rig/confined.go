@@ -64,6 +64,7 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		"a node label removed":          node(own, `{"metadata":{"labels":{"scene":null}}}`),
 		"a node annotation":             node(own, `{"metadata":{"annotations":{"lastcall/drain":"now"}}}`),
 		"a foreign taint":               node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule"}]}}`),
+		"a foreign taint, signed":       node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule","timeAdded":"2000-01-01T00:00:00Z"}]}}`),
 		"a NoExecute taint":             node(own, strings.Replace(taint, "NoSchedule", "NoExecute", 1)),
 		"the providerID":                node(own, `{"spec":{"providerID":"x"}}`),
 		"the node's owner":              node(own, owner),

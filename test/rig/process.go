@@ -1,8 +1,10 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -71,7 +73,7 @@ func Start(t T, cmd *exec.Cmd) *Process {
 	t.Helper()
 	log := Must(os.Create(filepath.Join(TempDir(t), "log")))(t)
 	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr = log, cmp.Or(cmd.Stderr, io.Writer(log))
 	require.NoError(t, cmd.Start())
 	p := &Process{Cmd: cmd, log: log.Name(), ended: make(chan struct{})}
 	go func() {

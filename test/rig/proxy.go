@@ -38,6 +38,8 @@ type Proxy struct {
 	fault atomic.Pointer[cloud.Fault]
 	// frozen counts calls to FreezeWatches.
 	frozen atomic.Int32
+	// ahead is the duration given to Skew.
+	ahead atomic.Int64
 }
 
 // NewProxy returns a proxy that passes everything on.
@@ -46,6 +48,7 @@ func (c *Cluster) NewProxy(t T) *Proxy {
 	forward := httputil.NewSingleHostReverseProxy(Must(url.Parse(c.URL))(t))
 	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}
 	forward.Transport, forward.FlushInterval, forward.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
+	forward.ModifyResponse = p.skewReply
 	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if fault := p.fault.Load(); fault != nil && *fault != nil && (*fault)(w, r) {
 			return
@@ -53,6 +56,7 @@ func (c *Cluster) NewProxy(t T) *Proxy {
 		if r.URL.Query().Has("watch") {
 			w = staleWriter{w, p, p.frozen.Load()}
 		}
+		p.skewRequest(r)
 		forward.ServeHTTP(w, r)
 	}))
 	p.Listener, p.EnableHTTP2, p.Config.ErrorLog = flakyListener{p.Listener, p}, true, forward.ErrorLog
@@ -85,12 +89,15 @@ func (p *Proxy) FreezeWatches() { p.frozen.Add(1) }
 
 // Refuse answers a request as the API server would fail it.
 func Refuse(w http.ResponseWriter, code int, retryAfterSeconds int32) {
+	Fail(w, metav1.Status{Code: int32(code), Message: "injected " + http.StatusText(code), Details: &metav1.StatusDetails{RetryAfterSeconds: retryAfterSeconds}})
+}
+
+// Fail is Refuse with all the particulars.
+func Fail(w http.ResponseWriter, status metav1.Status) {
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure,
-		Code: int32(code), Message: "injected " + http.StatusText(code), Details: &metav1.StatusDetails{RetryAfterSeconds: retryAfterSeconds},
-	})
+	w.WriteHeader(int(status.Code))
+	status.TypeMeta, status.Status = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, metav1.StatusFailure
+	_ = json.NewEncoder(w).Encode(status)
 }
 
 type staleWriter struct {

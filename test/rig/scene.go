@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
@@ -99,6 +101,17 @@ func (n *Node) Get() *corev1.Node {
 	return Must(n.scene.CoreV1().Nodes().Get(context.Background(), n.Name, metav1.GetOptions{}))(n.scene.T)
 }
 
+// Vanish deletes the Node, as a cloud's controller does, and returns a function
+// that registers it again as it is given.
+func (n *Node) Vanish() (register func(*corev1.Node)) {
+	ctx, nodes := context.Background(), n.scene.CoreV1().Nodes()
+	require.NoError(n.scene.T, nodes.Delete(ctx, n.Name, metav1.DeleteOptions{}))
+	return func(was *corev1.Node) {
+		fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: was.Name, Labels: was.Labels}, Spec: was.Spec, Status: was.Status}
+		Must(nodes.Create(ctx, fresh, metav1.CreateOptions{}))(n.scene.T)
+	}
+}
+
 // Patch applies a JSON merge patch to the Node, or to its subresource.
 func (n *Node) Patch(patch string, subresource ...string) {
 	Must(n.scene.CoreV1().Nodes().Patch(context.Background(), n.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...))(n.scene.T)
@@ -112,6 +125,10 @@ func (n *Node) Annotate(key, value string) {
 	}
 	n.Patch(fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, key, encoded))
 }
+
+// Request sets lastcall/drain. A spot notice is too short for a test that must
+// end before any cutoff.
+func (n *Node) Request(value string) { n.Annotate("lastcall/drain", value) }
 
 // State returns what the agent has stored, or an idle state if that is unreadable.
 func (n *Node) State() state.State {

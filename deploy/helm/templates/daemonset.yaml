@@ -77,6 +77,9 @@ spec:
           livenessProbe:
             httpGet: { {{- if $loopback }}host: 127.0.0.1, {{ end }}port: http, path: /healthz}
             timeoutSeconds: 5
+            # The agent exits by itself if it is stuck. If another program has its port,
+            # 15 min between restarts keeps it out of the kubelet's back-off.
+            failureThreshold: 90
           readinessProbe:
             httpGet: { {{- if $loopback }}host: 127.0.0.1, {{ end }}port: http, path: /readyz}
             timeoutSeconds: 5

@@ -75,6 +75,7 @@ spec:
         (variables.owners[0] == variables.owners[1] ||
         variables.target == 'pods' && 'lastcall/released' in variables.annotationSets[0] &&
         variables.owners[0].filter(o, o.kind != 'ReplicaSet') == variables.owners[1].filter(o, o.kind != 'ReplicaSet'))
+    # A taint with that timeAdded is one that the agent set under an earlier --taint.
     - message: lastcall may change a node's spec only to cordon it and to set its own taint
       reason: Forbidden
       expression: >-
@@ -82,7 +83,8 @@ spec:
         [variables.old.spec, variables.new.spec].all(spec, spec.all(key, key in ['unschedulable', 'taints'] ||
         variables.old.spec[?key] == variables.new.spec[?key])) &&
         variables.taints.all(list, list.all(t, t.key in {{ toJson $taints }} && t.effect != 'NoExecute' ||
-        t in variables.taints[0] && t in variables.taints[1]))
+        t in variables.taints[0] && (t in variables.taints[1] || t.effect != 'NoExecute' &&
+        t.?timeAdded.orValue('') == '2000-01-01T00:00:00Z')))
     - message: lastcall may not change a pod's spec
       reason: Forbidden
       expression: variables.target != 'pods' || variables.old.spec == variables.new.spec

@@ -56,6 +56,8 @@ type Doctor struct {
 	Rules    plan.Rules
 	// Sources returns the metadata sources, given the Node's providerID.
 	Sources func(providerID string) []notice.Source
+	// Machine is the function of that name, for the clouds in use.
+	Machine func(context.Context, model.Node) error
 	// Bus is logind's address, if logind is a source.
 	Bus string
 
@@ -107,7 +109,9 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	d.add(Pass, "kubernetes", "connected as "+string(identity), "")
 
 	if node, err = cluster.Node(ctx, d.Features.Node); err != nil {
-		d.add(Fail, "node", err.Error(), nodeFix)
+		d.add(Fail, "node", err.Error(), NodeFix)
+	} else if err := d.machine(ctx, node); errors.Is(err, ErrOtherMachine) {
+		d.add(Fail, "node", err.Error(), NodeFix)
 	} else if _, err := state.Read(node); err != nil {
 		d.add(Warn, "node", err.Error(), "run: lastcall uncordon --force "+node.Name)
 	} else {
@@ -118,6 +122,12 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 		"turn on time synchronisation; a cloud's deadline is read against this clock")
 	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights has reported any failure.
 	return node, pods
+}
+
+func (d *Doctor) machine(ctx context.Context, node model.Node) error {
+	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
+	defer cancel()
+	return d.Machine(ctx, node)
 }
 
 // skewVerdict fails a clock that is slow by more than the margin, as pods

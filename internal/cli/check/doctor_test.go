@@ -19,12 +19,12 @@ import (
 // API server gives them.
 type patient struct {
 	Features
-	connectErr, nodeErr, reviewErr error
-	node                           model.Node
-	identity                       model.Identity
-	ahead                          time.Duration
-	denied                         string
-	reports                        []notice.Report
+	connectErr, nodeErr, reviewErr, machineErr error
+	node                                       model.Node
+	identity                                   model.Identity
+	ahead                                      time.Duration
+	denied                                     string
+	reports                                    []notice.Report
 }
 
 func (p *patient) Node(context.Context, string) (model.Node, error)  { return p.node, p.nodeErr }
@@ -52,6 +52,8 @@ func TestVerdicts(t *testing.T) {
 		"nothing":                   {func(*patient) {}, nil},
 		"no API server":             {func(p *patient) { p.connectErr = broken }, []string{"fail kubernetes"}},
 		"no such node":              {func(p *patient) { p.nodeErr = broken }, []string{"fail node"}},
+		"another machine's node":    {func(p *patient) { p.machineErr = ErrOtherMachine }, []string{"fail node"}},
+		"a machine with no name":    {func(p *patient) { p.machineErr = broken }, nil},
 		"an unreadable state":       {func(p *patient) { p.node.Annotations = map[string]string{state.Annotation: "{"} }, []string{"warn node"}},
 		"no right to evict":         {func(p *patient) { p.denied = "create pods/eviction" }, []string{"fail rights"}},
 		"the same in a dry run":     {func(p *patient) { p.denied, p.DryRun = "create pods/eviction", true }, []string{"warn rights"}},
@@ -75,6 +77,7 @@ func TestVerdicts(t *testing.T) {
 			d := Doctor{
 				Connect:  func() (Examined, error) { return p, p.connectErr },
 				Features: p.Features, Rules: plan.Rules{Margin: 5 * time.Second}, Sources: p.sources,
+				Machine: func(context.Context, model.Node) error { return p.machineErr },
 			}
 			d.Examine(t.Context())
 			var got []string

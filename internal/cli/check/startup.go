@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	nodeFix        = "set --node-name or NODE_NAME to the name that kubectl get nodes shows"
+	// NodeFix is what to do about a Node that is not this machine's.
+	NodeFix        = "set --node-name or NODE_NAME to the name that kubectl get nodes shows for this machine"
 	grantFix       = "grant it as deploy/daemonset.yaml does"
 	kubeletNoTaint = "a kubelet's credential may not change taints, so the node is cordoned without one"
 )
@@ -46,7 +47,7 @@ func startup(ctx context.Context, cluster Cluster, f Features) (identity model.I
 	case model.Is(err, model.Forbidden) && identity.Kubelet():
 		return "", nil, fmt.Errorf("the kubeconfig is that of %s, and cannot read node %q: set --node-name to match it", identity, f.Node)
 	case model.Is(err, model.Gone) && !identity.Kubelet(): // A kubelet may not have registered yet.
-		return "", nil, fmt.Errorf("node %q does not exist: %s", f.Node, nodeFix)
+		return "", nil, fmt.Errorf("node %q does not exist: %s", f.Node, NodeFix)
 	case err != nil && !model.Is(err, model.Forbidden):
 		return "", nil, errNotYet
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
@@ -88,6 +89,13 @@ func (o Operator) lift(ctx context.Context, node model.Node, force bool) error {
 		o.say("node/%s uncordoned", node.Name)
 	default:
 		o.say("node/%s already uncordoned", node.Name)
+	}
+	if _, unreadable := state.Read(node); force && unreadable != nil {
+		for _, t := range after.Taints {
+			if t.Effect != "NoExecute" && !strings.HasPrefix(t.Key, "node.kubernetes.io/") && !strings.HasPrefix(t.Key, "node-role.kubernetes.io/") {
+				fmt.Fprintf(o.Err, "Warning: the taint %s stays, as nothing shows it to be lastcall's. If it is, run: kubectl taint node %s %[1]s-\n", t.Key, node.Name)
+			}
+		}
 	}
 	return nil
 }

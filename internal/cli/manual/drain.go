@@ -12,12 +12,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
-	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
-
-// cleanUpTimeout bounds what is undone after a failure or Ctrl-C.
-const cleanUpTimeout = 10 * time.Second
 
 // Drain is one run of lastcall drain.
 type Drain struct {
@@ -27,6 +23,8 @@ type Drain struct {
 	// Window is a hard deadline and Timeout a soft one, each for one node.
 	Window, Timeout   time.Duration
 	UncordonOnFailure bool
+	// Abort ends even the cleaning up.
+	Abort context.Context
 }
 
 // Run cordons all the nodes first, so that no pod moves from one to the next,
@@ -35,44 +33,39 @@ func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
 	d.Filter.Hard, d.Filter.orphans, d.Filter.serverTime = d.Window > 0, map[model.UID]bool{}, d.Cluster.ServerTime
 	d.Rules.AbandonAfter = d.Filter.SkipAfter
 	d.Rules.AwaitVolumes = d.Window > 0 // Without a deadline, a stuck mount would hold us for ever.
-	errs := make([]error, len(nodes))
+	defer context.AfterFunc(ctx, func() { fmt.Fprintln(d.Err, "Interrupted, and cleaning up. Interrupt again to stop at once.") })()
+	visits := make([]*visit, len(nodes))
 	for i, node := range nodes {
-		errs[i] = d.Cordon(ctx, node)
+		if visits[i] = (&visit{before: node}); ctx.Err() == nil {
+			d.cordon(visits[i])
+		}
 	}
-	for i, node := range nodes {
-		if errs[i] != nil {
-			continue
+	var errs []error
+	unclean := false
+	for _, v := range visits {
+		if v.err == nil {
+			if v.err = d.empty(ctx, v); v.err == nil {
+				d.say("node/%s drained", v.before.Name)
+				continue
+			}
+			v.err = fmt.Errorf("cannot drain node %q: %w", v.before.Name, v.err)
 		}
-		if err := d.empty(ctx, node.Name); err != nil {
-			errs[i] = errors.Join(fmt.Errorf("cannot drain node %q: %w", node.Name, err), d.cleanUp(ctx, node))
-			continue
+		err := d.cleanUp(v)
+		if errs, unclean = append(errs, v.err), unclean || err != nil; d.Abort.Err() == nil {
+			errs = append(errs, err)
 		}
-		d.say("node/%s drained", node.Name)
+	}
+	if unclean || d.Abort.Err() != nil {
+		errs = append(errs, leftovers(visits))
 	}
 	return errors.Join(errs...)
 }
 
-// cleanUp is given the node as it was before the drain.
-func (d Drain) cleanUp(ctx context.Context, before model.Node) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
-	defer cancel()
-	podsErr := d.putPodsBack(ctx, before.Name, false)
-	stored, _ := state.Read(before) // An unreadable state claims no cordon.
-	if !d.UncordonOnFailure || d.DryRun != NoDryRun || (before.Cordoned && !stored.Changed.Cordon) {
-		return podsErr
-	}
-	node, err := d.Cluster.Node(ctx, before.Name)
-	if err == nil {
-		err = d.lift(ctx, node, false)
-	}
-	return errors.Join(podsErr, err)
-}
-
-func (d Drain) empty(ctx context.Context, node string) error {
+func (d Drain) empty(ctx context.Context, v *visit) error {
 	if ctx.Err() != nil {
 		return errors.New("interrupted before its turn")
 	}
-	pods, err := d.survey(ctx, node)
+	pods, err := d.survey(ctx, v.before.Name)
 	if err != nil {
 		return err
 	}
@@ -90,7 +83,7 @@ func (d Drain) empty(ctx context.Context, node string) error {
 	}
 
 	console := screen.NewConsole(d.Out, limit)
-	result := d.run(ctx, node, console)
+	result := d.run(ctx, v, console)
 	console.Close()
 	if result.Ending == record.Partial { // kubectl does not look for them, and succeeds.
 		fmt.Fprintln(d.Err, "Warning: Pods have come back to the node:", result.Result().Left)

@@ -33,9 +33,10 @@ func (f *filtered) Observe(pod model.Pod) {
 
 // run drains a node that is cordoned until it is done, stuck or past its
 // window, or until ctx ends. It stores nothing on the node.
-func (d Drain) run(ctx context.Context, node string, console *screen.Console) record.Drain {
-	l, pods := loop.New(ctx), &filtered{filter: d.Filter}
-	view := drain.NewView(l, d.Cluster, node, pods)
+func (d Drain) run(ctx context.Context, v *visit, console *screen.Console) record.Drain {
+	l, pods := loop.New(d.Abort), &filtered{filter: d.Filter}
+	defer context.AfterFunc(ctx, func() { l.Post(func() {}) })()
+	view := drain.NewView(l, d.Cluster, v.before.Name, pods)
 	orders := drain.Orders{Act: true, Cordon: plan.CordonLanded}
 	if d.Window > 0 {
 		orders.Window = plan.Window{Start: l.Now(), Deadline: l.Now().Add(d.Window)}
@@ -46,11 +47,10 @@ func (d Drain) run(ctx context.Context, node string, console *screen.Console) re
 		drain.Origin{Started: l.Now(), Excluded: true}, // That label is the agent's business.
 		orders)
 
-	ending := record.Failed
-	l.Run(func() time.Time {
-		alarm := backoff.Alarm{At: l.Now().Add(redrawEvery)}
+	// step moves the drain on, and returns its ending once it has one.
+	step := func(alarm *backoff.Alarm) record.Ending {
 		var status drain.Status
-		if view.HasPods {
+		if view.HasPods && ctx.Err() == nil {
 			status = pods.drain.Advance()
 			alarm.Set(pods.drain.Wake())
 		}
@@ -58,15 +58,38 @@ func (d Drain) run(ctx context.Context, node string, console *screen.Console) re
 		switch {
 		case !view.HasPods && model.Is(view.PodErr, model.Forbidden):
 			console.Report(report.Event{Type: report.Problem, Text: view.PodErr.Error()})
+			return record.Failed
 		case status.Done:
-			ending = status.Ending()
+			return status.Ending()
 		case orders.Window.Hard() && !alarm.WaitUntil(l.Now(), orders.Window.Deadline):
-			ending = record.Missed
-		case !status.Stuck:
-			return alarm.At
+			return record.Missed
+		case status.Stuck, ctx.Err() != nil:
+			return record.Failed
+		default:
+			return ""
 		}
-		l.Stop()
+	}
+
+	var result record.Drain
+	l.Run(func() time.Time {
+		alarm := backoff.Alarm{At: l.Now().Add(redrawEvery)}
+		if result.Ending == "" {
+			ending := step(&alarm)
+			if ending == "" {
+				return alarm.At
+			}
+			result = pods.drain.Conclude(ending)
+			pods.drain.Close()
+		}
+		// A patch that landed after the cleaning up would leave its pod an orphan.
+		if !pods.drain.Patching() || len(result.Remaining()) == 0 || !alarm.WaitUntil(l.Now(), result.Finished.Add(cleanUpTimeout)) {
+			l.Stop()
+		}
 		return alarm.At
 	})
-	return pods.drain.Conclude(ending)
+	if result.Ending == "" {
+		result = pods.drain.Conclude(record.Failed)
+	}
+	v.altered, v.patching = pods.drain.Altered(), pods.drain.Patching()
+	return result
 }

@@ -1,5 +1,11 @@
 package plan
 
+import (
+	"slices"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
 // Cordon says how far the node's cordon has got.
 type Cordon uint8
 
@@ -34,4 +40,17 @@ func (p *pass) lastTurn(e *Entry) bool {
 	}
 	cutoff := p.cutoff(e)
 	return !p.waitUntil(cutoff) && (e.replaces == nil || e.replaces.Called.Before(cutoff))
+}
+
+// mayReturn reports whether the cordon does not keep out the replacement of
+// some removed pod, which has not been seen yet.
+func (p *pass) mayReturn() bool {
+	for _, removed := range p.Progress.vacancies {
+		if slices.ContainsFunc(removed, func(e *Entry) bool {
+			return e.Owner.Kind != model.DaemonSet && (e.ToleratesCordon || p.Cordon != CordonLanded)
+		}) {
+			return true
+		}
+	}
+	return false
 }

@@ -32,8 +32,16 @@ type patches struct {
 	// immovable means that the pod cannot be kept out of its endpoints.
 	immovable bool
 
+	// releasing means that a release has been sent, whatever came of it.
+	releasing bool
+
 	patchFailures int
 	retryAt       time.Time
+}
+
+// Altered reports whether a running pod may be out of its ReplicaSet or its endpoints.
+func (e *Entry) Altered() bool {
+	return !e.Gone && !e.Terminating() && (e.releasing || e.Released || e.out || e.immovable)
 }
 
 // patch sends a call that prepares for an eviction. It is not waited for past the cutoff.
@@ -68,7 +76,7 @@ func (e *Entry) observePatches(pod model.Pod) {
 func (e *Entry) patchSent(a Action) {
 	switch a.Verb {
 	case Release:
-		e.serving = a.serving
+		e.serving, e.releasing = a.serving, true
 	case Readopt:
 		e.wentBack, e.serving = a.Reason, 0
 	case Withdraw:

@@ -91,6 +91,8 @@ type Plan struct {
 	Mounted []string
 	// Done means that the pods have stopped and their volumes are unmounted.
 	Done bool
+	// MayReturn means that a removed pod's replacement could yet land here.
+	MayReturn bool
 	// Stuck means that the drain is not done and that nothing more will be tried.
 	Stuck bool
 }
@@ -166,6 +168,7 @@ func Next(in Input) Plan {
 	unmounted := p.awaitVolumes()
 
 	p.plan.Done = pending == 0 && unmounted && balanced
+	p.plan.MayReturn = p.plan.Done && p.mayReturn()
 	p.plan.Stuck = pending > 0 && pending == hopeless
 	p.plan.Wake, p.plan.Unseen = p.alarm.At, unseen.At
 	return p.plan

@@ -71,9 +71,9 @@ func TestPodsThatComeBack(t *testing.T) {
 func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 	claim := func(a *app) { a.Claims = []string{"data"} }
 	in := scenario{rules: graceFirst, window: time.Hour, apps: []*app{
-		pod("db", s, 0, claim), pod("daemon", s, 0, claim, func(a *app) { a.Owner.Kind = model.DaemonSet }),
+		pod("db", s, 0, claim), pod("daemon", s, 0, claim, func(a *app) { a.Owner.Kind, a.Disks = model.DaemonSet, []string{"/inline"} }),
 	}}.input()
-	in.VolumesInUse = []string{"kubernetes.io/csi/disk^vol-1", "kubernetes.io/csi/disk^vol-10"}
+	in.VolumesInUse = []string{"kubernetes.io/gce-pd/inline", "kubernetes.io/csi/disk^vol-1", "kubernetes.io/csi/disk^vol-10"}
 	queries := accept(in).Queries
 	require.Len(t, queries, 1)
 	in.Progress.Ask(in.Now, queries)
@@ -81,8 +81,8 @@ func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 	in.Progress.Remove("db")
 
 	require.False(t, Next(in).Done)
-	assert.Equal(t, in.VolumesInUse[1:], Next(in).Mounted)
-	in.VolumesInUse = in.VolumesInUse[:1]
+	assert.Equal(t, in.VolumesInUse[2:], Next(in).Mounted)
+	in.VolumesInUse = in.VolumesInUse[:2]
 	assert.True(t, Next(in).Done)
 }
 

@@ -125,7 +125,7 @@ func (r Rules) StopTimeOf(w Window, pod model.Pod) time.Duration {
 // pod that is to have its whole grace gives none of it up.
 func (r Rules) detachTime(window time.Duration, pod model.Pod) time.Duration {
 	// A notice of a minute is heard with a little less than that to go.
-	if len(pod.Claims) == 0 || window <= detachWindow-time.Second || r.stopRule(pod).Rule == model.StopGrace {
+	if len(pod.Claims)+len(pod.Disks) == 0 || window <= detachWindow-time.Second || r.stopRule(pod).Rule == model.StopGrace {
 		return 0
 	}
 	return detachTime

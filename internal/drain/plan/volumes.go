@@ -17,11 +17,13 @@ func (p *pass) awaitVolumes() bool {
 	if !p.Rules.AwaitVolumes || len(p.VolumesInUse) == 0 || !p.removesVolumes() {
 		return true
 	}
-	mounted, known := slices.Clone(p.VolumesInUse), true
+	var staying []string
+	known := true
 	for _, s := range p.plan.Pods {
 		if !s.Status.Stays() || s.Gone {
 			continue
 		}
+		staying = append(staying, s.Disks...)
 		for _, name := range s.Claims {
 			switch facts := p.ask(claimQuery(s.Entry, name)); {
 			case facts.Outcome == "":
@@ -29,18 +31,20 @@ func (p *pass) awaitVolumes() bool {
 			case facts.Outcome.Refusal():
 				return true // Without the right to tell them apart, this step is lost.
 			case facts.Claim.Disk != "":
-				// An entry is the plugin's name followed by the disk's identifier.
-				mounted = slices.DeleteFunc(mounted, func(entry string) bool { return strings.HasSuffix(entry, facts.Claim.Disk) })
+				staying = append(staying, facts.Claim.Disk)
 			}
 		}
 	}
-	p.plan.Mounted = mounted
-	return known && len(mounted) == 0
+	// An entry is the plugin's name followed by the disk's identifier.
+	p.plan.Mounted = slices.DeleteFunc(slices.Clone(p.VolumesInUse), func(entry string) bool {
+		return slices.ContainsFunc(staying, func(disk string) bool { return strings.HasSuffix(entry, disk) })
+	})
+	return known && len(p.plan.Mounted) == 0
 }
 
 func (p *pass) removesVolumes() bool {
 	return p.Progress.Resumed || slices.ContainsFunc(p.plan.Pods, func(s PodStatus) bool {
-		return !s.Status.Stays() && len(s.Claims) > 0
+		return !s.Status.Stays() && len(s.Claims)+len(s.Disks) > 0
 	})
 }
 

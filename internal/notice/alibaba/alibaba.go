@@ -13,7 +13,10 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 )
 
-const window = 5 * time.Minute
+const (
+	window  = 5 * time.Minute
+	spotKey = "instance/spot/termination-time"
+)
 
 // instanceID matches a providerID of the form "<region>.i-<id>", which has no scheme.
 var instanceID = regexp.MustCompile(`^[a-z0-9-]+\.i-[a-z0-9]+$`)
@@ -25,7 +28,11 @@ func Platform() notice.Platform {
 		Sources:    func(o notice.Options) []notice.Source { return []notice.Source{newSource(o.URL)} },
 		URL:        func() string { return "http://100.100.100.200" },
 		ProviderID: func(id string) bool { return notice.Scheme("alicloud")(id) || instanceID.MatchString(id) },
-		Firmware:   func(dmi notice.DMI) bool { return dmi.Read("product_name") == "Alibaba Cloud ECS" },
+		InstanceOf: notice.InstanceIn(`\.(i-[a-z0-9]+)$`),
+		Instance: func(ctx context.Context, o notice.Options) (string, error) {
+			return metadata.Name((&source{client: metadata.New(o.URL)}).get(ctx, "instance-id"))
+		},
+		Firmware: func(dmi notice.DMI) bool { return dmi.Read("product_name") == "Alibaba Cloud ECS" },
 	}
 }
 
@@ -41,15 +48,15 @@ func newSource(url string) notice.Source {
 }
 
 func (s *source) fetch(ctx context.Context) notice.Report {
-	body, err := s.get(ctx)
+	body, err := s.get(ctx, spotKey)
 	if metadata.HasStatus(err, http.StatusUnauthorized) || metadata.HasStatus(err, http.StatusForbidden) {
 		s.token.Store(nil)
-		body, err = s.get(ctx)
+		body, err = s.get(ctx, spotKey)
 	}
 	return metadata.Optional(body, err, parse)
 }
 
-func (s *source) get(ctx context.Context) ([]byte, error) {
+func (s *source) get(ctx context.Context, key string) ([]byte, error) {
 	token := s.token.Load()
 	if token == nil {
 		// Tokens are optional by default, so a failure here is not yet an error.
@@ -63,7 +70,7 @@ func (s *source) get(ctx context.Context) ([]byte, error) {
 		}
 		s.token.Store(token)
 	}
-	request := metadata.Request{Path: "/latest/meta-data/instance/spot/termination-time"}
+	request := metadata.Request{Path: "/latest/meta-data/" + key}
 	if *token != "" {
 		request.Header = map[string]string{"X-aliyun-ecs-metadata-token": *token}
 	}

@@ -1,12 +1,14 @@
 package aws
 
 import (
+	"context"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 	"github.com/lastcall-agent/lastcall/internal/settings"
 )
 
@@ -31,6 +33,10 @@ func Platform() notice.Platform {
 	return notice.Platform{
 		Name: "aws", AddFlags: o.addFlags, Needed: o.needed, Sources: o.sources, URL: o.url,
 		ProviderID: notice.Scheme("aws"),
+		InstanceOf: notice.InstanceIn(`/(i-[0-9a-f]+)$`),
+		Instance: func(ctx context.Context, shared notice.Options) (string, error) {
+			return metadata.Name(newClient(shared.URL).get(ctx, "instance-id"))
+		},
 		Firmware: func(dmi notice.DMI) bool {
 			return dmi.Read("sys_vendor") == "Amazon EC2" || strings.Contains(dmi.Read("product_version"), "amazon")
 		},

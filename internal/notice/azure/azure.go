@@ -26,8 +26,8 @@ const (
 	pollEvery = 500 * time.Millisecond
 )
 
-// validName tells a name from an error page.
-var validName = regexp.MustCompile(`^[^\s<>{}"]+$`)
+// resourceID matches a providerID's end: a machine, perhaps of a uniform scale set.
+var resourceID = regexp.MustCompile(`(?i)(?:/virtualMachineScaleSets/([^/]+))?/virtualMachines/([^/]+)$`)
 
 // Platform declares Azure.
 func Platform() notice.Platform {
@@ -42,8 +42,25 @@ func Platform() notice.Platform {
 		},
 		URL:        func() string { return "http://169.254.169.254" },
 		ProviderID: notice.Scheme("azure"),
+		InstanceOf: instanceOf,
+		Instance: func(ctx context.Context, o notice.Options) (string, error) {
+			return (&events{client: metadata.New(o.URL)}).name(ctx)
+		},
 		// The vendor would match plain Hyper-V too.
 		Firmware: func(dmi notice.DMI) bool { return dmi.Read("chassis_asset_tag") == "7783-7084-3265-9085-8269-3286-77" },
+	}
+}
+
+func instanceOf(providerID string) string {
+	switch match := resourceID.FindStringSubmatch(providerID); {
+	case match == nil:
+		return ""
+	case match[1] == "":
+		return match[2]
+	case strings.Trim(match[2], "0123456789") != "": // A flexible scale set's machines have names of their own.
+		return ""
+	default:
+		return match[1] + "_" + match[2]
 	}
 }
 
@@ -69,13 +86,13 @@ func (s *events) call(ctx context.Context, method, path string, body []byte) ([]
 	return reply, err
 }
 
+func (s *events) name(ctx context.Context) (string, error) {
+	return metadata.Name(s.call(ctx, http.MethodGet, namePath, nil))
+}
+
 func (s *events) fetch(ctx context.Context) notice.Report {
 	if s.machine.Load() == nil {
-		body, err := s.call(ctx, http.MethodGet, namePath, nil)
-		name := strings.TrimSpace(string(body))
-		if err == nil && !validName.MatchString(name) {
-			err = metadata.Unexpected(body)
-		}
+		name, err := s.name(ctx)
 		if err != nil {
 			return notice.Report{Err: fmt.Errorf("read this machine's name: %w", err)}
 		}

@@ -41,6 +41,11 @@ func Platform() notice.Platform {
 		Sources:    func(o notice.Options) []notice.Source { return sources(o.URL, window) },
 		URL:        func() string { return "http://169.254.169.254" },
 		ProviderID: notice.Scheme("gce"),
+		InstanceOf: notice.InstanceIn(`^gce://[^/]+/[^/]+/([^/]+)$`),
+		Instance: func(ctx context.Context, o notice.Options) (string, error) {
+			body, _, err := metadata.New(o.URL).Fetch(ctx, request("name"))
+			return metadata.Name(body, err)
+		},
 		Firmware: func(dmi notice.DMI) bool {
 			product := dmi.Read("product_name")
 			return product == "Google Compute Engine" || product == "Google"
@@ -56,6 +61,10 @@ func sources(baseURL string, window time.Duration) []notice.Source {
 		{Name: "gcp", Watch: longPoll{client, "preempted", func(body []byte) notice.Report { return parsePreempted(body, window) }}.watch},
 		{Name: "gcp-maintenance", Watch: longPoll{client, "maintenance-event", parseMaintenance}.watch},
 	}
+}
+
+func request(key string) metadata.Request {
+	return metadata.Request{Path: "/computeMetadata/v1/instance/" + key, Header: map[string]string{"Metadata-Flavor": "Google"}}
 }
 
 type longPoll struct {
@@ -86,10 +95,7 @@ func (p longPoll) fetch(ctx context.Context, etag string) (notice.Report, string
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	query := url.Values{"wait_for_change": {"true"}, "last_etag": {etag}, "timeout_sec": {holdSeconds}}
-	body, header, err := p.client.Fetch(ctx, metadata.Request{
-		Path:   "/computeMetadata/v1/instance/" + p.key + "?" + query.Encode(),
-		Header: map[string]string{"Metadata-Flavor": "Google"},
-	})
+	body, header, err := p.client.Fetch(ctx, request(p.key+"?"+query.Encode()))
 	if metadata.HasStatus(err, http.StatusNotFound) {
 		err = fmt.Errorf("%w; under GKE Workload Identity only a hostNetwork pod sees this key", err)
 	}

@@ -60,6 +60,18 @@ func Optional(body []byte, err error, parse func([]byte) notice.Report) notice.R
 	}
 }
 
+// validName tells a name from an error page.
+var validName = regexp.MustCompile(`^[^\s<>{}"]+$`)
+
+// Name reads a reply that is nothing but a name.
+func Name(body []byte, err error) (string, error) {
+	name := strings.TrimSpace(string(body))
+	if err == nil && !validName.MatchString(name) {
+		err = Unexpected(body)
+	}
+	return name, err
+}
+
 // timeLike matches a whole date and time in any common notation.
 var timeLike = regexp.MustCompile(`^\d{4}\D\d\d?\D\d\d?\D\d\d?:\d\d:\d\d[\w .:+-]*$`)
 

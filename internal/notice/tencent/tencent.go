@@ -18,7 +18,12 @@ func Platform() notice.Platform {
 		Sources:    func(o notice.Options) []notice.Source { return []notice.Source{newSource(o.URL)} },
 		URL:        func() string { return "http://metadata.tencentyun.com" },
 		ProviderID: notice.Scheme("qcloud"),
-		Firmware:   func(dmi notice.DMI) bool { return dmi.Read("sys_vendor") == "Tencent Cloud" },
+		InstanceOf: notice.InstanceIn(`/(ins-[a-z0-9]+)$`),
+		Instance: func(ctx context.Context, o notice.Options) (string, error) {
+			body, _, err := metadata.New(o.URL).Fetch(ctx, metadata.Request{Path: "/latest/meta-data/instance-id"})
+			return metadata.Name(body, err)
+		},
+		Firmware: func(dmi notice.DMI) bool { return dmi.Read("sys_vendor") == "Tencent Cloud" },
 	}
 }
 
