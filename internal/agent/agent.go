@@ -115,7 +115,9 @@ func (a *agent) report(e report.Event) {
 }
 
 func (a *agent) reportHealth() {
-	a.cfg.Health.SetAPI(a.view.Err())
+	if !a.discovering { // Ready means that every source is heard.
+		a.cfg.Health.SetAPI(a.view.Err())
+	}
 	for _, source := range a.sources {
 		if source.ReadNode != nil && a.view.HasNode {
 			a.cfg.Health.SetSource(source.Name, nil)

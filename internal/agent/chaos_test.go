@@ -275,7 +275,7 @@ func (c *chaos) calm() {
 	c.with(func() {
 		var waiting, served bool
 		for _, v := range c.victims {
-			if v.hard.Deadline.After(began) {
+			if v.hard.Deadline.After(began.Add(2 * sec)) { // A refusal is final at the deadline.
 				c.checkCutoffs(v, began)
 			}
 			phase := c.stored(v).Phase

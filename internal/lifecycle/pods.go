@@ -81,8 +81,8 @@ func (e PodPutBack) apply(s *step) {
 	j.finish(s.now, e.Err, refusedPause)
 	switch {
 	case e.Verb == plan.Restore:
-		// What we may not do, the kubelet will.
-		if j.restored = e.Err == nil || refused; e.Err == nil {
+		// While that is refused, the kubelet does it within its tick.
+		if j.restored = e.Err == nil; j.restored {
 			s.do(Report{report.Event{Type: report.PodRestored, Pod: &e.Pod, Text: "marked Ready again"}})
 		}
 	case e.Err == nil:
