@@ -22,8 +22,8 @@ import (
 const webhookName = "guard.example.com"
 
 // plain is pods with the default grace, which no Service or budget holds.
-func plain(name string, replicas int, stopsIn time.Duration) rig.App {
-	return rig.App{Name: name, Replicas: replicas, Grace: 30 * second, StopsIn: stopsIn}
+func plain(replicas int, stopsIn time.Duration) rig.App {
+	return rig.App{Name: "web", Replicas: replicas, Grace: 30 * second, StopsIn: stopsIn}
 }
 
 // atFirst gives one target a verdict for a while, from its first write on.
@@ -43,7 +43,7 @@ func TestACordonThatIsRefusedAtFirst(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, node := scene(t)
-			s.Deploy(plain("web", 3, second))
+			s.Deploy(plain(3, second))
 			s.Admit(webhookName, atFirst(rig.NodeWrites, 2*second, verdict))
 			node.Run()
 			node.Cloud.Spot(30 * second)
@@ -59,7 +59,7 @@ func TestACordonThatIsRefusedAtFirst(t *testing.T) {
 
 func TestACordonThatIsAlwaysRefused(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(plain("web", 3, second))
+	s.Deploy(plain(3, second))
 	s.Admit(webhookName, rig.Always(map[rig.Target]rig.Verdict{rig.NodeWrites: {Code: http.StatusForbidden}}))
 	receiver := rig.NewReceiver(t)
 	node.Run(receiver.Flag)
@@ -77,7 +77,7 @@ func TestASlowWebhookIsWaitedOut(t *testing.T) {
 	for _, stopTime := range []string{"auto", "grace"} {
 		t.Run(stopTime, func(t *testing.T) {
 			s, node := scene(t)
-			s.Deploy(plain("web", 4, 12*second))
+			s.Deploy(plain(4, 12*second))
 			slow := rig.Verdict{Delay: 9 * second}
 			webhook := s.Admit(webhookName, rig.Always(map[rig.Target]rig.Verdict{rig.Evictions: slow, rig.Deletes: slow}))
 			node.Run("--stop-time=" + stopTime)
@@ -93,7 +93,7 @@ func TestASlowWebhookIsWaitedOut(t *testing.T) {
 
 func TestAnEvictionInAdmissionEndsWithItsNotice(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(plain("web", 1, 0))
+	s.Deploy(plain(1, 0))
 	var asked atomic.Bool
 	webhook := s.Admit(webhookName, func(r rig.Review) rig.Verdict {
 		if r.Target != rig.Evictions {
@@ -123,7 +123,7 @@ func TestEveryDeleteIsReportedAsAnOverride(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, node := scene(t)
-			s.Deploy(plain("web", 3, second))
+			s.Deploy(plain(3, second))
 			s.Admit(webhookName, rig.Always(map[rig.Target]rig.Verdict{rig.Evictions: c.verdict}))
 			proxy, receiver := s.NewProxy(t), rig.NewReceiver(t)
 			proxy.Break(func(w http.ResponseWriter, r *http.Request) bool {
@@ -178,7 +178,7 @@ func TestARefusedDeleteIsTriedAgain(t *testing.T) {
 
 func TestAWebhookKnowsAServerDryRun(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(plain("web", 1, 0))
+	s.Deploy(plain(1, 0))
 	reviews := make(chan rig.Review, 8)
 	s.Admit(webhookName, func(r rig.Review) rig.Verdict {
 		reviews <- r

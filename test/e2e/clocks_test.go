@@ -25,7 +25,7 @@ func skewed(s *rig.Scene, ahead time.Duration) *rig.Proxy {
 
 func TestYoungPodsAreDrainedWhenOurClockIsBehind(t *testing.T) {
 	s, node := scene(t)
-	web := plain("web", 3, second)
+	web := plain(3, second)
 	web.Service = true
 	s.Deploy(web)
 	s.AddNode("spare")

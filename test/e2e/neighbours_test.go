@@ -32,7 +32,7 @@ func TestALogThatNobodyReadsStopsNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, node := scene(t)
-			s.Deploy(plain("web", 3, second))
+			s.Deploy(plain(3, second))
 			reader, writer, err := os.Pipe()
 			require.NoError(t, err)
 			defer reader.Close()
@@ -51,13 +51,13 @@ func TestALogThatNobodyReadsStopsNothing(t *testing.T) {
 
 func TestATokenFileIsReadAgainAtA401(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(plain("web", 3, second))
+	s.Deploy(plain(3, second))
 	file, old := filepath.Join(t.TempDir(), "token"), node.Credential().Token
 	require.NoError(t, os.WriteFile(file, []byte(old), 0o600))
 	// The server remembers a good token for 10 s, so the proxy revokes it.
 	var revoked atomic.Bool
 	proxy := s.NewProxy(t)
-	proxy.Break(func(w http.ResponseWriter, r *http.Request) bool {
+	proxy.Break(func(_ http.ResponseWriter, r *http.Request) bool {
 		if revoked.Load() && r.Header.Get("Authorization") == "Bearer "+old {
 			r.Header.Set("Authorization", "Bearer revoked")
 		}
@@ -75,7 +75,7 @@ func TestATokenFileIsReadAgainAtA401(t *testing.T) {
 
 func TestATakenPortStopsNothing(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(plain("web", 1, second))
+	s.Deploy(plain(1, second))
 	squatter := rig.Must(net.Listen("tcp", rig.FreeAddress()))(t)
 	agent := node.Launch(rig.Launch{Listen: squatter.Addr().String()})
 	agent.AwaitOutput(t, "probes and metrics are not served")
