@@ -113,11 +113,10 @@ func (c noisyConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *connection) silence() time.Duration {
-	return time.Since(c.born) - time.Duration(c.heard.Load())
+func (c *connection) alive() bool {
+	heard := time.Duration(c.heard.Load())
+	return heard != 0 && time.Since(c.born)-heard < aliveWithin
 }
-
-func (c *connection) alive() bool { return c.heard.Load() != 0 && c.silence() < aliveWithin }
 
 // guard runs a call, and ends it early if its connection turns out to be dead.
 func (c *connection) guard(ctx context.Context, send func(context.Context) error) error {
@@ -146,8 +145,14 @@ func (c *connection) guard(ctx context.Context, send func(context.Context) error
 func (c *connection) watch() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	// silent counts the periods in a row in which nothing has arrived.
+	// silent counts the periods in a row in which nothing has arrived. It does not
+	// go by the length of the silence: a sleep that runs over would make a probe's
+	// prompt answer look a whole period old.
 	for silent := 0; ; {
+		before := c.heard.Load()
+		if silent > 0 {
+			go c.try(ctx, silent > 1)
+		}
 		time.Sleep(probeEvery)
 		c.mu.Lock()
 		c.watching = len(c.calls) > 0
@@ -156,11 +161,10 @@ func (c *connection) watch() {
 		switch {
 		case !watching:
 			return
-		case c.silence() < probeEvery:
+		case c.heard.Load() != before:
 			silent = 0
 		default:
 			silent++
-			go c.try(ctx, silent > 1)
 		}
 	}
 }
