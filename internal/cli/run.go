@@ -3,9 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -22,7 +20,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/logind"
-	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
@@ -34,9 +31,6 @@ const (
 	exitFlush = 2 * time.Second
 	// logFlush is how long it waits for the log.
 	logFlush = time.Second
-	// machinePatience is how long a drain waits for the metadata service to say
-	// which machine this is.
-	machinePatience = time.Second
 )
 
 var errStarting = errors.New("the node's name and our rights have not been checked yet")
@@ -164,45 +158,6 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
 		Sources: append(a.sources.open(a.sources.known()), a.sources.node.Source()),
 	}
-}
-
-// verify fails the agent if the Node is another machine's. A metadata service
-// that does not say so at once is asked on in the background.
-func (a runner) verify(ctx context.Context, node model.Node, fail func(error)) {
-	waiting, answered := context.WithTimeout(ctx, machinePatience)
-	defer answered()
-	go func() {
-		for began := time.Now(); ; {
-			asking, cancel := context.WithTimeout(ctx, readyTimeout)
-			err := a.sources.checkMachine(asking, node)
-			if cancel(); errors.Is(err, check.ErrOtherMachine) {
-				fail(fmt.Errorf("%w; %s", err, check.NodeFix))
-			}
-			answered()
-			if err == nil || metadata.HasStatus(err, http.StatusNotFound) || !backoff.Sleep(ctx, backoff.Pause(time.Since(began), time.Second, time.Minute)) {
-				return
-			}
-		}
-	}()
-	<-waiting.Done()
-}
-
-func (a runner) discover(node model.Node) []notice.Source {
-	found := a.sources.open(a.sources.detected(node.ProviderID))
-	if len(found) > 0 {
-		a.log.Info("found the cloud", "sources", names(found))
-	} else if a.sources.has(autoSource) && len(a.sources.known()) == 0 {
-		a.log.Warn("found no cloud and no logind, so only requests on the Node are heard; set --source if that is wrong")
-	}
-	return found
-}
-
-func names(sources []notice.Source) string {
-	all := make([]string, len(sources))
-	for i, source := range sources {
-		all[i] = string(source.Name)
-	}
-	return strings.Join(all, ",")
 }
 
 func (a runner) sinks(ctx context.Context) (report.Sinks, error) {

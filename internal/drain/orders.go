@@ -1,0 +1,72 @@
+package drain
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/loop"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+)
+
+// Config is what a drain works with. Its methods run on the Loop's goroutine.
+type Config struct {
+	Loop    *loop.Loop
+	Cluster Cluster
+	View    *View
+	Rules   plan.Rules
+	// OnStep hears of each step as it happens.
+	OnStep func(record.Step)
+}
+
+// Origin says how a drain begins.
+type Origin struct {
+	Started time.Time
+	// Due is when it became due; zero if it is resumed.
+	Due time.Time
+	// Resumed means that an earlier process began it, and Concluded that that
+	// process also gave its result.
+	Resumed, Concluded bool
+	// Emptied means that it left no pod that had to go, so that any which is
+	// there now has come since.
+	Emptied bool
+	// Excluded means that the node is out of load balancers already.
+	Excluded bool
+}
+
+// Orders are what the owner of a drain wants of it now.
+type Orders struct {
+	// Cause is zero in a drain that a person runs.
+	Cause  notice.Entry
+	Window plan.Window
+	// Act allows calls that change pods. Without it the drain only looks on.
+	Act    bool
+	Cordon plan.Cordon
+	// MaxSilence, if set, has the view refreshed at least this often.
+	MaxSilence time.Duration
+}
+
+// Status is how far a drain has got.
+type Status struct {
+	// Emptied means that nothing is left to wait for, and Done that a fresh list
+	// has confirmed it.
+	Emptied, Done bool
+	// Stuck means that it is not done and that nothing more will be tried.
+	Stuck bool
+	// Exclude means that the node can be taken out of load balancers.
+	Exclude bool
+	// Unfinished means that a drain with a new deadline would have work to do.
+	Unfinished bool
+	// KeepsWorkloads means that pods which the rules keep are still there.
+	KeepsWorkloads bool
+	// Partial means that nobody asked for one of them to be kept.
+	Partial bool
+}
+
+// Ending returns how a drain ends that has nothing left to wait for.
+func (s Status) Ending() record.Ending {
+	if s.Partial {
+		return record.Partial
+	}
+	return record.Complete
+}
