@@ -134,7 +134,7 @@ func TestEveryDeleteIsReportedAsAnOverride(t *testing.T) {
 				return throttled
 			})
 			agent := node.Start(rig.Launch{Proxy: proxy, Flags: []string{receiver.Flag}})
-			cutoff := node.Cloud.Spot(20 * second).Add(-11 * second)
+			cutoff := shortSpot(node)
 
 			assert.Equal(t, 3, receiver.AwaitResult(t).Overridden.Count)
 			assert.Equal(t, 3, node.AwaitPhase(state.Drained).LastResult.Overridden.Count)

@@ -150,7 +150,7 @@ func TestAWebhooksRefusalIsARefusalWhateverItsCode(t *testing.T) {
 	s.GuardEvictions("guard.example.com", func(pod string) int { return rig.Must(strconv.Atoi(pod[4:7]))(t) })
 	agent := node.Run()
 
-	cutoff := node.Cloud.Spot(20 * second).Add(-11 * second)
+	cutoff := shortSpot(node)
 	assert.Equal(t, len(codes), node.AwaitPhase(state.Drained).LastResult.Overridden.Count)
 	for _, life := range node.AwaitGone() {
 		assert.False(t, life.Told.Before(cutoff), life.Name)

@@ -55,6 +55,13 @@ func blocked(name string) rig.App {
 	return rig.App{Name: name, Kind: rig.StatefulSet, Budgets: rig.MaxUnavailable(0)}
 }
 
+// shortSpot gives a 20 s notice, and returns the earliest cutoff of a default
+// pod. The deadline is rounded to a second, so the window may be 20.5 s long:
+// 4.1 s of it are margin, and 7 s stop time.
+func shortSpot(node *rig.Node) (cutoff time.Time) {
+	return node.Cloud.Spot(20 * second).Add(-11100 * time.Millisecond)
+}
+
 func annotated(key, value string) map[string]string { return map[string]string{key: value} }
 
 // awaitRefusals waits until the agent has been refused a few more evictions,
