@@ -123,10 +123,13 @@ func Next(in Input) Plan {
 		asked: map[model.Query]bool{}, namespaces: map[string]*namespace{},
 	}
 	p.plan.Pods = make([]PodStatus, len(in.Progress.entries))
+	for i, e := range in.Progress.entries {
+		p.plan.Pods[i] = PodStatus{Entry: e, Status: p.triage(e, e.accepted())}
+	}
 	var unseen backoff.Alarm
 	for i, e := range in.Progress.entries {
-		status := p.triage(e)
-		p.plan.Pods[i] = PodStatus{Entry: e, Status: status}
+		status := p.review(p.plan.Pods[i])
+		p.plan.Pods[i].Status = status
 		if holdsLaterWaves(e, status) {
 			p.front = min(p.front, Wave(e.Pod))
 		}

@@ -3,6 +3,7 @@ package plan
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -134,5 +135,57 @@ func TestEveryHardDrainEnds(t *testing.T) {
 			}
 		}
 		require.True(t, c.simulate().Final.Done)
+	})
+}
+
+// A simulated drain shows a pod terminating as its reply comes. Here replies,
+// the watch, lists and arrivals come in any order, and operators' pods take part.
+func TestAnyOrderOfNewsGivesASoundPlan(t *testing.T) {
+	seed(t, 500)
+	rapid.Check(t, func(t *rapid.T) {
+		c := drawScenario(t)
+		for _, a := range c.apps {
+			a.Owner.Kind = rapid.SampledFrom([]model.OwnerKind{a.Owner.Kind, "InstanceManager", "StrimziPodSet"}).Draw(t, "operator")
+			a.Claims, a.ToleratesCordon = rapid.SampledFrom([][]string{nil, {"data"}}).Draw(t, "claims"), rapid.Bool().Draw(t, "tolerates")
+		}
+		in, world := c.input(), c.world()
+		var open []Action
+		for range 40 {
+			plan := informed(in, func(q model.Query) model.Facts {
+				facts, _ := world.Read(in.Now, q)
+				return facts
+			})
+			require.True(t, plan.Wake.IsZero() || plan.Wake.After(in.Now), "it would spin")
+			for _, a := range plan.Actions {
+				e := in.Progress.Entry(a.Pod.UID)
+				_, exempt := c.rules.Exempt(e.Pod)
+				require.False(t, a.Verb.Removes() && (exempt || e.Gone || e.Terminating()), "%s is told without need", e.Name)
+				in.Progress.Sent(in.Now, a)
+			}
+			open = slices.DeleteFunc(append(open, plan.Actions...), func(a Action) bool {
+				outcome := rapid.SampledFrom([]model.Outcome{"", model.Accepted, model.Accepted, model.Deferred, model.ServerError}).Draw(t, "reply")
+				if outcome != "" {
+					in.Progress.Answered(in.Now, a, model.Reply{Outcome: outcome})
+				}
+				return outcome != ""
+			})
+
+			in.Now = in.Now.Add(seconds(t, "pause", 5))
+			if rapid.Bool().Draw(t, "list") {
+				in.Progress.Listed(in.Now)
+			}
+			for _, standing := range plan.Pods {
+				switch seen := standing.Pod; {
+				case standing.Gone || !rapid.Bool().Draw(t, "watch"):
+				case standing.Terminating():
+					in.Progress.Remove(seen.UID)
+					seen.UID, seen.DeleteAt = seen.UID+"'", time.Time{}
+					in.Progress.Arrive(in.Now, seen)
+				case standing.accepted():
+					seen.DeleteAt = in.Now.Add(seen.Grace)
+					in.Progress.Observe(seen)
+				}
+			}
+		}
 	})
 }

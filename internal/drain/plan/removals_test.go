@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -160,5 +161,44 @@ func TestANodeWithoutACordonDoesNotChurn(t *testing.T) {
 			}
 		}
 		assert.Equal(t, c.want, evictions, name)
+	}
+}
+
+// An instance manager's cutoff depends on its clients, wherever they are listed.
+func TestAPodInUseKeepsItsLateCutoff(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit   func(*Entry)
+		before Status
+		then   Verb
+	}{
+		"its eviction has shown no effect": {func(e *Entry) {
+			e.Accepted = Attempt{Reply: model.Reply{Outcome: model.Accepted}, Verb: Evict, At: start}
+			e.Last = e.Accepted
+		}, Stopping, Delete},
+		"it keeps coming back": {func(e *Entry) { e.Generation = pinnedLimit + 1 }, KeptReturning, Evict},
+	} {
+		for _, client := range []string{"a-client", "z-client"} {
+			t.Run(name+"/"+client, func(t *testing.T) {
+				apps := []*app{
+					pod(client, 30*s, 0, func(a *app) { a.Claims, a.DeleteAt = []string{"data"}, start.Add(25*s) }),
+					pod("manager", 30*s, 0, func(a *app) { a.Owner.Kind = "InstanceManager" }),
+				}
+				slices.SortFunc(apps, func(a, b *app) int { return a.Compare(b.Ref) })
+				in := scenario{rules: defaults, window: 30 * s, apps: apps}.input()
+				manager := in.Progress.Entry("manager")
+				c.edit(manager)
+
+				in.Now = start.Add(27 * s)
+				plan := Next(in)
+				assert.Contains(t, plan.Pods, PodStatus{Entry: manager, Status: c.before})
+				assert.Empty(t, plan.Actions)
+
+				in.Now = plan.Wake
+				assert.Equal(t, start.Add(27500*time.Millisecond), in.Now)
+				plan = Next(in)
+				require.Len(t, plan.Actions, 1)
+				assert.Equal(t, c.then, plan.Actions[0].Verb)
+			})
+		}
 	}
 }

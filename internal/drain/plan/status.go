@@ -91,11 +91,11 @@ func (r Rules) Exempt(pod model.Pod) (Status, bool) {
 }
 
 // triage returns a pod's status, or undecided if it is yet to be told to stop.
-func (p *pass) triage(e *Entry) Status {
+// It must not ask for a cutoff, which depends on the status of other pods.
+func (p *pass) triage(e *Entry, told bool) Status {
 	if status, exempt := p.Rules.Exempt(e.Pod); exempt {
 		return status
 	}
-	told := e.accepted() && !p.doubts(e)
 	switch {
 	case e.Owner.Kind == model.DaemonSet && !told && e.arrived():
 		return IsDaemon // Stopped once already; this is the one that replaced it.
@@ -109,13 +109,25 @@ func (p *pass) triage(e *Entry) Status {
 		return KeptBare
 	case p.Window.Hard() && e.arrivedAt.After(p.Window.Deadline):
 		return KeptTooLate
-	case (e.Generation > pinnedLimit || (e.Generation > returnLimit && e.ToleratesCordon)) && !p.lastTurn(e):
+	case e.Generation > pinnedLimit, e.Generation > returnLimit && e.ToleratesCordon:
 		return KeptReturning
-	case p.hopeless(e):
-		return GivenUp
 	default:
 		return undecided
 	}
+}
+
+// review returns what a pod's cutoff makes of its status. Every pod has been triaged.
+func (p *pass) review(s PodStatus) Status {
+	if p.doubts(s.Entry) {
+		s.Status = p.triage(s.Entry, false)
+	}
+	if s.Status == KeptReturning && p.lastTurn(s.Entry) {
+		s.Status = undecided
+	}
+	if s.Status == undecided && p.hopeless(s.Entry) {
+		return GivenUp
+	}
+	return s.Status
 }
 
 // doubts reports whether a pod is to be deleted though its eviction got a yes.
