@@ -9,6 +9,80 @@ metadata:
     app.kubernetes.io/name: lastcall
     app.kubernetes.io/instance: "lastcall"
 ---
+# Deletes old records. No agent can: most of their nodes have gone.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lastcall-prune
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: drains.lastcall-agent.github.io
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: lastcall-agent.github.io
+  scope: Cluster
+  names: {kind: Drain, singular: drain, plural: drains}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Notice, type: string, jsonPath: .spec.notice.kind}
+        - {name: Result, type: string, jsonPath: .status.phase}
+        - {name: Pods, type: integer, jsonPath: .status.totals.pods}
+        - {name: Down, type: integer, jsonPath: .status.totals.down}
+        - {name: Degraded, type: integer, jsonPath: .status.totals.degraded}
+        - {name: Killed, type: integer, jsonPath: .status.totals.killed}
+        - {name: Lost, type: integer, jsonPath: .status.totals.lost, priority: 1}
+        - {name: Age, type: date, jsonPath: .spec.started}
+        - {name: Node, type: string, jsonPath: .spec.node, priority: 1}
+        - {name: Pool, type: string, jsonPath: .spec.pool, priority: 1}
+        - {name: Zone, type: string, jsonPath: .spec.zone, priority: 1}
+        - {name: Type, type: string, jsonPath: .spec.instanceType, priority: 1}
+        - {name: Harm, type: string, jsonPath: .status.summary, priority: 1}
+      schema:
+        # Unknown fields are kept, so that a later agent can write under this definition.
+        openAPIV3Schema:
+          description: The record of one drain of a node. lastcall history shows it.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              description: Which drain it was.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              required: [node, started]
+              properties:
+                node: {type: string, maxLength: 253}
+                started: {type: string, format: date-time}
+                deadline: {type: string, format: date-time}
+                dryRun: {type: boolean, description: "Nothing was done, and the status is a forecast."}
+            status:
+              description: How it went, as far as its agent saw.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                phase: {type: string, description: "The result, or unfinished, or dry-run."}
+                summary: {type: string, description: The harm in words.}
+                workloads:
+                  type: array
+                  maxItems: 250
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                pods:
+                  type: array
+                  maxItems: 250
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -23,19 +97,33 @@ rules:
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  # Find the volumes that tie a pod to this node, or that must be unmounted.
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  # Work out how many replicas a workload needs.
+  # Start replacements first.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  # Find the volumes that tie a pod to this node, or that must be unmounted.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  # See whether a disruption fails a Job.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  # Work out how many replicas a workload needs, and has.
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
-  # Start replacements first.
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  # Keep a record of each drain.
+  - {apiGroups: [lastcall-agent.github.io], resources: [drains], verbs: [create, get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lastcall-prune
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+rules:
+  - {apiGroups: [lastcall-agent.github.io], resources: [drains], verbs: [deletecollection]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -47,6 +135,17 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lastcall}
 subjects:
   - {kind: ServiceAccount, name: lastcall, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lastcall-prune
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lastcall-prune}
+subjects:
+  - {kind: ServiceAccount, name: lastcall-prune, namespace: kube-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -150,6 +249,42 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
 ---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: lastcall-prune
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  schedule: "17 3 * * *"
+  concurrencyPolicy: Replace
+  successfulJobsHistoryLimit: 0
+  jobTemplate:
+    spec:
+      template:
+        # It lacks the agent's labels, or the DaemonSet would adopt it.
+        spec:
+          serviceAccountName: lastcall-prune
+          restartPolicy: Never
+          enableServiceLinks: false
+          nodeSelector: {kubernetes.io/os: linux}
+          tolerations: [{key: CriticalAddonsOnly, operator: Exists}, {key: node-role.kubernetes.io/control-plane, operator: Exists}]
+          securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+          containers:
+            - name: prune
+              image: registry.example.com/lastcall:dev
+              imagePullPolicy: IfNotPresent
+              args: [history, --prune=30d]
+              resources:
+                limits:
+                  memory: 256Mi
+                requests:
+                  cpu: 10m
+                  memory: 32Mi
+              securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+---
 # Confines the agent's token to its own node, and to the fields that it uses.
 # Evictions are not confined: admission does not see which node they are for.
 apiVersion: admissionregistration.k8s.io/v1
@@ -166,6 +301,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
+      - {apiGroups: [lastcall-agent.github.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [drains]}
   matchConditions:
     - name: agent
       expression: request.userInfo.username == 'system:serviceaccount:kube-system:lastcall'
@@ -180,12 +316,14 @@ spec:
       expression: dyn(oldObject)
     - name: updates
       expression: request.operation == 'UPDATE'
+    - name: nodes
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - name: labels
       expression: >-
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
         variables.target == 'pods' ? ['pod-template-hash'] : []
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent'] : variables.target == 'pods' ? ['lastcall/released'] : []"
     # Each of these holds the value before and after the write.
     - name: annotationSets
       expression: "[variables.old.metadata.?annotations.orValue({}), variables.new.metadata.?annotations.orValue({})]"
@@ -207,9 +345,16 @@ spec:
     - message: lastcall may write only its own node and that node's pods
       reason: Forbidden
       expression: >-
-        variables.target == 'leases' ||
+        variables.target in ['leases', 'drains'] ||
         (variables.target == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
-        in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        in variables.nodes
+    - message: lastcall may write only its own node's records
+      reason: Forbidden
+      expression: >-
+        variables.target != 'drains' || variables.new.spec.node in variables.nodes &&
+        (variables.updates ? variables.old.spec.node in variables.nodes :
+        (size(variables.new.spec.node) > 63 || variables.new.metadata.?labels[?'lastcall/node'].orValue('') == variables.new.spec.node &&
+        variables.new.metadata.name.startsWith(variables.new.spec.node)) && !has(variables.new.metadata.finalizers))
     - message: lastcall may create only its own Leases
       reason: Forbidden
       expression: variables.target != 'leases' || variables.new.metadata.name.startsWith('lastcall-soft-drain-')

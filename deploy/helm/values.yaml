@@ -8,7 +8,7 @@ imagePullSecrets: []
 
 # Any flag of `lastcall run`, without its dashes. A list repeats the flag.
 # The agent's rights follow override-budgets, surge, endpoint-delay,
-# max-concurrent and dry-run.
+# max-concurrent, record and dry-run.
 #   flags:
 #     surge: all
 #     "on": [rebalance=drain]
@@ -24,11 +24,18 @@ tolerations:
   - operator: Exists
 
 webhook:
-  # A Secret in the release's namespace that holds the URL.
+  # A Secret in the release's namespace that holds the receivers, one to a line.
   secretName: ""
   urlKey: url
   # A key of that Secret with headers, one "Name: value" to a line.
   headersKey: ""
+
+# The Drain resources that lastcall history reads.
+records:
+  # Install their definition. It stays, with the records, after an uninstall.
+  installCRD: true
+  # A daily CronJob deletes the records that are older. With "" there is none.
+  keep: 30d
 
 # Hold a reboot or a poweroff until the node is drained. The agent then runs as
 # uid 0, with no capabilities, and mounts the host's /run/dbus.

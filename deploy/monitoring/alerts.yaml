@@ -1,5 +1,5 @@
-# A node that is going may never be scraped again, so the last two can miss.
-# Kubernetes Events and the webhook are the record.
+# A node that is going may never be scraped again, so the last three can miss.
+# The Drain resources and the webhook do not.
 groups:
   - name: lastcall
     rules:
@@ -17,6 +17,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot watch its node"
           description: A notice would be heard and could not be acted on. The agent's /readyz gives the cause.
+      - alert: LastcallWorkloadsDown
+        expr: increase(lastcall_workloads_harmed_total{verdict="down"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The drain of {{ $labels.instance }} left a workload with nobody serving"
+          description: lastcall history names it, and lastcall plan gives the change that mends it.
       - alert: LastcallPodsLost
         expr: increase(lastcall_pods_total{outcome="lost"}[15m]) > 0
         labels: {severity: warning}

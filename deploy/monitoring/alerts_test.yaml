@@ -8,7 +8,16 @@ tests:
       - {series: 'lastcall_pods_total{instance="a",outcome="lost"}', values: 0 0 0 2 stale}
       - {series: 'lastcall_pods_total{instance="fine",outcome="evicted"}', values: 0 0 0 50x20}
       - {series: 'lastcall_budget_overrides_total{instance="a"}', values: 0 0 0 1x30}
+      - {series: 'lastcall_workloads_harmed_total{instance="a",verdict="down"}', values: 0 0 0 1 stale}
+      - {series: 'lastcall_workloads_harmed_total{instance="short",verdict="degraded"}', values: 0 0 0 1x30}
     alert_rule_test:
+      - alertname: LastcallWorkloadsDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, verdict: down}
+            exp_annotations:
+              summary: "The drain of a left a workload with nobody serving"
+              description: lastcall history names it, and lastcall plan gives the change that mends it.
       - {alertname: LastcallSourceDeaf, eval_time: 4m}
       - {alertname: LastcallBudgetsOverridden, eval_time: 25m}
       - alertname: LastcallSourceDeaf

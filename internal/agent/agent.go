@@ -14,6 +14,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
@@ -38,6 +39,12 @@ type Config struct {
 	Identified <-chan model.Identity
 	Sinks      report.Sinks
 	Health     Health
+	// ClusterName goes into messages and records.
+	ClusterName string
+	// Announce has the agent mark its Node while it runs.
+	Announce bool
+	// Read, if set, lets a dry run record what a drain would have cost.
+	Read func(context.Context, model.Query) model.Facts
 }
 
 type agent struct {
@@ -53,6 +60,10 @@ type agent struct {
 	discovering bool
 	identity    model.Identity
 	pods        podIndex
+	// place outlasts the Node, which a cloud may delete before the result.
+	place record.Place
+	// announced is when the Node was last marked.
+	announced time.Time
 	// drain is nil between drains. It is stale if it has not been advanced
 	// since the loop woke or its orders changed.
 	drain *drain.Drain
@@ -62,11 +73,12 @@ type agent struct {
 // Run is the agent. It returns when ctx ends and leaves the node as it is, so
 // that stopping or replacing the agent neither starts a drain nor undoes one.
 func Run(ctx context.Context, cfg Config) {
-	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex()}
+	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex(), place: record.Place{Cluster: cfg.ClusterName}}
 	a.view = drain.NewView(a.loop, cfg.Cluster, cfg.Lifecycle.Node, a)
 	loop.Receive(a.loop, cfg.Identified, func(identity model.Identity) { a.identity = identity })
 	a.listen(cfg.Sources)
 	a.loop.Run(a.step)
+	a.signOff(ctx)
 }
 
 // step lets the lifecycle go first, so that a drain never acts on orders that
@@ -74,6 +86,9 @@ func Run(ctx context.Context, cfg Config) {
 func (a *agent) step() time.Time {
 	if a.view.HasNode && a.cfg.Discover != nil {
 		a.discover()
+	}
+	if a.view.HasNode {
+		a.place = record.PlaceOf(a.cfg.ClusterName, a.view.Node)
 	}
 	a.stale = true
 	for more := true; more; more = len(a.events) > 0 {
@@ -91,6 +106,7 @@ func (a *agent) step() time.Time {
 	a.reportHealth()
 
 	alarm := backoff.Alarm{At: a.state.Wake}
+	a.announce(&alarm)
 	if a.drain != nil {
 		alarm.Set(a.drain.Wake())
 	}
@@ -110,7 +126,7 @@ func (a *agent) input() lifecycle.Input {
 }
 
 func (a *agent) report(e report.Event) {
-	e.Time, e.Node, e.NodeUID = a.loop.Now(), a.view.Node.Name, a.view.Node.UID
+	e.Time, e.Node, e.NodeUID, e.Place = a.loop.Now(), a.view.Node.Name, a.view.Node.UID, a.place
 	a.cfg.Sinks.Report(e)
 }
 

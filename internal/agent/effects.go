@@ -49,7 +49,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		a.drain.Close()
 		a.drain = nil
 	case lifecycle.ForecastDrain:
-		a.forecast(e.Window)
+		a.forecast(e)
 
 	case lifecycle.WriteNode:
 		a.writeNode(e)
@@ -120,11 +120,17 @@ func (a *agent) writeNode(write lifecycle.WriteNode) {
 func (a *agent) startDrain(e lifecycle.StartDrain) {
 	a.drain, a.stale = drain.New(drain.Config{
 		Loop: a.loop, Cluster: a.cfg.Cluster, View: a.view, Rules: a.cfg.Lifecycle.Rules,
-		OnStep: func(s record.Step) { a.report(report.OfStep(s)) },
+		OnStep:   func(s record.Step) { a.report(report.OfStep(s)) },
+		OnRecord: func(r record.Drain) { a.save(report.Version{Drain: r, Resumed: e.Origin.Resumed}) },
 	}, e.Origin, e.Orders), true
 	for _, pod := range a.view.SortedPods() {
 		a.drain.Observe(pod)
 	}
+}
+
+func (a *agent) save(v report.Version) {
+	v.Node, v.Place = a.cfg.Lifecycle.Node, a.place
+	a.cfg.Sinks.Save(v)
 }
 
 func (a *agent) flush(ctx context.Context, by time.Time) {

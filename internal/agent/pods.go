@@ -55,10 +55,10 @@ func (a *agent) Observe(pod model.Pod) {
 }
 
 // Remove implements drain.Observer.
-func (a *agent) Remove(uid model.UID) {
+func (a *agent) Remove(pod model.Pod) {
 	a.pods.current = false
-	delete(a.pods.problems, uid)
+	delete(a.pods.problems, pod.UID)
 	if a.drain != nil {
-		a.drain.Remove(uid)
+		a.drain.Remove(pod)
 	}
 }

@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/manual"
+	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/settings"
 )
 
 // operate gives a command kubectl's flags for choosing nodes and for a dry run.
-func operate(cmd *cobra.Command, run func(manual.Operator, []model.Node) error) {
+func operate(cmd *cobra.Command, run func(*kube.Client, manual.Operator, []model.Node) error) {
 	t, dryRun := newTarget(cmd), manual.NoDryRun
 	cmd.Flags().VarPF(settings.OneOf(&dryRun, manual.NoDryRun, manual.ClientDryRun, manual.ServerDryRun),
 		"dry-run", "", "none, client or server").NoOptDefVal = string(manual.ClientDryRun)
@@ -27,7 +28,7 @@ func operate(cmd *cobra.Command, run func(manual.Operator, []model.Node) error) 
 		if dryRun == manual.ServerDryRun {
 			client = client.DryRun()
 		}
-		return run(manual.Operator{Cluster: client, DryRun: dryRun, Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()}, nodes)
+		return run(client, manual.Operator{Cluster: client, DryRun: dryRun, Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()}, nodes)
 	}
 }
 
@@ -46,7 +47,7 @@ func newCordon() *cobra.Command {
 		Example: `  lastcall cordon worker-3
   lastcall cordon -l pool=spot`,
 	}
-	operate(cmd, func(o manual.Operator, nodes []model.Node) error {
+	operate(cmd, func(_ *kube.Client, o manual.Operator, nodes []model.Node) error {
 		return each(nodes, func(node model.Node) error { return o.Cordon(cmd.Context(), node) })
 	})
 	return cmd
@@ -61,7 +62,7 @@ func newUncordon() *cobra.Command {
   lastcall uncordon --force worker-3    # the agent is gone; undo its changes`,
 	}
 	force := cmd.Flags().Bool("force", false, "also remove the agent's taint, label and state")
-	operate(cmd, func(o manual.Operator, nodes []model.Node) error {
+	operate(cmd, func(_ *kube.Client, o manual.Operator, nodes []model.Node) error {
 		return each(nodes, func(node model.Node) error { return o.Uncordon(cmd.Context(), node, *force) })
 	})
 	return cmd

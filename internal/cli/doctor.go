@@ -49,7 +49,7 @@ Run it where the agent runs. It takes the flags and variables of lastcall run.`,
 			doctor.Findings = append(doctor.Findings, check.Finding{Check: "settings", Verdict: check.Warn, Detail: warning})
 		}
 		doctor.Examine(cmd.Context())
-		if err := show(cmd, *output, "checks", doctor.Findings, doctor.Print); err != nil || doctor.Failures() == 0 {
+		if err := show(cmd, *output, map[string][]check.Finding{"checks": doctor.Findings}, doctor.Print); err != nil || doctor.Failures() == 0 {
 			return err
 		}
 		return fmt.Errorf("a drain would fail: %s failed", text.Count(doctor.Failures(), "check"))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/settings"
 )
 
@@ -47,6 +50,7 @@ it keeps services up as the agent does.`,
 	flags.Var(settings.Duration(&d.Timeout, 0), "timeout", "give up on a node after this long; by default never")
 	flags.Var(settings.Duration(&d.Window, time.Second), "window", "have each node empty within this time")
 	flags.BoolVar(&d.UncordonOnFailure, "uncordon-on-failure", false, "lift our cordon if the drain fails")
+	records := flags.Bool("record", false, "keep a Drain resource for each node, as the agent does")
 	addRuleFlags(flags, &d.Rules, plan.SurgeAnnotated, 0)
 
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
@@ -56,11 +60,18 @@ it keeps services up as the agent does.`,
 		}
 		return nil
 	}
-	operate(cmd, func(o manual.Operator, nodes []model.Node) error {
+	operate(cmd, func(client *kube.Client, o manual.Operator, nodes []model.Node) error {
 		outliveOutput()
 		abort, stop := insisted(cmd.Context())
 		defer stop()
 		d.Operator, d.Abort = o, abort
+		if *records {
+			archive := report.NewRecords(abort, client, slog.New(slog.NewTextHandler(o.Err, nil)))
+			defer flush(archive.Flush, exitFlush)
+			d.Record = func(node model.Node, r record.Drain) {
+				archive.Save(report.Version{Drain: r, Node: node.Name, Place: record.PlaceOf("", node)})
+			}
+		}
 		return d.Run(cmd.Context(), nodes)
 	})
 	return cmd

@@ -19,7 +19,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
-	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/settings"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
@@ -40,8 +39,9 @@ type agentOptions struct {
 	maxConcurrent, maxUnready int
 	softTimeout, apiTimeout   time.Duration
 
-	webhook                             report.WebhookOptions
-	webhookURLFile, webhookTemplateFile string
+	clusterName string
+	record      bool
+	webhook     webhookOptions
 }
 
 // endpointDelay is how long a pod is out of its endpoints before it stops.
@@ -102,11 +102,10 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	flags.Var(settings.Duration(&o.softTimeout, time.Second), "soft-timeout", "give up a soft drain after this long and restore the node")
 	flags.StringVar(&o.leaseNamespace, "lease-namespace", "kube-system", "namespace of the Leases through which soft drains take turns")
 
-	flags.StringVar(&o.webhook.URL, "webhook-url", "", "URL to post to when a drain starts and ends")
-	flags.StringVar(&o.webhookURLFile, "webhook-url-file", "", "file that holds the webhook URL, such as a mounted Secret")
-	flags.StringArrayVar(&o.webhook.Headers, "webhook-header", nil, `header for the webhook, as "Name: value"; repeat it, or give one a line`)
-	flags.StringVar(&o.webhook.Template, "webhook-template", "", "Go template for the webhook's body")
-	flags.StringVar(&o.webhookTemplateFile, "webhook-template-file", "", "file that holds the webhook's template")
+	flags.StringVar(&o.clusterName, "cluster-name", "", "the cluster's name, for messages and records")
+	o.record = true
+	settings.Bool(flags, &o.record, "record", "keep a Drain resource for each drain; a dry run does so only if this is given")
+	o.webhook.addFlags(flags)
 
 	flags.Var(settings.Address(&o.listen), "listen", "address of /healthz, /readyz and /metrics, or none")
 	settings.Bool(flags, &o.dryRun, "dry-run", "log what would be done, and write nothing")
@@ -130,36 +129,13 @@ func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err erro
 	if o.kube.Context == "" {
 		o.kube.Fallbacks = kube.KubeletKubeconfigs()
 	}
-	o.webhook.Headers = slices.DeleteFunc(strings.Split(strings.Join(o.webhook.Headers, "\n"), "\n"),
-		func(line string) bool { return strings.TrimSpace(line) == "" })
+	o.record = o.record && (!o.dryRun || cmd.Flags().Changed("record"))
 	for _, own := range []string{o.taint.Key, "node.kubernetes.io/unschedulable"} {
 		if slices.Contains(o.sources.node.Taints, own) {
 			return nil, fmt.Errorf("--drain-on-taint: a drain itself brings on %s, and would never end: use another key", own)
 		}
 	}
-	return warnings, errors.Join(
-		o.sources.validate(),
-		fromFile(&o.webhook.URL, o.webhookURLFile, "webhook-url"),
-		fromFile(&o.webhook.Template, o.webhookTemplateFile, "webhook-template"),
-	)
-}
-
-// fromFile reads the value of a flag from the file that its -file twin names.
-func fromFile(target *string, path, flag string) error {
-	if path == "" {
-		return nil
-	}
-	if *target != "" {
-		return fmt.Errorf("--%s and --%[1]s-file are both set: keep one", flag)
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return fmt.Errorf("--%s-file: %w", flag, err)
-	}
-	if *target = settings.Clean(strings.TrimPrefix(string(content), "\ufeff")); *target == "" {
-		return fmt.Errorf("--%s-file: %s is empty", flag, path)
-	}
-	return nil
+	return warnings, errors.Join(o.sources.validate(), o.webhook.complete())
 }
 
 func (o *agentOptions) logger(out io.Writer) *slog.Logger {
@@ -176,6 +152,6 @@ func (o *agentOptions) features() check.Features {
 	return check.Features{
 		Node: o.node, LeaseNamespace: o.leaseNamespace, DryRun: o.dryRun,
 		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
-		Taint: o.taint.Key != "",
+		Taint: o.taint.Key != "", Record: o.record,
 	}
 }

@@ -1,15 +1,21 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lastcall-agent/lastcall/internal/cli/preview"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/settings"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
@@ -17,23 +23,30 @@ import (
 func newPlan() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan NODE",
-		Short: "Show what a notice would do to a node now",
-		Long: `Show what the agent would do if this node got its notice now. Nothing is written.
+		Short: "Show whom a notice would hurt now, and what mends that",
+		Long: `Show which workloads would be down or degraded if a node got its notice now,
+why, and the change that mends it. Nothing is written.
 
-The forecast is for the slowest case: every pod uses all of its grace, no budget
-regains room and no replacement becomes Ready.`,
+A replacement is taken to need as long to start as its pod did. With -o wide
+each pod is shown too, in the slowest case.`,
 		Example: `  lastcall plan worker-3 --window 30s
-  lastcall plan -l pool=spot --window 2m --fail-on-risk
-  lastcall plan worker-3 -o json`,
+  lastcall plan -l pool=spot --fail-on-risk      # each node lost alone
+  lastcall plan worker-3 worker-4 --together     # both lost at once
+  lastcall plan -n shop                          # one team, on every node`,
 	}
-	t, output, window := newTarget(cmd), newFormat(cmd), 2*time.Minute
-	var rules plan.Rules
-	addRuleFlags(cmd.Flags(), &rules, plan.SurgeAuto, endpointDelay)
-	addLBDelayFlag(cmd.Flags(), &rules)
-	cmd.Flags().Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
-	failOnRisk := cmd.Flags().Bool("fail-on-risk", false, "exit with 1 if any pod is at risk")
+	t, output, window := newTarget(cmd), newFormat(cmd, wideFormat), 2*time.Minute
+	var o forecast.Options
+	flags := cmd.Flags()
+	addRuleFlags(flags, &o.Rules, plan.SurgeAuto, endpointDelay)
+	addLBDelayFlag(flags, &o.Rules)
+	flags.Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
+	flags.BoolVar(&o.Together, "together", false, "lose all the nodes at once, and not each alone")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "report this namespace only")
+	failOnRisk := flags.Bool("fail-on-risk", false, "exit with 1 if any workload has something to mend")
+	failOnPodRisk := flags.Bool("fail-on-pod-risk", false, "exit with 1 if -o wide shows any risk, even a cut grace")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		t.all, o.ByPod = o.Namespace != "", *output != textFormat || *failOnPodRisk
 		client, nodes, err := t.resolve(cmd.Context(), args)
 		if err != nil {
 			return err
@@ -41,25 +54,46 @@ regains room and no replacement becomes Ready.`,
 		if len(nodes) == 0 {
 			return errors.New("no node matches the selector")
 		}
-		forecasts, risks := make([]forecast.Node, len(nodes)), 0
-		for i, node := range nodes {
-			if forecasts[i], err = forecast.Make(cmd.Context(), client, node.Name, rules, window); err != nil {
-				return fmt.Errorf("cannot plan for node %q: %w", node.Name, err)
-			}
-			risks += forecasts[i].Risks()
+		now := time.Now()
+		o.Window = plan.Window{Start: now, Deadline: now.Add(window)}
+		f, err := makeForecast(cmd, client, nodes, o)
+		if err != nil {
+			return fmt.Errorf("cannot plan: %w", err)
 		}
-		err = show(cmd, *output, "nodes", forecasts, func(s screen.Screen) {
-			for i, f := range forecasts {
-				if i > 0 {
-					s.Line("")
-				}
-				printForecast(s, f)
-			}
-		})
-		if err == nil && *failOnRisk && risks > 0 {
-			return fmt.Errorf("found %s", text.Count(risks, "risk"))
+		err = show(cmd, *output, f, func(s screen.Screen) { preview.Print(s, f, o, *output == wideFormat) })
+		switch {
+		case err != nil:
+			return err
+		case *failOnRisk && f.AtRisk() > 0:
+			return fmt.Errorf("found %s at risk", text.Count(f.AtRisk(), "workload"))
+		case *failOnPodRisk && f.PodRisks() > 0:
+			return fmt.Errorf("found %s", text.Count(f.PodRisks(), "risk"))
+		default:
+			return nil
 		}
-		return err
 	}
 	return cmd
+}
+
+func makeForecast(cmd *cobra.Command, client *kube.Client, nodes []model.Node, o forecast.Options) (forecast.Forecast, error) {
+	ctx := cmd.Context()
+	inventory, err := client.Inventory(ctx)
+	if err != nil {
+		return forecast.Forecast{}, err
+	}
+	cluster := forecast.NewCluster(inventory, func(q model.Query) model.Facts { return client.Read(ctx, q) })
+	var doomed []forecast.Doomed
+	for _, node := range nodes {
+		if !slices.ContainsFunc(doomed, func(d forecast.Doomed) bool { return d.Name == node.Name }) {
+			doomed = append(doomed, cluster.Doom(node.Name))
+		}
+	}
+	f := cluster.Forecast(doomed, o)
+	for _, resource := range slices.Sorted(maps.Keys(cluster.Unread)) {
+		if resource != model.Jobs {
+			return f, fmt.Errorf("cannot read %s: %s", resource, cluster.Unread[resource])
+		}
+		fmt.Fprintln(cmd.ErrOrStderr(), "Warning: Jobs that a disruption fails are not found:", text.Plain(cluster.Unread[resource]))
+	}
+	return f, context.Cause(ctx)
 }

@@ -35,6 +35,7 @@ func newRoot(program, version string) *cobra.Command {
 		Use:   "lastcall",
 		Short: "Drain a Kubernetes node before its machine goes away",
 		Example: `  lastcall plan worker-3 --window 30s    # what would a 30 s notice do?
+  lastcall history --since 24h           # whom did the drains hurt?
   lastcall run                           # be the agent on this node`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -47,7 +48,7 @@ func newRoot(program, version string) *cobra.Command {
 		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
 	})
 	root.SetUsageFunc(usage)
-	root.AddCommand(newRun(), newDrain(), newCordon(), newUncordon(), newPlan(), newStatus(), newDoctor(), newVersion())
+	root.AddCommand(newRun(), newDrain(), newCordon(), newUncordon(), newPlan(), newStatus(), newHistory(), newDoctor(), newVersion())
 	return root
 }
 

@@ -27,7 +27,7 @@ const (
 	// readyTimeout is how long systemd's start job waits for the start-up
 	// checks. An absent API server must not hold up a boot.
 	readyTimeout = 3 * time.Second
-	// exitFlush is how long an exit waits for Events and the webhook.
+	// exitFlush is how long an exit waits for Events, records and webhooks.
 	exitFlush = 2 * time.Second
 	// logFlush is how long it waits for the log.
 	logFlush = time.Second
@@ -87,10 +87,6 @@ func flush(wait func(context.Context), limit time.Duration) {
 func (a runner) run(signalled context.Context) error {
 	ctx, fail := context.WithCancelCause(context.WithoutCancel(signalled))
 	defer fail(nil)
-	sinks, err := a.sinks(ctx)
-	if err != nil {
-		return err
-	}
 	a.monitor.SetStartup(errStarting)
 	if a.listen != "" {
 		go a.monitor.Serve(ctx, a.listen, a.log)
@@ -99,11 +95,8 @@ func (a runner) run(signalled context.Context) error {
 	if err != nil || signalled.Err() != nil {
 		return err
 	}
-	if !a.dryRun {
-		sinks = append(sinks, report.NewEvents(ctx, client, a.log))
-	}
 
-	identified := make(chan model.Identity, 1)
+	sinks, identified := a.sinks(ctx, client), make(chan model.Identity, 1)
 	cfg := a.config(client, sinks, identified)
 	cfg.Discover = func(node model.Node) []notice.Source {
 		a.verify(ctx, node, fail)
@@ -149,30 +142,42 @@ func (a runner) run(signalled context.Context) error {
 func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-chan model.Identity) agent.Config {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the sources alone tell of a reboot.
 	a.sources.readOnly = a.dryRun
-	return agent.Config{
+	cfg := agent.Config{
 		Lifecycle: lifecycle.Config{
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
 			SoftTimeout: a.softTimeout, APITimeout: a.apiTimeout, DryRun: a.dryRun,
 		},
-		Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor,
-		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
-		Sources: append(a.sources.open(a.sources.known()), a.sources.node.Source()),
+		Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor, ClusterName: a.clusterName,
+		Announce: underSystemd() && !a.dryRun,
+		Turns:    fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
+		Sources:  append(a.sources.open(a.sources.known()), a.sources.node.Source()),
 	}
+	if a.record {
+		cfg.Read = client.Read
+	}
+	return cfg
 }
 
-func (a runner) sinks(ctx context.Context) (report.Sinks, error) {
+func (a runner) sinks(ctx context.Context, client *kube.Client) report.Sinks {
 	sinks := report.Sinks{report.Log{Logger: a.log}, a.monitor}
-	if a.webhook.URL == "" {
-		return sinks, nil
+	for _, receiver := range a.webhook.receivers {
+		sinks = append(sinks, report.NewWebhook(ctx, receiver, a.log))
 	}
-	webhook, err := report.NewWebhook(ctx, a.webhook, a.log)
-	return append(sinks, webhook), err
+	if a.record {
+		sinks = append(sinks, report.NewRecords(ctx, client, a.log))
+	}
+	if !a.dryRun {
+		sinks = append(sinks, report.NewEvents(ctx, client, a.log))
+	}
+	return sinks
 }
+
+func underSystemd() bool { return os.Getenv("NOTIFY_SOCKET") != "" }
 
 // connect loads the kubeconfig. On a host it waits for one, since the agent
 // may be installed before the machine joins a cluster.
 func (a runner) connect(ctx context.Context) (*kube.Client, error) {
-	onHost := os.Getenv("NOTIFY_SOCKET") != "" || a.sources.has(logind.Name)
+	onHost := underSystemd() || a.sources.has(logind.Name)
 	for first := true; ; first = false {
 		client, err := kube.Connect(a.kube)
 		if !onHost || !errors.Is(err, kube.ErrNoConfig) {

@@ -2,61 +2,85 @@ package cli
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/cli/status"
+	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-// usageTimeout keeps a broken metrics server from holding up the rest.
-const usageTimeout = 3 * time.Second
+const (
+	// usageTimeout keeps a broken metrics server from holding up the rest.
+	usageTimeout = 3 * time.Second
+	// A watch looks again after watchPause, or after watchRest times as long as
+	// its last look took, so that it stays light on a large cluster.
+	watchPause = time.Second
+	watchRest  = 10
+)
 
 func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NODE]",
-		Short: "Show notices, drains under way and their last results",
+		Short: "Show agents, notices, drains under way and their last results",
 		Example: `  lastcall status
-  lastcall status worker-3
+  lastcall status worker-3 --watch
   lastcall status -l pool=spot -o json`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	t, output := newTarget(cmd), newFormat(cmd)
 	t.all = true
+	watch := cmd.Flags().BoolP("watch", "w", false, "show it again whenever it changes, until interrupted")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, nodes, err := t.resolve(cmd.Context(), args)
-		if err != nil {
-			return err
-		}
-		only := ""
-		if len(nodes) == 1 {
-			only = nodes[0].Name
-		}
-		pods, err := client.Pods(cmd.Context(), only)
-		if err != nil {
-			return err
-		}
-		byNode := map[string][]model.Pod{}
-		for _, pod := range pods {
-			byNode[pod.Node] = append(byNode[pod.Node], pod)
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), usageTimeout)
-		defer cancel()
-		usage, _ := client.Usage(ctx) // Many clusters have no metrics API.
-
-		statuses := make([]status.Node, len(nodes))
-		for i, node := range nodes {
-			statuses[i] = status.Of(time.Now(), node, byNode[node.Name], usage)
-		}
-		return show(cmd, *output, "nodes", statuses, func(s screen.Screen) {
-			if len(args) == 1 {
-				statuses[0].Print(s)
-			} else {
-				status.PrintTable(s, statuses)
+		ctx := cmd.Context()
+		client, nodes, err := t.resolve(ctx, args)
+		for shown := []status.Node(nil); err == nil; nodes, err = t.nodes(ctx, client, args) {
+			var statuses []status.Node
+			began := time.Now()
+			if statuses, err = look(ctx, client, nodes); err == nil && !reflect.DeepEqual(statuses, shown) {
+				err = show(cmd, *output, map[string][]status.Node{"nodes": statuses}, func(s screen.Screen) {
+					if *watch {
+						s.Clear()
+					}
+					status.Print(s, statuses, len(args) == 1)
+				})
 			}
-		})
+			if shown = statuses; err != nil || !*watch || !backoff.Sleep(ctx, max(watchPause, watchRest*time.Since(began))) {
+				break
+			}
+		}
+		if *watch && ctx.Err() != nil {
+			return nil
+		}
+		return err
 	}
 	return cmd
+}
+
+func look(ctx context.Context, client *kube.Client, nodes []model.Node) ([]status.Node, error) {
+	only := ""
+	if len(nodes) == 1 {
+		only = nodes[0].Name
+	}
+	pods, err := client.Pods(ctx, only)
+	if err != nil {
+		return nil, err
+	}
+	byNode := map[string][]model.Pod{}
+	for _, pod := range pods {
+		byNode[pod.Node] = append(byNode[pod.Node], pod)
+	}
+	brief, cancel := context.WithTimeout(ctx, usageTimeout)
+	defer cancel()
+	usage, _ := client.Usage(brief) // Many clusters have no metrics API.
+
+	statuses, reasons := make([]status.Node, len(nodes)), status.NewReasons(ctx, client)
+	for i, node := range nodes {
+		statuses[i] = status.Of(time.Now(), node, byNode[node.Name], usage, reasons)
+	}
+	return statuses, nil
 }

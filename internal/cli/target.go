@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,10 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/settings"
 )
 
 // completionTimeout keeps a dead cluster from freezing the shell.
@@ -51,48 +48,34 @@ func (t *target) resolve(ctx context.Context, names []string) (*kube.Client, []m
 	case len(names) == 0 && t.selector == "" && !t.all:
 		return nil, nil, errors.New("name a node, or choose some with --selector")
 	}
-	t.kube.UserAgent = userAgent(t.cmd)
-	client, err := kube.Connect(t.kube)
+	client, err := t.connect()
 	if err != nil {
 		return nil, nil, err
 	}
+	nodes, err := t.nodes(ctx, client, names)
+	return client, nodes, err
+}
+
+func (t *target) connect() (*kube.Client, error) {
+	t.kube.UserAgent = userAgent(t.cmd)
+	return kube.Connect(t.kube)
+}
+
+func (t *target) nodes(ctx context.Context, client *kube.Client, names []string) (nodes []model.Node, err error) {
 	if len(names) == 0 {
-		nodes, err := client.Nodes(ctx, t.selector)
-		return client, nodes, err
+		return client.Nodes(ctx, t.selector)
 	}
-	nodes := make([]model.Node, len(names))
+	nodes = make([]model.Node, len(names))
 	for i, name := range names {
-		name = strings.TrimPrefix(strings.TrimPrefix(name, "node/"), "nodes/")
-		if nodes[i], err = client.Node(ctx, name); model.Is(err, model.Gone) {
-			return nil, nil, fmt.Errorf("node %q not found: lastcall status lists the nodes", name)
+		if nodes[i], err = client.Node(ctx, nodeName(name)); model.Is(err, model.Gone) {
+			return nil, fmt.Errorf("node %q not found: lastcall status lists the nodes, and lastcall history those that have gone", nodeName(name))
 		} else if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	return client, nodes, nil
+	return nodes, nil
 }
 
-// format is a value of --output.
-type format string
-
-const (
-	textFormat format = "text"
-	jsonFormat format = "json"
-)
-
-func newFormat(cmd *cobra.Command) *format {
-	f := new(textFormat)
-	cmd.Flags().VarP(settings.OneOf(f, textFormat, jsonFormat), "output", "o", "text or json")
-	return f
-}
-
-// show prints a list under a key as JSON, or has it drawn for people.
-func show[T any](cmd *cobra.Command, f format, key string, list []T, draw func(screen.Screen)) error {
-	if f == textFormat {
-		draw(screen.New(cmd.OutOrStdout()))
-		return nil
-	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(map[string][]T{key: list})
+func nodeName(arg string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(arg, "node/"), "nodes/")
 }

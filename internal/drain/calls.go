@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
@@ -100,9 +101,9 @@ func (d *Drain) answered(a plan.Action, answer model.Reply, late bool) {
 	d.recordAnswer(a, answer)
 }
 
-// answerQueries follows what the plan asks about, and nothing else.
+// answerQueries follows what the plan and the tally ask about, and nothing else.
 func (d *Drain) answerQueries() {
-	begun, ended := d.progress.Ask(d.now(), d.plan.Queries)
+	begun, ended := d.progress.Ask(d.now(), slices.Concat(d.plan.Queries, d.account.status.Queries))
 	for _, q := range ended {
 		d.following[q]()
 		delete(d.following, q)
@@ -115,17 +116,10 @@ func (d *Drain) answerQueries() {
 			cluster.Follow(ctx, q, version, func(facts model.Facts) {
 				l.Post(func() {
 					if ctx.Err() == nil {
-						d.learn(q, facts)
+						d.progress.Learn(q, facts)
 					}
 				})
 			})
 		})
-	}
-}
-
-func (d *Drain) learn(q model.Query, facts model.Facts) {
-	d.progress.Learn(q, facts)
-	if facts.Outcome.Refusal() {
-		d.recordOnce(record.Step{Kind: record.Unread, Resource: q.Resource, Reply: facts.Reply}, "")
 	}
 }

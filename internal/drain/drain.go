@@ -51,12 +51,13 @@ type Drain struct {
 
 	freshness freshness
 	journal   journal
+	account   account
 }
 
 // New returns a drain that has done nothing yet.
 func New(cfg Config, origin Origin, orders Orders) *Drain {
 	d := &Drain{
-		cfg: cfg, origin: origin, orders: orders, progress: plan.NewProgress(), journal: newJournal(origin),
+		cfg: cfg, origin: origin, orders: orders, progress: plan.NewProgress(), journal: newJournal(origin), account: newAccount(),
 		opened: cfg.Loop.Now(), cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]context.CancelFunc{},
 	}
 	d.outdated, d.outdate = context.WithCancel(context.Background())
@@ -81,10 +82,16 @@ func (d *Drain) Observe(pod model.Pod) {
 	} else {
 		d.progress.Observe(pod)
 	}
+	d.account.observe(d.now(), d.progress.Entry(pod.UID), pod)
 }
 
 // Remove takes in that a pod has left the node.
-func (d *Drain) Remove(uid model.UID) { d.progress.Remove(uid) }
+func (d *Drain) Remove(pod model.Pod) {
+	d.progress.Remove(pod.UID)
+	if e := d.progress.Entry(pod.UID); e != nil {
+		d.account.observe(d.now(), e, pod)
+	}
+}
 
 // Update replaces the orders.
 func (d *Drain) Update(orders Orders) {
@@ -118,6 +125,7 @@ func (d *Drain) Advance() Status {
 		d.excluded = d.now()
 	}
 	d.recordDeadline()
+	measured := d.measure()
 	d.answerQueries()
 	if d.orders.Act {
 		for _, a := range d.plan.Actions {
@@ -126,8 +134,9 @@ func (d *Drain) Advance() Status {
 	}
 	d.recordPlan()
 	d.verify()
+	d.publishIfDue()
 
-	status := Status{Emptied: d.plan.Done, Done: d.freshness.done, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
+	status := Status{Emptied: d.plan.Done, Done: d.freshness.done && measured, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
 	for _, s := range d.plan.Pods {
 		if s.Status.Kept() && !s.Gone {
 			status.KeepsWorkloads, status.Partial = true, status.Partial || s.Status.Unasked()
@@ -187,6 +196,7 @@ func (d *Drain) Altered() (pods []model.Ref) {
 // admission is cancelled, as nothing asks for it any more.
 func (d *Drain) Close() {
 	d.recordUnseen()
+	d.publishIfChanged()
 	time.AfterFunc(lastWait, d.callOff)
 	for _, stop := range d.following {
 		stop()

@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -161,9 +160,14 @@ func (d *Drain) recordRemoval(s plan.PodStatus) {
 	d.recordOnce(step, s.UID)
 }
 
-// recordPlan records what the plan has found: late facts, obstacles, and pods
-// that have stopped or are kept.
+// recordPlan records what the plan has found: facts that are late or refused,
+// obstacles, and pods that have stopped or are kept.
 func (d *Drain) recordPlan() {
+	for _, q := range d.plan.Queries {
+		if facts := d.progress.Facts(q); facts.Outcome.Refusal() {
+			d.recordOnce(record.Step{Kind: record.Unread, Resource: q.Resource, Reply: facts.Reply}, "")
+		}
+	}
 	for _, q := range d.plan.Late {
 		d.recordOnce(record.Step{Kind: record.ReadLate, Resource: q.Resource, Took: plan.FactTimeout}, "")
 	}
@@ -207,34 +211,4 @@ func outcomeOf(e *plan.Entry) record.Outcome {
 	default:
 		return record.Evicted
 	}
-}
-
-// Conclude returns the record of the drain. If it is advanced further, it still
-// removes the pods that arrive.
-func (d *Drain) Conclude(ending record.Ending) record.Drain {
-	d.replan()
-	d.journal.concluded = true
-	r := record.Drain{Header: d.header(), Ending: ending, Finished: d.now(), Mounted: d.plan.Mounted}
-	for _, s := range d.plan.Pods {
-		d.recordRemoval(s)
-		pod := record.Pod{Pod: s.Pod, Fate: record.Exempt, Overridden: s.Overridden(), Why: why(s)}
-		switch {
-		case s.Status == plan.Stopped:
-			pod.Fate, pod.Finalizers = record.Removed, keptBy(s)
-		case s.Status.Kept() && !s.Gone:
-			pod.Fate = record.Left
-		case s.Status.Pending():
-			// A pod has one outcome, and that of a lost pod is settled.
-			pod.Fate, d.journal.seen[stopOf(s)] = record.Remaining, ending.TooLate()
-		}
-		r.Pods = append(r.Pods, pod)
-	}
-	return r
-}
-
-func why(s plan.PodStatus) string {
-	if asked := s.Status == plan.Refused || s.Status == plan.GivenUp || s.Status == plan.Asking; asked && s.Last.Message != "" {
-		return fmt.Sprintf("%s: %s", s.Status, s.Last.Message)
-	}
-	return string(s.Status)
 }

@@ -17,6 +17,9 @@ type Config struct {
 	Rules   plan.Rules
 	// OnStep hears of each step as it happens.
 	OnStep func(record.Step)
+	// OnRecord is given the record at the start, as it changes, and at the result.
+	// If it is nil, the harm is not measured either.
+	OnRecord func(record.Drain)
 }
 
 // Origin says how a drain begins.

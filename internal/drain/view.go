@@ -23,7 +23,8 @@ var ErrNotListed = errors.New("no answer from the API server yet")
 // Observer hears of every change to a pod.
 type Observer interface {
 	Observe(model.Pod)
-	Remove(model.UID)
+	// Remove has the pod as it was last seen. It may come again, with a later version.
+	Remove(model.Pod)
 }
 
 // View is the latest known state of one node and its pods. It changes only on
@@ -134,15 +135,15 @@ func (v *View) applyPods(change model.Change[model.Pod]) {
 		for _, pod := range change.Objects {
 			listed[pod.UID] = true
 		}
-		for uid := range v.Pods {
+		for uid, pod := range v.Pods {
 			if !listed[uid] {
-				v.remove(uid)
+				v.remove(pod)
 			}
 		}
 	}
 	for _, pod := range change.Objects {
 		if change.Type == model.Deleted {
-			v.remove(pod.UID)
+			v.remove(pod)
 			continue
 		}
 		v.Pods[pod.UID] = pod
@@ -150,7 +151,7 @@ func (v *View) applyPods(change model.Change[model.Pod]) {
 	}
 }
 
-func (v *View) remove(uid model.UID) {
-	delete(v.Pods, uid)
-	v.observer.Remove(uid)
+func (v *View) remove(pod model.Pod) {
+	delete(v.Pods, pod.UID)
+	v.observer.Remove(pod)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Metrics is a report.Sink that counts. Every label takes its values from a
@@ -18,11 +19,11 @@ import (
 type Metrics struct {
 	registry *prometheus.Registry
 
-	notices, pods, drains *prometheus.CounterVec
-	overrides, dropped    prometheus.Counter
-	reaction, duration    prometheus.Histogram
-	sourceUp, lastPoll    *prometheus.GaugeVec
-	apiUp, draining       prometheus.Gauge
+	notices, pods, drains, harmed *prometheus.CounterVec
+	overrides, killed, dropped    prometheus.Counter
+	reaction, duration            prometheus.Histogram
+	sourceUp, lastPoll            *prometheus.GaugeVec
+	apiUp, draining               prometheus.Gauge
 }
 
 func newMetrics(version string) *Metrics {
@@ -45,6 +46,8 @@ func newMetrics(version string) *Metrics {
 		pods:      counter("lastcall_pods_total", "Pods by how their part in a drain ended.", "outcome"),
 		drains:    counter("lastcall_drains_total", "Drains by how they ended.", "result"),
 		overrides: counter("lastcall_budget_overrides_total", "Pods deleted past a disruption budget, a webhook or a silence, counted at the delete.").WithLabelValues(),
+		harmed:    counter("lastcall_workloads_harmed_total", "Workloads that a drain took down or below their need, counted at its result.", "verdict"),
+		killed:    counter("lastcall_pods_killed_total", "Pods that outlasted their grace, counted at the result.").WithLabelValues(),
 		dropped:   counter("lastcall_log_lines_dropped_total", "Log lines that were lost because nothing read the log.").WithLabelValues(),
 		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod being told.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
 		duration:  histogram("lastcall_drain_duration_seconds", "Time from the start of a drain to its result.", 1, 5, 10, 20, 30, 60, 120, 300, 900, 1800),
@@ -61,7 +64,14 @@ func newMetrics(version string) *Metrics {
 	for _, ending := range record.Endings() {
 		m.drains.WithLabelValues(string(ending))
 	}
+	m.countHarm(record.Result{})
 	return m
+}
+
+func (m *Metrics) countHarm(r record.Result) {
+	m.harmed.WithLabelValues(string(workload.Down)).Add(float64(r.Down.Count))
+	m.harmed.WithLabelValues(string(workload.Degraded)).Add(float64(r.Degraded.Count))
+	m.killed.Add(float64(r.Killed.Count))
 }
 
 // Report implements report.Sink.
@@ -83,6 +93,7 @@ func (m *Metrics) Report(e report.Event) {
 	}
 	if e.Result != nil {
 		m.draining.Set(0)
+		m.countHarm(*e.Result)
 		m.drains.WithLabelValues(string(e.Result.Ending)).Inc()
 		m.duration.Observe(e.Result.Finished.Sub(e.Result.Started).Seconds())
 	}

@@ -5,12 +5,14 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -28,7 +30,7 @@ const defaultTimeout = 15 * time.Second
 
 // Client talks to one API server.
 type Client struct {
-	core, apps, policy, coordination, authorization, authentication *rest.RESTClient
+	core, apps, batch, policy, coordination, authorization, authentication *rest.RESTClient
 
 	clock      *serverClock
 	connection *connection
@@ -44,11 +46,13 @@ func newScheme() *runtime.Scheme {
 		corev1.SchemeGroupVersion: {
 			&corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{},
 			&corev1.ServiceList{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{},
+			&corev1.PersistentVolumeClaimList{}, &corev1.PersistentVolumeList{}, &corev1.ResourceQuotaList{},
 		},
 		appsv1.SchemeGroupVersion: {
-			&appsv1.Deployment{}, &appsv1.DeploymentList{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{},
+			&appsv1.Deployment{}, &appsv1.DeploymentList{}, &appsv1.DaemonSet{},
 			&appsv1.StatefulSet{}, &appsv1.StatefulSetList{},
 		},
+		batchv1.SchemeGroupVersion:          {&batchv1.Job{}, &batchv1.JobList{}},
 		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}},
 		coordinationv1.SchemeGroupVersion:   {&coordinationv1.Lease{}},
 		authorizationv1.SchemeGroupVersion:  {&authorizationv1.SelfSubjectAccessReview{}},
@@ -85,6 +89,7 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 	for version, client := range map[schema.GroupVersion]**rest.RESTClient{
 		corev1.SchemeGroupVersion:           &c.core,
 		appsv1.SchemeGroupVersion:           &c.apps,
+		batchv1.SchemeGroupVersion:          &c.batch,
 		policyv1.SchemeGroupVersion:         &c.policy,
 		coordinationv1.SchemeGroupVersion:   &c.coordination,
 		authorizationv1.SchemeGroupVersion:  &c.authorization,
@@ -119,6 +124,22 @@ func (c *Client) do(ctx context.Context, request *rest.Request, out runtime.Obje
 		}
 		return result.Into(out)
 	})
+}
+
+// getJSON is do for a resource that has no Go type in the scheme.
+func getJSON[T any](ctx context.Context, c *Client, request *rest.Request) (out T, err error) {
+	var body []byte
+	err = c.call(ctx, func(ctx context.Context) (err error) {
+		result := request.SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Do(ctx)
+		body, _ = result.Raw() // Its error is the one below, before the Status in the body is read.
+		return result.Error()
+	})
+	if err == nil {
+		if err = json.Unmarshal(body, &out); err != nil {
+			err = fmt.Errorf("read the reply from %s: %w", request.URL().Path, err)
+		}
+	}
+	return out, err
 }
 
 // write is do for a call that DryRun covers. A webhook learns of a dry run only

@@ -39,6 +39,9 @@ func toPod(p *corev1.Pod) model.Pod {
 		forced := p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds == 0
 		pod.Finished = pod.Finished || (forced && containersEnded(p))
 	}
+	if pod.Startup = startupOf(p); pod.Finished {
+		pod.Stop = stopOf(p)
+	}
 	for _, v := range p.Spec.Volumes {
 		switch {
 		case v.EmptyDir != nil:
@@ -131,6 +134,7 @@ func toNode(n *corev1.Node) model.Node {
 		Labels:      n.Labels,
 		Annotations: n.Annotations,
 		Cordoned:    n.Spec.Unschedulable,
+		Allocatable: toAmounts("", n.Status.Allocatable),
 	}
 	for _, t := range n.Spec.Taints {
 		taint := model.Taint{Key: t.Key, Value: t.Value, Effect: model.TaintEffect(t.Effect)}

@@ -86,7 +86,9 @@ func TestToPod(t *testing.T) {
 				p.DeletionTimestamp, p.DeletionGracePeriodSeconds, p.Finalizers = &when, new(int64(0)), []string{"hold"}
 				p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
 			},
-			func(p *model.Pod) { p.DeleteAt, p.Finished, p.Finalizers = when.Time, true, []string{"hold"} }},
+			func(p *model.Pod) {
+				p.DeleteAt, p.Finished, p.Stop, p.Finalizers = when.Time, true, model.StopClean, []string{"hold"}
+			}},
 		"deleted by force while it runs": {
 			func(p *corev1.Pod) {
 				p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &when, new(int64(0))

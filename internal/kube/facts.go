@@ -96,9 +96,14 @@ func (c *Client) apply(ctx context.Context, q model.Query, set map[string]fact, 
 
 // Read answers a query once.
 func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
-	if q.Resource == model.Claims {
-		claim, err := c.claim(ctx, model.Ref{Namespace: q.Namespace, Name: q.Name})
+	switch ref := (model.Ref{Namespace: q.Namespace, Name: q.Name}); q.Resource {
+	case model.Claims:
+		claim, err := c.claim(ctx, ref)
 		return model.Facts{Reply: model.ReplyOf(err), Claim: claim}
+	case model.Jobs:
+		job, err := c.job(ctx, ref)
+		return model.Facts{Reply: model.ReplyOf(err), Job: job}
+	default:
 	}
 	source := c.source(q, "")
 	objects, _, err := c.list(ctx, source, source.version)

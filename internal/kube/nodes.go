@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
@@ -21,10 +22,10 @@ func (c *Client) Node(ctx context.Context, name string) (model.Node, error) {
 }
 
 // Nodes lists the nodes that match a label selector, or all if it is empty.
-func (c *Client) Nodes(ctx context.Context, selector string) ([]model.Node, error) {
-	var list corev1.NodeList
-	err := c.do(ctx, c.core.Get().Resource("nodes").Param("labelSelector", selector), &list)
-	return convertAll(list.Items, toNode), err
+func (c *Client) Nodes(ctx context.Context, selector string) (nodes []model.Node, err error) {
+	request := func() *rest.Request { return c.core.Get().Resource("nodes").Param("labelSelector", selector) }
+	err = each(ctx, c, request, &corev1.NodeList{}, func(node *corev1.Node) { nodes = append(nodes, toNode(node)) })
+	return nodes, err
 }
 
 // UpdateNode writes edit(node) in one patch, on condition that nobody has

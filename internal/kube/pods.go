@@ -24,22 +24,13 @@ func named(request *rest.Request, resource string, ref model.Ref) *rest.Request 
 }
 
 // Pods lists the pods of a node, or of all nodes if node is empty.
-func (c *Client) Pods(ctx context.Context, node string) ([]model.Pod, error) {
-	var pods []model.Pod
-	for page := ""; ; {
-		request := c.podsOn(node)
-		if node == "" {
-			request = c.core.Get().Resource("pods").Param("limit", "500").Param("continue", page)
-		}
-		var list corev1.PodList
-		if err := c.do(ctx, request, &list); err != nil {
-			return nil, err
-		}
-		pods = append(pods, convertAll(list.Items, toPod)...)
-		if page = list.Continue; page == "" {
-			return pods, nil
-		}
+func (c *Client) Pods(ctx context.Context, node string) (pods []model.Pod, err error) {
+	request := func() *rest.Request { return c.podsOn(node) }
+	if node == "" {
+		request = everywhere(c.core, "pods")
 	}
+	err = each(ctx, c, request, &corev1.PodList{}, func(pod *corev1.Pod) { pods = append(pods, toPod(pod)) })
+	return pods, err
 }
 
 // deleteOptions pins the UID, so that a stale view cannot remove a later pod

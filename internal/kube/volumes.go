@@ -23,18 +23,22 @@ func (c *Client) claim(ctx context.Context, ref model.Ref) (model.Claim, error) 
 	if err != nil && !model.Is(err, model.Gone) {
 		return model.Claim{}, err
 	}
+	return toClaim(&claim, &volume), nil
+}
+
+func toClaim(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) model.Claim {
 	modes := claim.Spec.AccessModes
 	found := model.Claim{
-		Name: ref.Name, Disk: diskOf(volume.Spec.PersistentVolumeSource),
+		Name: claim.Name, Disk: diskOf(volume.Spec.PersistentVolumeSource),
 		Shared: slices.Contains(modes, corev1.ReadWriteMany) || slices.Equal(modes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}),
 	}
-	if owner := metav1.GetControllerOfNoCopy(&claim); owner != nil {
+	if owner := metav1.GetControllerOfNoCopy(claim); owner != nil {
 		found.Owner = model.UID(owner.UID)
 	}
 	if affinity := volume.Spec.NodeAffinity; affinity != nil {
 		found.Placement = toPlacement(nil, affinity.Required)
 	}
-	return found, nil
+	return found
 }
 
 // diskOf covers CSI and the older volume types that attach, whose entries keep

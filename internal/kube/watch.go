@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
@@ -24,6 +25,8 @@ const (
 	// shortWatch is the life below which a watch counts as having failed.
 	shortWatch  = time.Second
 	watchBuffer = 64
+	// catchUpTime is how long a watch gets to reach the list that has replaced it.
+	catchUpTime = time.Second
 )
 
 var errWatchClosed = errors.New("the watch was closed at once")
@@ -40,6 +43,9 @@ type listWatch[T any] struct {
 	maxPause time.Duration
 	// watchDelay is the pause between a list and its watch.
 	watchDelay time.Duration
+	// lastVersions has a deletion passed on though a list has shown it already.
+	// Only the deletion shows how a pod's containers ended.
+	lastVersions bool
 
 	changes chan model.Change[T]
 	asked   atomic.Uint64
@@ -48,6 +54,20 @@ type listWatch[T any] struct {
 	version string
 	// answered is the latest refresh that a list has answered.
 	answered model.RefreshID
+	// replaced is the watch that the next list replaces, if it is still open.
+	replaced *stream[T]
+}
+
+// stream is a watch that has been opened.
+type stream[T any] struct {
+	events chan event[T]
+	stop   context.CancelFunc
+}
+
+// event is one message of a stream. A bookmark has no objects, and an error is the last.
+type event[T any] struct {
+	model.Change[T]
+	version string
 }
 
 // WatchNode follows one node until ctx ends.
@@ -79,7 +99,7 @@ func (c *Client) WatchPods(ctx context.Context, node string) model.Watch[model.P
 			return convertAll(list.Items, toPod), list.ResourceVersion, err
 		},
 		convert: converter(toPod), maxPause: maxRelistPause,
-		version: "0",
+		version: "0", lastVersions: true,
 	}).start(ctx)
 }
 
@@ -157,43 +177,91 @@ func (w *listWatch[T]) follow(ctx context.Context) error {
 		w.version = "" // The server's cache may be as stale as its watch.
 	}
 	objects, version, err := w.list(ctx, w.version)
+	if err == nil {
+		w.version, w.answered = version, asked
+		w.send(ctx, model.Change[T]{Type: model.Listed, Objects: objects, Refresh: asked})
+	}
+	if w.replaced != nil {
+		go w.catchUp(ctx, w.replaced, version)
+		w.replaced = nil
+	}
 	if err != nil {
 		return err
 	}
-	w.version, w.answered = version, asked
-	w.send(ctx, model.Change[T]{Type: model.Listed, Objects: objects, Refresh: asked})
 
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
-	ended := make(chan error, 1)
-	go func() { ended <- w.watch(watching) }()
-	select {
-	case <-w.poke:
-		stop()
-		<-ended
-		return nil
-	case err := <-ended:
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-			backoff.Sleep(ctx, minRelistPause)
+	s := w.open(ctx, version)
+	for {
+		select {
+		case <-ctx.Done():
 			return nil
+		case <-w.poke:
+			if w.replaced = s; !w.lastVersions {
+				s.stop()
+				w.replaced = nil
+			}
+			return nil
+		case e := <-s.events:
+			if e.Err != nil {
+				if s.stop(); apierrors.IsResourceExpired(e.Err) || apierrors.IsGone(e.Err) {
+					backoff.Sleep(ctx, minRelistPause)
+					return nil
+				}
+				return classify(e.Err, true)
+			}
+			if w.version = e.version; len(e.Objects) > 0 {
+				w.send(ctx, e.Change)
+			}
 		}
-		return classify(err, true)
 	}
 }
 
-// watch passes on events, renewing the watch whenever the server ends it.
-func (w *listWatch[T]) watch(ctx context.Context) error {
+// catchUp passes on the deletions that a stream has up to a list's version, and stops it.
+func (w *listWatch[T]) catchUp(ctx context.Context, s *stream[T], listed string) {
+	defer s.stop()
+	for timeUp := time.After(catchUpTime); ; {
+		select {
+		case <-timeUp:
+			return
+		case e := <-s.events:
+			if order, err := resourceversion.CompareResourceVersion(e.version, listed); err != nil || order > 0 {
+				return
+			}
+			if e.Type == model.Deleted {
+				w.send(ctx, e.Change)
+			}
+		}
+	}
+}
+
+func (w *listWatch[T]) open(ctx context.Context, version string) *stream[T] {
+	ctx, stop := context.WithCancel(ctx)
+	s := &stream[T]{events: make(chan event[T]), stop: stop}
+	emit := func(e event[T]) {
+		select {
+		case s.events <- e:
+		case <-ctx.Done():
+		}
+	}
+	go func() { emit(event[T]{Change: model.Change[T]{Err: w.watch(ctx, version, emit)}}) }()
+	return s
+}
+
+// watch emits events, renewing the watch whenever the server ends it.
+func (w *listWatch[T]) watch(ctx context.Context, version string, emit func(event[T])) error {
 	if !backoff.Sleep(ctx, w.watchDelay) {
 		return errWatchClosed
 	}
 	for {
 		began := time.Now()
 		watcher, err := w.request().Param("watch", "true").Param("allowWatchBookmarks", "true").
-			Param("resourceVersion", w.version).MaxRetries(0).Watch(ctx)
+			Param("resourceVersion", version).MaxRetries(0).Watch(ctx)
 		if err != nil {
 			return err
 		}
-		err = w.relay(ctx, watcher)
+		err = w.relay(watcher, func(e event[T]) {
+			version = e.version
+			emit(e)
+		})
 		watcher.Stop()
 		switch {
 		case err != nil:
@@ -204,24 +272,25 @@ func (w *listWatch[T]) watch(ctx context.Context) error {
 	}
 }
 
-func (w *listWatch[T]) relay(ctx context.Context, watcher watch.Interface) error {
-	for event := range watcher.ResultChan() {
-		if event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
+func (w *listWatch[T]) relay(watcher watch.Interface, emit func(event[T])) error {
+	for received := range watcher.ResultChan() {
+		if received.Type == watch.Error {
+			return apierrors.FromObject(received.Object)
 		}
-		object, ok := w.convert(event.Object)
-		meta, versioned := event.Object.(metav1.Object)
+		object, ok := w.convert(received.Object)
+		meta, versioned := received.Object.(metav1.Object)
 		if !ok || !versioned {
 			continue
 		}
-		w.version = meta.GetResourceVersion()
-		switch event.Type {
+		e := event[T]{version: meta.GetResourceVersion()}
+		switch received.Type {
 		case watch.Added, watch.Modified:
-			w.send(ctx, model.Change[T]{Type: model.Updated, Objects: []T{object}})
+			e.Change = model.Change[T]{Type: model.Updated, Objects: []T{object}}
 		case watch.Deleted:
-			w.send(ctx, model.Change[T]{Type: model.Deleted, Objects: []T{object}})
+			e.Change = model.Change[T]{Type: model.Deleted, Objects: []T{object}}
 		default:
 		}
+		emit(e)
 	}
 	return nil
 }

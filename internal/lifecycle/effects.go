@@ -35,7 +35,10 @@ type (
 	// CloseDrain drops it.
 	CloseDrain struct{}
 	// ForecastDrain reports what a drain would do to each pod.
-	ForecastDrain struct{ Window plan.Window }
+	ForecastDrain struct {
+		Cause  notice.Entry
+		Window plan.Window
+	}
 
 	// WriteNode stores the state and makes the changes, in one write.
 	WriteNode struct {

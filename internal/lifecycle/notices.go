@@ -151,6 +151,6 @@ func (s *step) describeGoal() {
 		s.report(report.DryRun, "dry run: would restore the node")
 	}
 	if goal.Action == notice.Drain {
-		s.do(ForecastDrain{s.windowOf(goal)})
+		s.do(ForecastDrain{goal.Cause, s.windowOf(goal)})
 	}
 }

@@ -19,11 +19,15 @@ const (
 	CordonedNodes Resource = "cordoned nodes"
 	// Claims is the one claim that the query names, with its volume.
 	Claims Resource = "claims"
+	// Jobs is the one Job that the query names.
+	Jobs Resource = "Jobs"
 )
 
 // Watched reports whether the resource is followed for as long as a pod waits
 // on it. The others are read once.
-func (r Resource) Watched() bool { return r != Services && r != StatefulSets && r != Claims }
+func (r Resource) Watched() bool {
+	return r != Services && r != StatefulSets && r != Claims && r != Jobs
+}
 
 // Query names a set of objects.
 type Query struct {
@@ -43,7 +47,21 @@ type Facts struct {
 	Pods        []Pod
 	Nodes       []string
 	Claim       Claim
+	Job         Retries
 }
+
+// Retries says how many disruptions a Job survives.
+type Retries struct {
+	// Counted means that a disruption counts as a failure, and that the Job
+	// survives Left more.
+	Counted bool
+	Left    int
+	// Failed means that the Job has failed already.
+	Failed bool
+}
+
+// FailedBy reports whether the Job has failed once so many more pods are disrupted.
+func (r Retries) FailedBy(pods int) bool { return r.Failed || (r.Counted && pods > r.Left) }
 
 // Service is a Service that has a selector.
 type Service struct {

@@ -43,6 +43,7 @@ type Node struct {
 	// Conditions lists the conditions whose status is True.
 	Conditions   []Condition
 	VolumesInUse []string
+	Allocatable  Amounts
 }
 
 // Ready reports the node's Ready condition.

@@ -30,6 +30,18 @@ func (p Placement) Only(node string) bool {
 	return len(p) > 0 && !slices.ContainsFunc(p, elsewhere)
 }
 
+// Allows reports whether a node's labels satisfy the placement.
+func (p Placement) Allows(node Node) bool {
+	return len(p) == 0 || slices.ContainsFunc(p, func(t Term) bool {
+		for key, value := range t {
+			if node.Labels[key] != value && (key != "metadata.name" || value != node.Name) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
 func namesNodes(key string) bool {
 	name := path.Base(key)
 	return key == "metadata.name" || strings.Contains(name, "node") || strings.Contains(name, "host")

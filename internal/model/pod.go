@@ -55,6 +55,19 @@ const (
 	NodeCritical    PriorityClass = "system-node-critical"
 )
 
+// Stop says how a pod ended.
+type Stop string
+
+// The ways to end.
+const (
+	StopClean Stop = "clean"
+	// StopKilled means that a container outlasted its grace.
+	StopKilled Stop = "killed"
+	// StopLost means that the pod was there when its machine went.
+	StopLost    Stop = "lost"
+	StopUnknown Stop = "unknown"
+)
+
 // Pod is what a drain needs to know about a pod.
 type Pod struct {
 	Ref
@@ -71,7 +84,9 @@ type Pod struct {
 	// longest sleep that could be read from one.
 	PreStop      bool
 	PreStopSleep time.Duration
-	Placement    Placement
+	// Startup is how long it took to become Ready; zero if that is not known.
+	Startup   time.Duration
+	Placement Placement
 	// Claims are the PersistentVolumeClaims that the pod mounts.
 	Claims []string
 	// Disks are those that it names itself, in the form of Claim.Disk.
@@ -92,6 +107,8 @@ type Pod struct {
 	Unstarted bool
 	// Finished means that no container runs or will run again.
 	Finished bool
+	// Stop is set for a finished pod.
+	Stop Stop
 	// DeleteAt is the deletion timestamp: when the pod's grace runs out, by the
 	// API server's clock.
 	DeleteAt time.Time
@@ -103,6 +120,9 @@ type Pod struct {
 
 // Terminating reports whether the pod has been told to stop, by anyone.
 func (p Pod) Terminating() bool { return !p.DeleteAt.IsZero() }
+
+// GraceLeft is how much longer a terminating pod may run.
+func (p Pod) GraceLeft(now time.Time) time.Duration { return min(max(0, p.DeleteAt.Sub(now)), p.Grace) }
 
 // Serves reports whether the pod would take requests if no drain were in its way.
 func (p Pod) Serves() bool { return p.Ready || p.Withdrawn != "" }

@@ -1,83 +1,123 @@
 // Package record is what happened in one drain, as values. Every log line,
-// Event, message and metric about a drain derives from it.
+// Event, message and metric about a drain derives from it, and so does the Drain
+// resource that outlives the node.
 package record
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
+
+// Digest returns a short identifier that depends only on its parts.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:10])
+}
+
+// ID identifies a drain, also after a restart of its agent.
+func ID(node string, started time.Time) string { return Digest(node, started.Format(time.RFC3339Nano)) }
 
 // Header says which drain a record belongs to.
 type Header struct {
 	// Cause is nil in a drain that a person runs.
-	Cause   *notice.Entry
-	Started time.Time
+	Cause   *notice.Entry `json:"notice,omitempty"`
+	Started time.Time     `json:"started"`
 	// Deadline is zero in a soft drain.
-	Deadline time.Time
+	Deadline time.Time `json:"deadline,omitzero"`
 }
 
-// Drain is the record of a drain that has ended.
+// Drain is the record of a drain.
 type Drain struct {
 	Header
-	Ending   Ending
-	Finished time.Time
-	Pods     []Pod
+	Course
+}
+
+// Course is how a drain has gone, up to the time in Updated.
+type Course struct {
+	Updated time.Time `json:"updated"`
+	// Ending and Finished are zero until the drain has a result. Workloads may
+	// recover, and pods stop, after that.
+	Ending   Ending    `json:"ending,omitempty"`
+	Finished time.Time `json:"finished,omitzero"`
+	// Unmeasured says why there may be harm that Workloads does not show.
+	Unmeasured string     `json:"unmeasured,omitempty"`
+	Workloads  []Workload `json:"workloads"`
+	Pods       []Pod      `json:"pods"`
 	// Mounted are the removed pods' volumes that are still in use.
-	Mounted []string
+	Mounted []string `json:"mounted,omitempty"`
+}
+
+// Workload is one workload's part in a drain.
+type Workload struct {
+	workload.ID
+	workload.Harm
+	// Need is how many pods have to serve. It is 0 without a Service or a budget.
+	Need    int              `json:"need"`
+	Outages workload.Outages `json:"outages,omitempty"`
+}
+
+// String names a harmed workload, with how long that has lasted.
+func (w Workload) String() string {
+	switch lasts := w.Length(); {
+	case lasts == 0:
+		return w.ID.String()
+	case w.Ongoing:
+		return fmt.Sprintf("%s (%s so far)", w.ID, lasts)
+	default:
+		return fmt.Sprintf("%s (%s)", w.ID, lasts)
+	}
 }
 
 // Pod is one pod's part in a drain.
 type Pod struct {
-	Pod  model.Pod
-	Fate Fate
-	// Overridden means that it was deleted past a refusal or a silence.
-	Overridden bool
-	// Finalizers keep the object of a pod that has stopped.
-	Finalizers []string
+	Namespace string      `json:"namespace"`
+	Name      string      `json:"name"`
+	UID       model.UID   `json:"uid"`
+	Workload  workload.ID `json:"workload"`
+	Fate      Fate        `json:"fate"`
+	Stop      model.Stop  `json:"stop"`
 	// Why says in a few words where it stands.
-	Why string
+	Why string `json:"why"`
+	Times
+	// Grace is what it was given, if we told it.
+	Grace    workload.Seconds `json:"graceSeconds,omitempty"`
+	OwnGrace workload.Seconds `json:"ownGraceSeconds"`
+	// Overridden means that it was deleted past a refusal or a silence.
+	Overridden bool `json:"overridden"`
+	// Finalizers keep the object of a pod that has stopped.
+	Finalizers []string `json:"finalizers,omitempty"`
 }
 
-// Fate is where a pod stands when a drain ends.
+// Times are when a pod was first seen to be out of its ReplicaSet, out of its
+// endpoints, terminating, and ended.
+type Times struct {
+	Released  time.Time `json:"released,omitzero"`
+	Withdrawn time.Time `json:"withdrawn,omitzero"`
+	Told      time.Time `json:"told,omitzero"`
+	Stopped   time.Time `json:"stopped,omitzero"`
+}
+
+func (p Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// Fate is where a pod stands.
 type Fate string
 
 // The fates.
 const (
 	// Removed pods have stopped.
 	Removed Fate = "removed"
-	// Remaining pods should have stopped and have not.
+	// Remaining pods should stop and have not.
 	Remaining Fate = "remaining"
 	// Left pods are workloads that the rules keep on the node.
 	Left Fate = "left"
-	// Exempt pods are no business of a drain.
-	Exempt Fate = "exempt"
 )
-
-// Outcome is how a pod's part in a drain ended.
-type Outcome string
-
-// The outcomes.
-const (
-	// Evicted pods stopped after an eviction.
-	Evicted Outcome = "evicted"
-	// Overridden pods stopped after a delete past a refusal or a silence.
-	Overridden Outcome = "overridden"
-	// Deleted pods stopped after a delete where eviction was off or absent.
-	Deleted Outcome = "deleted"
-	// Gone pods were removed by somebody else.
-	Gone Outcome = "gone"
-	// Lost pods were still there at the deadline.
-	Lost Outcome = "lost"
-	// Kept pods were left on the node by rule.
-	Kept Outcome = "kept"
-)
-
-// Outcomes lists every outcome.
-func Outcomes() []Outcome { return []Outcome{Evicted, Overridden, Deleted, Gone, Lost, Kept} }
 
 // Remaining returns the pods that should have stopped and have not.
 func (d Drain) Remaining() (pods []Pod) {
@@ -91,24 +131,31 @@ func (d Drain) Remaining() (pods []Pod) {
 
 // Result sums the record up.
 func (d Drain) Result() Result {
-	r := Result{Ending: d.Ending, Started: d.Started, Finished: d.Finished}
+	r := Result{Ending: d.Ending, Started: d.Started, Finished: d.Finished, Unmeasured: d.Unmeasured}
 	if d.Cause != nil {
 		r.Source, r.Kind = d.Cause.Source, d.Cause.Kind
 	}
+	for _, w := range d.Workloads {
+		if names, harmed := map[workload.Verdict]*Names{workload.Down: &r.Down, workload.Degraded: &r.Degraded}[w.Verdict]; harmed {
+			names.Add(w.String())
+		}
+	}
 	for _, p := range d.Pods {
 		if p.Overridden {
-			r.Overridden.Add(p.Pod.String())
+			r.Overridden.Add(p.String())
+		}
+		if names, harmed := map[model.Stop]*Names{model.StopKilled: &r.Killed, model.StopLost: &r.Lost}[p.Stop]; harmed {
+			names.Add(p.String())
 		}
 		switch p.Fate {
 		case Removed:
 			if r.Stopped++; len(p.Finalizers) > 0 {
-				r.Finalizing.Add(fmt.Sprintf("%s (%s)", p.Pod, strings.Join(p.Finalizers, ", ")))
+				r.Finalizing.Add(fmt.Sprintf("%s (%s)", p, strings.Join(p.Finalizers, ", ")))
 			}
 		case Left:
-			r.Left.Add(p.Pod.String())
+			r.Left.Add(p.String())
 		case Remaining:
-			r.Remaining.Add(p.Pod.String())
-		case Exempt:
+			r.Remaining.Add(p.String())
 		}
 	}
 	for _, volume := range d.Mounted {

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -60,6 +61,49 @@ type Result struct {
 	// Finalizing are stopped pods whose objects remain, each with the finalizers
 	// that keep it. A StatefulSet does not replace such a pod.
 	Finalizing Names `json:"finalizing,omitzero"`
+
+	// Down and Degraded are workloads, each with how long it has been so.
+	Down     Names `json:"down,omitzero"`
+	Degraded Names `json:"degraded,omitzero"`
+	// Killed are the pods that outlasted their grace, and Lost those that go
+	// down with the machine.
+	Killed Names `json:"killed,omitzero"`
+	Lost   Names `json:"lost,omitzero"`
+	// Unmeasured says why there may be harm that is not counted.
+	Unmeasured string `json:"unmeasured,omitempty"`
+}
+
+// harms lists each kind of harm that was done. An override is harm only where
+// its effect was not seen.
+func (r Result) harms() (harms []string) {
+	add := func(names Names, noun, what string) {
+		if names.Count > 0 {
+			harms = append(harms, fmt.Sprintf("%s %s: %s", text.Count(names.Count, noun), what, names))
+		}
+	}
+	add(r.Down, "workload", "down")
+	add(r.Degraded, "workload", "degraded")
+	add(r.Lost, "pod", "lost with the machine")
+	add(r.Killed, "pod", "killed")
+	if r.Unmeasured != "" {
+		add(r.Overridden, "pod", "overridden")
+	}
+	return harms
+}
+
+// Harmed reports whether the drain is known to have done harm.
+func (r Result) Harmed() bool { return len(r.harms()) > 0 }
+
+// Harm puts the harm into words, or says that there was none.
+func (r Result) Harm() string {
+	switch harm := strings.Join(r.harms(), "; "); {
+	case r.Unmeasured == "":
+		return cmp.Or(harm, "no harm")
+	case harm == "":
+		return "harm not known, as " + r.Unmeasured
+	default:
+		return harm + "; there may be more, as " + r.Unmeasured
+	}
 }
 
 // Names is a count with the first few of the things counted.

@@ -64,3 +64,25 @@ type Step struct {
 	Reply    model.Reply
 	Reason   string
 }
+
+// Outcome is how a pod's part in a drain ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// Evicted pods stopped after an eviction.
+	Evicted Outcome = "evicted"
+	// Overridden pods stopped after a delete past a refusal or a silence.
+	Overridden Outcome = "overridden"
+	// Deleted pods stopped after a delete where eviction was off or absent.
+	Deleted Outcome = "deleted"
+	// Gone pods were removed by somebody else.
+	Gone Outcome = "gone"
+	// Lost pods were still there at the deadline.
+	Lost Outcome = "lost"
+	// Kept pods were left on the node by rule.
+	Kept Outcome = "kept"
+)
+
+// Outcomes lists every outcome.
+func Outcomes() []Outcome { return []Outcome{Evicted, Overridden, Deleted, Gone, Lost, Kept} }

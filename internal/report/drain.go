@@ -107,13 +107,14 @@ func OfDrain(d record.Drain) (events []Event) {
 	if d.Ending.TooLate() {
 		for _, p := range d.Remaining() {
 			e := about(d.Header, d.Finished)
-			e.Type, e.Pod, e.Outcome, e.Text = PodLost, &p.Pod, record.Lost, "did not stop in time: "+p.Why
+			e.Type, e.Outcome, e.Text = PodLost, record.Lost, "did not stop in time: "+p.Why
+			e.Pod = &model.Pod{Ref: model.Ref{Namespace: p.Namespace, Name: p.Name}, UID: p.UID}
 			events = append(events, e)
 		}
 	}
 	e := about(d.Header, d.Finished)
 	e.Result = new(d.Result())
-	e.Text = "drain: " + e.Result.String()
+	e.Text = e.Result.Harm() + "; drain: " + e.Result.String()
 	switch d.Ending {
 	case record.Complete:
 		e.Type = DrainComplete

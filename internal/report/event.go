@@ -75,6 +75,7 @@ type Event struct {
 
 	Node    string
 	NodeUID model.UID
+	Place   record.Place
 	// Notice is the notice that the event is about, or that the drain is for.
 	Notice *notice.Entry
 	// Started and Deadline are those of the drain under way.
@@ -112,6 +113,15 @@ type Sinks []Sink
 func (sinks Sinks) Report(e Event) {
 	for _, sink := range sinks {
 		sink.Report(e)
+	}
+}
+
+// Save passes a version of a drain's record to the members that keep records.
+func (sinks Sinks) Save(v Version) {
+	for _, sink := range sinks {
+		if records, ok := sink.(*Records); ok {
+			records.Save(v)
+		}
 	}
 }
 

@@ -2,14 +2,12 @@ package report
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // Recorder writes Kubernetes Events.
@@ -22,7 +20,7 @@ type Recorder interface {
 type Events struct {
 	// The node's events have their own outbox so that a crowd of pods cannot
 	// keep the result from being written before the machine goes.
-	node, pods outbox
+	node, pods outbox[Event]
 }
 
 // NewEvents returns a sink that delivers until ctx ends.
@@ -41,8 +39,8 @@ func NewEvents(ctx context.Context, recorder Recorder, log *slog.Logger) *Events
 		}
 	}
 	return &Events{
-		node: outbox{ctx: ctx, deliver: deliver, failed: failed},
-		pods: outbox{ctx: ctx, deliver: deliver, failed: failed},
+		node: outbox[Event]{ctx: ctx, deliver: deliver, failed: failed},
+		pods: outbox[Event]{ctx: ctx, deliver: deliver, failed: failed},
 	}
 }
 
@@ -76,12 +74,6 @@ func toKubernetes(e Event) model.Event {
 	if e.Pod != nil {
 		event.Pod, event.UID = e.Pod.Ref, e.Pod.UID
 	}
-	event.ID = digest(e.Node, string(event.UID), e.Time.Format(time.RFC3339Nano), e.Text)
+	event.ID = record.Digest(e.Node, string(event.UID), e.Time.Format(time.RFC3339Nano), e.Text)
 	return event
-}
-
-// digest returns a short identifier that depends only on its parts.
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return hex.EncodeToString(sum[:10])
 }

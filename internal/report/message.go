@@ -27,34 +27,52 @@ type Message struct {
 	DrainID string `json:"drainID"`
 	Event   Stage  `json:"event"`
 	// Text is ready for Slack, with &, < and > escaped as it requires.
-	Text     string            `json:"text"`
-	Time     time.Time         `json:"time"`
-	Node     string            `json:"node"`
+	Text string    `json:"text"`
+	Time time.Time `json:"time"`
+	Node string    `json:"node"`
+	record.Place
 	Source   notice.SourceName `json:"source"`
 	Kind     notice.Kind       `json:"kind"`
 	Detail   string            `json:"detail,omitempty"`
 	Deadline time.Time         `json:"deadline,omitzero"`
 	// Pods is how many pods have to go, or had to.
 	Pods int `json:"pods"`
-	// Result is zero in the first message.
+	// Harm and Result are zero in the first message.
+	Harm   bool          `json:"harm"`
 	Result record.Result `json:"result,omitzero"`
 }
 
+// inert keeps text from becoming a link, a mention or HTML wherever it is shown.
+// A zero-width space breaks what chat programs would otherwise act on.
+func inert(s string) string {
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "://", ":\u200b//").Replace(text.Plain(s))
+}
+
+// foreign is inert for text from outside that is a field of its own. A template
+// may put that between quotes as it is.
+func foreign(s string) string { return strings.NewReplacer(`"`, "'", `\`, "/").Replace(inert(s)) }
+
 func messageOf(e Event) Message {
-	slack := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+	where := e.Node
+	if place := e.Place.String(); place != "" {
+		where += " (" + place + ")"
+	}
 	m := Message{
-		DrainID: digest(e.Node, e.Started.Format(time.RFC3339Nano)), Event: Started,
-		Text: slack.Replace(text.Plain(fmt.Sprintf("lastcall on %s: %s", e.Node, e.Text))),
-		Time: e.Time, Node: e.Node, Deadline: e.Deadline, Pods: e.Pods,
+		DrainID: record.ID(e.Node, e.Started), Event: Started, Text: inert(fmt.Sprintf("lastcall on %s: %s", where, e.Text)),
+		Time: e.Time, Node: e.Node, Place: e.Place, Deadline: e.Deadline, Pods: e.Pods,
 	}
 	if e.Notice != nil {
-		m.Source, m.Kind, m.Detail = e.Notice.Source, e.Notice.Kind, e.Notice.Detail
+		m.Source, m.Kind, m.Detail = e.Notice.Source, e.Notice.Kind, foreign(e.Notice.Detail)
 	}
 	m.ID = m.DrainID + "-started"
-	if e.Result != nil {
-		m.Event, m.Result, m.Pods = Finished, *e.Result, e.Result.Stopped+e.Result.Remaining.Count
+	if r := e.Result; r != nil {
+		m.Event, m.Result, m.Harm, m.Pods = Finished, *r, r.Harmed(), r.Stopped+r.Remaining.Count
+		m.Result.Mounted.Names = nil // A disk's name is the cloud's.
+		for _, disk := range r.Mounted.Names {
+			m.Result.Mounted.Names = append(m.Result.Mounted.Names, foreign(disk))
+		}
 		// A drain has a second result if a new deadline reopens it.
-		m.ID = m.DrainID + "-" + digest(string(e.Result.Ending), e.Deadline.String())[:8]
+		m.ID = m.DrainID + "-" + record.Digest(string(r.Ending), e.Deadline.String())[:8]
 	}
 	return m
 }

@@ -3,6 +3,8 @@ package report
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,9 +12,9 @@ import (
 )
 
 const (
-	// outboxLimit bounds memory during an outage; later events are dropped.
+	// outboxLimit bounds memory during an outage; later items are dropped.
 	outboxLimit = 2048
-	// deliverFor is how long after an event its delivery is still tried.
+	// deliverFor is how long after it was added an item's delivery is still tried.
 	deliverFor = 10 * time.Minute
 )
 
@@ -21,29 +23,45 @@ type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
 
-// outbox delivers events one by one and in order, from a goroutine that lives
+// busyError marks a delivery that is not to be tried again before a pause.
+type busyError struct {
+	error
+	pause time.Duration
+}
+
+func (e busyError) Unwrap() error { return e.error }
+
+// outbox delivers items one by one and in order, from a goroutine that lives
 // only while there is something to deliver.
-type outbox struct {
+type outbox[T any] struct {
 	ctx     context.Context // ends all delivery; it is the owner's lifetime
-	deliver func(context.Context, Event) error
-	// failed hears of each failure, and whether the event is given up.
+	deliver func(context.Context, T) error
+	// failed hears of each failure, and whether the item is given up.
 	failed func(err error, final bool)
+	// outdates, if set, reports whether an item makes an earlier one needless.
+	outdates func(later, earlier T) bool
 
 	mu    sync.Mutex
-	queue []Event
+	queue []parcel[T]
 	// emptied is closed when the queue has been worked off; nil if it is empty.
 	emptied chan struct{}
-	// news cuts a back-off short: the latest event may have a deadline to beat.
+	// news cuts a back-off short: the latest item may have a deadline to beat.
 	news chan struct{}
 }
 
-func (o *outbox) add(e Event) {
+type parcel[T any] struct {
+	item  T
+	added time.Time
+}
+
+func (o *outbox[T]) add(item T) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.queue = slices.DeleteFunc(o.queue, func(p parcel[T]) bool { return o.outdates != nil && o.outdates(item, p.item) })
 	if len(o.queue) >= outboxLimit {
 		return
 	}
-	o.queue = append(o.queue, e)
+	o.queue = append(o.queue, parcel[T]{item, time.Now()})
 	if o.emptied == nil {
 		o.emptied, o.news = make(chan struct{}), make(chan struct{}, 1)
 		go o.work(o.news)
@@ -55,7 +73,7 @@ func (o *outbox) add(e Event) {
 	}
 }
 
-func (o *outbox) work(news <-chan struct{}) {
+func (o *outbox[T]) work(news <-chan struct{}) {
 	for {
 		o.mu.Lock()
 		if len(o.queue) == 0 {
@@ -64,35 +82,44 @@ func (o *outbox) work(news <-chan struct{}) {
 			o.mu.Unlock()
 			return
 		}
-		e := o.queue[0]
+		p := o.queue[0]
 		o.queue = o.queue[1:]
 		o.mu.Unlock()
-		o.persist(e, news)
+		o.persist(p, news)
 	}
 }
 
-func (o *outbox) persist(e Event, news <-chan struct{}) {
-	for first := time.Now(); o.ctx.Err() == nil; {
-		err := o.deliver(o.ctx, e)
+func (o *outbox[T]) outdated(item T) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.outdates != nil && slices.ContainsFunc(o.queue, func(later parcel[T]) bool { return o.outdates(later.item, item) })
+}
+
+// persist spreads its tries out, as a whole pool may have had the same notice.
+func (o *outbox[T]) persist(p parcel[T], news <-chan struct{}) {
+	for first := time.Now(); o.ctx.Err() == nil && !o.outdated(p.item); {
+		err := o.deliver(o.ctx, p.item)
 		if err == nil {
 			return
 		}
+		busy, _ := errors.AsType[busyError](err)
 		_, final := errors.AsType[finalError](err)
-		final = final || time.Since(e.Time) > deliverFor
-		o.failed(err, final)
-		if final {
+		final = final || busy.pause > deliverFor-time.Since(p.added)
+		if o.failed(err, final); final {
 			return
 		}
+		pause := backoff.Pause(time.Since(first), 250*time.Millisecond, 15*time.Second)
+		backoff.Sleep(o.ctx, busy.pause)
 		select {
 		case <-o.ctx.Done():
 		case <-news:
-		case <-time.After(backoff.Pause(time.Since(first), 250*time.Millisecond, 15*time.Second)):
+		case <-time.After(pause/2 + rand.N(pause+min(busy.pause, time.Second))):
 		}
 	}
 }
 
 // Flush waits until the outbox is empty or ctx ends.
-func (o *outbox) Flush(ctx context.Context) {
+func (o *outbox[T]) Flush(ctx context.Context) {
 	o.mu.Lock()
 	emptied := o.emptied
 	o.mu.Unlock()

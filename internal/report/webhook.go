@@ -3,139 +3,142 @@ package report
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"strconv"
 	"strings"
-	"text/template"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
-
-	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
-const webhookTimeout = 3 * time.Second
+const (
+	connectTimeout = 3 * time.Second
+	// answerTimeout is long, as a slow receiver has most likely taken the message.
+	answerTimeout = 30 * time.Second
+	// headStart is how long a result waits for its drain's first message, so that
+	// the two of a very short drain arrive in order.
+	headStart = 200 * time.Millisecond
+)
 
-// WebhookOptions says where and how to post.
-type WebhookOptions struct {
-	URL string
-	// Headers are of the form "Name: value".
-	Headers []string
-	// Template, if set, is a Go template that makes the body from a Message.
-	Template string
-}
-
-// Webhook posts a message when a drain starts and one when it ends. Its URL is
-// often a secret, and appears in no error and no log line.
+// Webhook posts to one receiver when a drain starts and when it ends.
 type Webhook struct {
-	outbox
-	url    string
-	header http.Header
-	body   *template.Template
+	Receiver
 	client *http.Client
+	// A result has its own outbox, as it has a deadline to beat.
+	started, finished outbox[Message]
+	// ended is the ID of the latest drain that has a result.
+	ended atomic.Pointer[string]
 }
 
-// NewWebhook checks the options and returns a sink that delivers until ctx ends.
-func NewWebhook(ctx context.Context, o WebhookOptions, log *slog.Logger) (*Webhook, error) {
-	w := &Webhook{url: strings.TrimSpace(o.URL), header: http.Header{"Content-Type": {"application/json"}}}
-	// A redirect would turn the POST into a GET, and lose the message in silence.
-	w.client = &http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	if parsed, err := url.Parse(w.url); err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
-		return nil, errors.New("the webhook URL is not valid: it must start with https:// or http:// and name a host")
-	}
-	for i, header := range o.Headers {
-		name, value, found := strings.Cut(header, ":")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, fmt.Errorf(`webhook header %d is not valid: use "Name: value"`, i+1)
-		}
-		w.header.Set(name, value)
-	}
-	if o.Template != "" {
-		if err := w.useTemplate(o.Template); err != nil {
-			return nil, fmt.Errorf("the webhook template is not valid: %w", err)
-		}
-	}
-
-	var last string
-	w.ctx, w.deliver = ctx, w.post
-	w.failed = func(err error, final bool) {
-		if final || err.Error() != last {
-			last = err.Error()
-			log.Warn("the webhook failed", "error", err, "retrying", !final)
+// NewWebhook returns a sink that delivers until ctx ends.
+func NewWebhook(ctx context.Context, r Receiver, log *slog.Logger) *Webhook {
+	w := &Webhook{Receiver: r, client: &http.Client{
+		Timeout: answerTimeout,
+		// Only a new connection shows that what was written has reached anyone.
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,
+			DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,
+		},
+		// A redirect would turn the POST into a GET, and lose the message in silence.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	for _, box := range []*outbox[Message]{&w.started, &w.finished} {
+		var last string
+		box.ctx, box.deliver = ctx, w.deliver
+		box.failed = func(err error, final bool) {
+			if final || err.Error() != last {
+				last = err.Error()
+				log.Warn("the webhook failed", "receiver", r.number, "error", err, "retrying", !final)
+			}
 		}
 	}
-	return w, nil
-}
-
-// useTemplate tries a template on both kinds of message, with awkward text.
-func (w *Webhook) useTemplate(source string) (err error) {
-	quote := func(value any) (string, error) { // A template may pass any field.
-		encoded, err := json.Marshal(value)
-		return string(encoded), err
-	}
-	if w.body, err = template.New("webhook").Funcs(template.FuncMap{"json": quote}).Parse(source); err != nil {
-		return err
-	}
-	for _, result := range []*record.Result{nil, {}} {
-		body, err := w.render(Event{Text: `a "quoted" word`, Result: result})
-		if err != nil {
-			return err
-		}
-		if strings.Contains(w.header.Get("Content-Type"), "json") && !json.Valid(body) {
-			return errors.New(`it does not make valid JSON: write fields as {{json .Text}}, or set another Content-Type header`)
-		}
-	}
-	return nil
+	return w
 }
 
 // Report implements Sink.
 func (w *Webhook) Report(e Event) {
-	if e.Type == DrainStarted || e.Type == DrainResumed || e.Result != nil {
-		w.add(e)
+	switch {
+	case e.Result != nil && (w.audience == Everything || e.Result.Harmed()):
+		w.finished.add(messageOf(e))
+	case (e.Type == DrainStarted || e.Type == DrainResumed) && w.audience == Everything:
+		w.started.add(messageOf(e))
 	}
 }
 
-func (w *Webhook) render(e Event) ([]byte, error) {
-	message := messageOf(e)
-	if w.body == nil {
-		return json.Marshal(message)
-	}
-	var body bytes.Buffer
-	err := w.body.Execute(&body, message)
-	return body.Bytes(), err
+// Flush waits until every message is delivered or given up, or ctx ends.
+func (w *Webhook) Flush(ctx context.Context) {
+	w.finished.Flush(ctx)
+	w.started.Flush(ctx)
 }
 
-func (w *Webhook) post(ctx context.Context, e Event) error {
-	body, err := w.render(e)
-	if err != nil {
+func (w *Webhook) deliver(ctx context.Context, m Message) error {
+	if m.Event == Finished {
+		first, cancel := context.WithDeadline(ctx, m.Time.Add(headStart))
+		defer cancel()
+		w.started.Flush(first)
+		w.ended.Store(&m.DrainID)
+	} else if ended := w.ended.Load(); w.alerts && ended != nil && *ended == m.DrainID {
+		return nil // It would raise an alert that nothing ends.
+	}
+	body, err := w.body(m)
+	switch {
+	case err != nil:
 		return finalError{err}
+	case body == nil:
+		return nil
+	default:
+		return w.post(ctx, body)
 	}
+}
+
+func (w *Webhook) post(ctx context.Context, body []byte) error {
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
 	if err != nil {
 		return finalError{errors.New("the URL is not valid")}
 	}
-	maps.Copy(request.Header, w.header)
+	request.Header = w.header.Clone()
 	response, err := w.client.Do(request)
-	if err != nil {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded) && sent.Load():
+		return finalError{errors.New("it took the message and did not answer")}
+	case err != nil:
 		return errors.New(withoutAddress(err, request.URL))
 	}
 	defer response.Body.Close()
-	_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, 64<<10)) // Only so that the connection can be reused.
+	_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, 64<<10)) // A receiver may take an early close for a failure.
 	switch code := response.StatusCode; {
 	case code < http.StatusMultipleChoices:
 		return nil
 	case code >= http.StatusInternalServerError, code == http.StatusTooManyRequests, code == http.StatusRequestTimeout:
-		return fmt.Errorf("status %d", code)
+		return busyError{fmt.Errorf("status %d", code), retryAfter(response.Header)}
 	default:
 		return finalError{fmt.Errorf("status %d", code)}
 	}
+}
+
+// retryAfter reads seconds or a date. A date is by the receiver's own clock.
+func retryAfter(header http.Header) time.Duration {
+	value := strings.TrimSpace(header.Get("Retry-After"))
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return max(0, until.Sub(now))
 }
 
 // withoutAddress returns the cause of a failed request, with no part of its URL.

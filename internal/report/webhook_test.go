@@ -2,85 +2,194 @@ package report
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
-// deliver sends events to a server that answers with the given codes and then 200.
-func deliver(t *testing.T, o WebhookOptions, codes []int, events ...Event) (bodies []string, log string) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		if bodies = append(bodies, r.Header.Get("X-Key")+string(body)); len(bodies) <= len(codes) {
-			if codes[len(bodies)-1] == 0 {
-				panic(http.ErrAbortHandler)
-			}
-			w.WriteHeader(codes[len(bodies)-1])
-		}
-	}))
-	var output bytes.Buffer
-	o.URL = server.URL + "/s3cret"
-	webhook, err := NewWebhook(t.Context(), o, slog.New(slog.NewTextHandler(&output, nil)))
-	require.NoError(t, err)
-	for _, e := range events {
-		e.Time = time.Now()
-		webhook.Report(e)
-	}
-	webhook.Flush(t.Context())
-	server.Close()
-	assert.NotContains(t, output.String(), "s3cret")
-	assert.NotContains(t, output.String(), "127.0.0.1")
-	return bodies, output.String()
+// listener is a receiver that answers with the given handlers, and then with 200.
+type listener struct {
+	*Webhook
+	log bytes.Buffer
+
+	mu       sync.Mutex
+	bodies   []string
+	received []time.Time
 }
 
-func TestWebhookRetriesInOrderWithOneID(t *testing.T) {
-	bodies, log := deliver(t, WebhookOptions{}, []int{503, 0},
-		Event{Type: DrainStarted, Node: "a", Text: "<!channel> \"x\"\n\x1b[2J"}, Event{Type: PodEvicted},
-		Event{Type: DrainComplete, Node: "a", Result: &record.Result{Ending: record.Complete, Stopped: 3}})
+func listen(t *testing.T, o WebhookOptions, options string, answers ...http.HandlerFunc) *listener {
+	l := &listener{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		l.mu.Lock()
+		n := len(l.bodies)
+		l.bodies, l.received = append(l.bodies, r.Header.Get("X-Key")+string(body)), append(l.received, time.Now())
+		if l.mu.Unlock(); n < len(answers) {
+			answers[n](w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	o.Receivers = []string{server.URL + "/s3cret " + options}
+	receivers, err := o.Parse()
+	require.NoError(t, err)
+	l.Webhook = NewWebhook(t.Context(), receivers[0], slog.New(slog.NewTextHandler(&l.log, nil)))
+	return l
+}
+
+// deliver sends events one after another, and returns all bodies so far.
+func (l *listener) deliver(t *testing.T, events ...Event) []string {
+	for _, e := range events {
+		l.Report(e)
+		l.Flush(t.Context())
+	}
+	assert.NotContains(t, l.log.String(), "s3cret")
+	assert.NotContains(t, l.log.String(), "127.0.0.1")
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.bodies)
+}
+
+func status(code int, retryAfter string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", retryAfter)
+		w.WriteHeader(code)
+	}
+}
+
+func decode[T any](t *testing.T, body string) (value T) {
+	require.NoError(t, json.Unmarshal([]byte(body), &value), body)
+	return value
+}
+
+var (
+	began    = Event{Type: DrainStarted, Node: "a", Text: "draining"}
+	harmless = Event{Type: DrainComplete, Node: "a", Result: &record.Result{Ending: record.Complete, Stopped: 3}}
+	harmful  = Event{Type: DrainComplete, Node: "a", Result: &record.Result{Ending: record.Complete, Down: record.Names{Count: 1, Names: []string{"shop/web"}}}}
+)
+
+func TestWebhookRetriesWithOneID(t *testing.T) {
+	l := listen(t, WebhookOptions{}, "", status(503, ""), func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	bodies := l.deliver(t, began, Event{Type: PodEvicted}, harmless)
 	require.Len(t, bodies, 4)
 	assert.Equal(t, bodies[0], bodies[2])
-	assert.Contains(t, log, "status 503")
+	assert.Contains(t, l.log.String(), "status 503")
 
-	var started, finished Message
-	require.NoError(t, json.Unmarshal([]byte(bodies[2]), &started))
-	require.NoError(t, json.Unmarshal([]byte(bodies[3]), &finished))
-	assert.Equal(t, `lastcall on a: &lt;!channel&gt; "x"  [2J`, started.Text)
+	started, finished := decode[Message](t, bodies[2]), decode[Message](t, bodies[3])
 	assert.Equal(t, started.DrainID, finished.DrainID)
 	assert.NotEqual(t, started.ID, finished.ID)
 	assert.Equal(t, 3, finished.Result.Stopped)
 }
 
+func TestASlowReceiverGetsEachMessageOnce(t *testing.T) {
+	t.Parallel()
+	slow := func(http.ResponseWriter, *http.Request) { time.Sleep(3500 * time.Millisecond) }
+	bodies := listen(t, WebhookOptions{}, "", slow, slow).deliver(t, began, harmless)
+	require.Len(t, bodies, 2)
+	assert.Equal(t, Finished, decode[Message](t, bodies[1]).Event)
+}
+
+func TestAResultDoesNotQueueBehindTheStart(t *testing.T) {
+	arrived, overtaken := make(chan struct{}), make(chan struct{})
+	l := listen(t, WebhookOptions{}, "",
+		func(http.ResponseWriter, *http.Request) { close(arrived); <-overtaken },
+		func(http.ResponseWriter, *http.Request) { close(overtaken) })
+	l.Report(began)
+	<-arrived
+	assert.Len(t, l.deliver(t, harmless), 2)
+	assert.Empty(t, l.log.String())
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	t.Parallel()
+	l := listen(t, WebhookOptions{}, "", status(429, "2"))
+	require.Len(t, l.deliver(t, harmless), 2)
+	assert.Greater(t, l.received[1].Sub(l.received[0]), 2*time.Second)
+
+	assert.Equal(t, 7*time.Second, retryAfter(http.Header{"Retry-After": {"Mon, 04 Mar 2030 05:06:07 GMT"}, "Date": {"Mon, 04 Mar 2030 05:06:00 GMT"}}))
+	assert.Zero(t, retryAfter(http.Header{"Retry-After": {"soon"}}))
+}
+
+func TestWhoGetsWhat(t *testing.T) {
+	for _, c := range []struct {
+		options, template string
+		want              int
+	}{
+		{"", "", 3}, {"on=harm", "", 1}, {"format=pagerduty key=k", "", 1}, {"format=alertmanager", "", 3},
+		{"", `{{if .Harm}}{"text":{{json .Text}}}{{end}} `, 1},
+	} {
+		assert.Len(t, listen(t, WebhookOptions{Template: c.template}, c.options).deliver(t, began, harmless, harmful), c.want, c)
+	}
+}
+
+func TestPagerDutyBody(t *testing.T) {
+	bodies := listen(t, WebhookOptions{Headers: []string{"X-Key: for another"}}, "format=pagerduty key=k on=all").deliver(t, began, harmless, harmful)
+	var got []string
+	for _, body := range bodies {
+		e := decode[pagerDutyEvent](t, body)
+		got = append(got, fmt.Sprint(e.RoutingKey, " ", e.Action, " ", e.Payload.Severity, " ", e.Payload.Source))
+		assert.Equal(t, "lastcall-"+record.ID("a", time.Time{}), e.DedupKey)
+	}
+	assert.Equal(t, []string{"k trigger info a", "k resolve info a", "k trigger critical a"}, got)
+}
+
+func TestCloudTextStaysTextInEveryField(t *testing.T) {
+	const hostile = "<!channel> @here [a](https://example.com) <b>\"x\"\n\x1b[2J"
+	e := harmful
+	e.Text, e.Notice = hostile, &notice.Entry{Detail: hostile}
+	e.Result = &record.Result{Killed: record.Names{Count: 1}, Mounted: record.Names{Count: 1, Names: []string{hostile}}}
+	for _, options := range []string{"", "format=alertmanager", "format=pagerduty key=k"} {
+		body := listen(t, WebhookOptions{}, options).deliver(t, e)[0]
+		for _, markup := range []string{"<", `\u003c`, "@here", "](", "://", `\n`, `\u001b`} {
+			assert.NotContains(t, body, markup, options)
+		}
+	}
+	body := listen(t, WebhookOptions{Template: `{"detail":"{{.Detail}}"}`}, "").deliver(t, e)[0]
+	assert.Contains(t, decode[Message](t, body).Detail, "&lt;!channel&gt;")
+}
+
 func TestWebhookTemplateAndHeaders(t *testing.T) {
 	o := WebhookOptions{Headers: []string{"X-Key: k "}, Template: `{"content":{{json .Node}},"n":{{.Result.Stopped}}}`}
-	bodies, _ := deliver(t, o, []int{404}, Event{Type: DrainStarted, Node: `a"b`})
+	bodies := listen(t, o, "", status(404, "")).deliver(t, Event{Type: DrainStarted, Node: `a"b`})
 	assert.Equal(t, []string{`k{"content":"a\"b","n":0}`}, bodies, "a 404 is not retried")
 }
 
 func TestWebhookTemplateCallsMethods(t *testing.T) {
 	o := WebhookOptions{Template: `{"by":"{{.Deadline.Format "15:04"}}"}`}
-	bodies, _ := deliver(t, o, nil, Event{Type: DrainStarted, Deadline: time.Date(2030, 3, 4, 5, 6, 7, 0, time.UTC)})
+	bodies := listen(t, o, "").deliver(t, Event{Type: DrainStarted, Deadline: time.Date(2030, 3, 4, 5, 6, 7, 0, time.UTC)})
 	assert.Equal(t, []string{`{"by":"05:06"}`}, bodies)
 }
 
 func TestWebhookOptionsAreCheckedAtOnce(t *testing.T) {
 	const url = "https://127.0.0.1/s3cret"
+	to := func(lines ...string) WebhookOptions {
+		return WebhookOptions{Receivers: lines, ReadFile: func(string) (string, error) { return "", os.ErrNotExist }}
+	}
 	for says, o := range map[string]WebhookOptions{
-		"URL is not valid":    {URL: "127.0.0.1/s3cret"},
-		"header 1":            {URL: url, Headers: []string{"Bearer s3cret"}},
-		"can't evaluate":      {URL: url, Template: "{{.Nope}}"},
-		"not make valid JSON": {URL: url, Template: `{"text":"{{.Text}}"}`},
+		"webhook 2: its URL is not valid": to(url, "127.0.0.1/s3cret"),
+		"word 1 after the URL":            to(url + " " + url),
+		"use on=all or on=harm":           to(url + " on=s3cret"),
+		"use format=json":                 to(url + " format=xml"),
+		"routing key":                     to(url + " format=pagerduty"),
+		"does not exist":                  to(url + " template=nowhere"),
+		"header 1":                        {Receivers: []string{url}, Headers: []string{"Bearer s3cret"}},
+		"can't evaluate":                  {Receivers: []string{url}, Template: "{{.Nope}}"},
+		"not make valid JSON":             {Receivers: []string{url}, Template: `{"text":"{{.Text}}"}`},
 	} {
-		_, err := NewWebhook(context.Background(), o, slog.Default())
+		_, err := o.Parse()
 		require.ErrorContains(t, err, says)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}

@@ -16,6 +16,9 @@ import (
 const (
 	// Annotation is the key under which a State is stored.
 	Annotation = "lastcall/state"
+	// AgentAnnotation holds the boot ID of a host on which the agent runs as a
+	// service, where no pod shows that it does.
+	AgentAnnotation = "lastcall/agent"
 	// Version is the format that this release writes. Fields may be added
 	// within a version; none may change its meaning.
 	Version = 1

@@ -43,6 +43,25 @@ func Of(pod model.Pod, controllers []model.Controller, services []model.Service,
 	return w
 }
 
+// OfAll is Of for several pods of one workload, whose Services may differ.
+func OfAll(pods []model.Pod, controllers []model.Controller, services []model.Service, budgets []model.Budget) Workload {
+	w := Of(pods[0], controllers, services, budgets)
+	for _, pod := range pods[1:] {
+		other := Of(pod, nil, services, budgets)
+		for _, s := range other.Services {
+			if !slices.ContainsFunc(w.Services, func(known model.Service) bool { return known.Name == s.Name }) {
+				w.Services = append(w.Services, s)
+			}
+		}
+		for _, b := range other.Budgets {
+			if !slices.ContainsFunc(w.Budgets, func(known model.Budget) bool { return known.Ref == b.Ref }) {
+				w.Budgets = append(w.Budgets, b)
+			}
+		}
+	}
+	return w
+}
+
 // Controllers returns the resource among which a pod's controller may be.
 func Controllers(pod model.Pod) (model.Resource, bool) {
 	switch {

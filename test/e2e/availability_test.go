@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
@@ -26,6 +27,7 @@ func TestServicesStayUp(t *testing.T) {
 		name string
 		run  func(*testing.T, *rig.Scene, *rig.Node)
 	}{
+		{"those that cannot are foreseen and recorded", harm},
 		{"a full quota", fullQuota},
 		{"two nodes at once", twoNodes},
 		{"one node, 30 s", oneNode(30 * second)},
@@ -62,12 +64,14 @@ func oneNode(window time.Duration) func(*testing.T, *rig.Scene, *rig.Node) {
 		s.AddNode("spare")
 		s.Deploy(apps...)
 		meter := s.Meter(apps...)
+		audit := foresee(t, s, meter, node.Name, "--window="+window.String())
 		node.Run()
 
 		noticed := time.Now()
 		node.Cloud.Spot(window)
 		drained(t, node)
 		meter.AwaitRecovery()
+		audit.hold(node)
 		requireClean(t, node.Lives(), 11)
 		for service, need := range map[string]int{"web": 3, "lone": 1, "guarded": 1, "slow": 2, "dns": 2, "db": 1} {
 			assert.Zero(t, meter.Below(service, need), service)
@@ -89,6 +93,7 @@ func twoNodes(t *testing.T, s *rig.Scene, a *rig.Node) {
 	apps := []rig.App{quorum, rig.Stock("web", a, b), rig.Stock("api", a, b).Under(rig.MinAvailable(1))}
 	s.Deploy(apps...)
 	meter := s.Meter(apps...)
+	audit := foresee(t, s, meter, a.Name, b.Name, "--together", "--window=30s")
 	a.Run()
 	b.Run()
 
@@ -96,6 +101,7 @@ func twoNodes(t *testing.T, s *rig.Scene, a *rig.Node) {
 	b.Cloud.Spot(30 * second)
 	drained(t, a, b)
 	meter.AwaitRecovery()
+	audit.hold(a, b)
 	for _, app := range apps {
 		assert.Zero(t, meter.Below(app.Name, 2), app.Name)
 	}
@@ -126,6 +132,7 @@ func fullQuota(t *testing.T, s *rig.Scene, node *rig.Node) {
 		return rig.Must(s.CoreV1().ResourceQuotas(s.Name).Get(t.Context(), "full", metav1.GetOptions{}))(t).Status.Used.Pods().Value() == 3
 	})
 	meter := s.Meter(web)
+	audit := foresee(t, s, meter, node.Name, "--window=30s", "--surge=all")
 	agent := node.Run("--surge=all")
 
 	node.Cloud.Spot(30 * second)
@@ -133,6 +140,7 @@ func fullQuota(t *testing.T, s *rig.Scene, node *rig.Node) {
 	meter.AwaitRecovery()
 	assert.Zero(t, meter.Below("web", 1))
 	assert.Contains(t, agent.Output(), "exceeded quota")
+	audit.hold(node)
 	awaitSettled(t, s, "web", 3)
 }
 
@@ -140,6 +148,7 @@ func doomedReplacement(t *testing.T, s *rig.Scene, node *rig.Node) {
 	web, next := rig.Stock("web", node), s.AddNode("b")
 	s.Deploy(web)
 	meter := s.Meter(web)
+	audit := foresee(t, s, meter, node.Name, "--window=30s")
 	node.Run()
 	next.Run()
 
@@ -151,6 +160,7 @@ func doomedReplacement(t *testing.T, s *rig.Scene, node *rig.Node) {
 	drained(t, node, next)
 	meter.AwaitRecovery()
 	assert.Zero(t, meter.Below("web", 1))
+	audit.hold(node, next)
 	assert.Len(t, spare.Lives(), 1)
 	awaitSettled(t, s, "web", 1)
 }
@@ -183,6 +193,7 @@ func pinnedPods(t *testing.T, s *rig.Scene, node *rig.Node) {
 	s.AddNode("spare")
 	s.Deploy(selected, local, rig.Stock("free", node))
 	meter := s.Meter(selected, local)
+	audit := foresee(t, s, meter, node.Name, "--window=15m")
 	node.Start(rig.Launch{Source: "azure"})
 	reboot := func(in time.Duration) time.Time {
 		at := time.Now().Add(in).Truncate(second)
@@ -201,6 +212,7 @@ func pinnedPods(t *testing.T, s *rig.Scene, node *rig.Node) {
 		assert.WithinRange(t, life.Told, deadline.Add(-8*second), deadline, life.Name)
 		assert.True(t, life.Clean, life.Name)
 	}
+	audit.hold(node)
 }
 
 func keptOut(t *testing.T, s *rig.Scene, node *rig.Node) {
@@ -218,12 +230,14 @@ func keptOut(t *testing.T, s *rig.Scene, node *rig.Node) {
 		p.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 8080, HostPort: 8080}}
 	}
 	s.Deploy(zonal, port)
+	audit := foresee(t, s, s.Meter(zonal, port), node.Name, "--window=20m")
 	agent := node.Run()
 
 	node.Request("20m") // Waiting for the cutoff would outlast the test.
 	drained(t, node)
 	s.AwaitReady("zonal", 1)
 	awaitSettled(t, s, "port", 2)
+	audit.hold(node)
 	assert.Contains(t, agent.Output(), "anti-affinity")
 	assert.Contains(t, agent.Output(), "free ports")
 }
@@ -241,6 +255,9 @@ func scarceRoom(t *testing.T, s *rig.Scene, node *rig.Node) {
 	}
 	s.Deploy(apps...)
 	meter := s.Meter(apps[1:]...)
+	foresee(t, s, meter, node.Name, "--window=20m").expect(map[string]workload.Verdict{
+		"batch": workload.Down, "many": workload.Degraded, "spread": workload.Degraded, "single": workload.OK,
+	})
 	node.Run()
 
 	node.Request("20m")
@@ -280,6 +297,7 @@ func outageAtTheNotice(t *testing.T, s *rig.Scene, node *rig.Node) {
 	s.AddNode("spare")
 	s.Deploy(web)
 	meter, proxy := s.Meter(web), s.NewProxy(t)
+	audit := foresee(t, s, meter, node.Name)
 	agent := node.Start(rig.Launch{Proxy: proxy})
 
 	proxy.Set(rig.Resets)
@@ -289,6 +307,7 @@ func outageAtTheNotice(t *testing.T, s *rig.Scene, node *rig.Node) {
 	proxy.Set(rig.NoOutage)
 	drained(t, node)
 	assert.Zero(t, meter.Below("web", 1))
+	audit.hold(node)
 }
 
 func TestWithoutFactsPodsAreEvicted(t *testing.T) {

@@ -117,14 +117,17 @@ func TestStatusAndWebhookFollowADrain(t *testing.T) {
 	got := listOf[status.Node](t, "nodes", output)[0]
 	assert.Equal(t, state.Draining, got.Phase)
 	assert.InDelta(t, 90, *got.SecondsLeft, 31)
-	assert.Equal(t, []status.Pod{{Namespace: s.Name, Name: node.Lives()[0].Name, State: "running"}}, got.Pods)
+	assert.Equal(t, []status.Pod{{Namespace: s.Name, Name: node.Lives()[0].Name, State: "running", Why: got.Pods[0].Why}}, got.Pods)
+	assert.Contains(t, got.Pods[0].Why, "budget frozen-0")
+	assert.Equal(t, status.Running, got.Agent)
 	assert.Equal(t, &model.Usage{CPUMillicores: 250, MemoryBytes: 2 << 20}, got.Usage)
 
 	s.Kubectl(t, "delete", "pdb", "-n", s.Name, "--all")
 	rig.Await(t, "both messages", func() bool { return len(messages) == 2 })
 	started, finished := <-messages, <-messages
 	assert.Equal(t, []report.Stage{report.Started, report.Finished}, []report.Stage{started.Event, finished.Event})
-	assert.Contains(t, finished.Text, node.Name+": drain: complete")
+	assert.Contains(t, finished.Text, node.Name+": 1 workload down: "+s.Name+"/frozen")
+	assert.Contains(t, finished.Text, "drain: complete")
 	assert.NotContains(t, agent.Output(), "s3cret")
 }
 

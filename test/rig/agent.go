@@ -95,6 +95,9 @@ func (a *Agent) AwaitReady() {
 	})
 }
 
+// Address is where it listens.
+func (a *Agent) Address() string { return a.listen }
+
 // Get fetches one of the agent's pages. The code is 0 if nothing answers.
 func (a *Agent) Get(path string) (code int, body string) {
 	response, err := http.Get("http://" + a.listen + path)

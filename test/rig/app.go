@@ -25,7 +25,9 @@ const (
 	Deployment Kind = iota
 	StatefulSet
 	DaemonSet
+	// Job ignores disruptions, and one fails a FragileJob.
 	Job
+	FragileJob
 	Bare
 	Mirror
 	// Loose pods name a controller that never replaces them.
@@ -176,14 +178,15 @@ func (s *Scene) Create(app App) {
 		Must(s.AppsV1().DaemonSets(s.Name).Create(ctx, &appsv1.DaemonSet{
 			ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template},
 		}, options))(s.T)
-	case Job:
-		// Any failure that counts fails the Job, and a disruption does not count.
+	case Job, FragileJob:
 		template.Spec.RestartPolicy = corev1.RestartPolicyNever
-		Must(s.BatchV1().Jobs(s.Name).Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{
-			Template: template, BackoffLimit: new(int32(0)), PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		spec := batchv1.JobSpec{Template: template, BackoffLimit: new(int32(0))}
+		if app.Kind == Job {
+			spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 				Action: batchv1.PodFailurePolicyActionIgnore, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}},
-			}}},
-		}}, options))(s.T)
+			}}}
+		}
+		Must(s.BatchV1().Jobs(s.Name).Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: spec}, options))(s.T)
 	case Bare, Mirror, Loose:
 		s.createPods(app, template)
 	}

@@ -22,6 +22,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // AgentUser is the service account of the shipped manifest.
@@ -109,8 +111,16 @@ func StartCluster(t T, o Options) *Cluster {
 	c.kubelets = startKubelets(t, c.Clientset)
 	if !o.Empty {
 		c.Kubectl(t, "apply", "--validate=false", "-f", filepath.Join(Root(), "deploy", "daemonset.yaml"))
+		c.AwaitRecords(t)
 	}
 	return c
+}
+
+// AwaitRecords waits until the Drain resource is served.
+func (c *Cluster) AwaitRecords(t T) {
+	Await(t, "the Drain resource", func() bool {
+		return c.RESTClient().Get().AbsPath("/apis", record.Group, "v1/drains").Do(context.Background()).Error() == nil
+	})
 }
 
 // Kubeconfig writes a kubeconfig and returns its path. A server other than the

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -10,7 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // RequireConfined checks the admission policy against an agent's token. The
@@ -44,11 +48,31 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		taint     = `{"spec":{"taints":[{"key":"status-taint.cluster-autoscaler.kubernetes.io/lastcall","effect":"NoSchedule"}]}}`
 		owner     = `{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"ReplicaSet","name":"x","uid":"1"}]}}`
 	)
+	const drains = "/apis/" + record.Group + "/v1/drains"
+	recordOf := func(name, label, node string) []byte {
+		return fmt.Appendf(nil, `{"apiVersion":"%s/v1","kind":"Drain","metadata":{"name":%q,"labels":{"lastcall/node":%q}},"spec":{"node":%q,"started":"2030-01-01T00:00:00Z"}}`,
+			record.Group, name, label, node)
+	}
+	write := func(request *rest.Request, body []byte) error {
+		return request.SetHeader("Accept", "application/json").Param("dryRun", metav1.DryRunAll).Body(body).Do(ctx).Error()
+	}
+	create := func(name, label, node string) error {
+		return write(client.RESTClient().Post().AbsPath(drains).SetHeader("Content-Type", "application/json"), recordOf(name, label, node))
+	}
+	amend := func(name, patch string) error {
+		return write(client.RESTClient().Patch(types.MergePatchType).AbsPath(drains, name), []byte(patch))
+	}
+	s.AwaitRecords(t)
+	for _, node := range []string{own, other} {
+		Must(s.RESTClient().Post().AbsPath(drains).SetHeader("Content-Type", "application/json").Body(recordOf(node+"-0", node, node)).DoRaw(ctx))(t)
+	}
+	Await(t, "the policy to apply to records", func() bool { return denied(create(other+"-1", other, other)) })
 	Await(t, "the policy to apply", func() bool { return denied(node(other, cordon)) })
 
 	for name, err := range map[string]error{
 		"cordon": node(own, cordon), "taint": node(own, taint), "mark": pod("own-0", mark),
 		"condition": pod("own-0", disrupted, "status"), "unready": pod("own-0", unready, "status"), "delete": remove("own-0", 5),
+		"record": create(own+"-1", own, own), "record's course": amend(own+"-0", `{"status":{"phase":"complete"}}`),
 	} {
 		assert.NoError(t, err, name)
 	}
@@ -80,6 +104,12 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		"a starting pod marked as ours": pod("starting-0", unready, "status"),
 		"a label through status":        pod("own-0", `{"metadata":{"labels":{"app":"payments"}}}`, "status"),
 		"a delete without grace":        remove("own-0", 0),
+		"another node's record":         amend(other+"-0", `{"status":{"phase":"complete"}}`),
+		"that record made ours":         amend(other+"-0", `{"spec":{"node":"`+own+`"}}`),
+		"our record made another's":     amend(own+"-0", `{"spec":{"node":"`+other+`"}}`),
+		"a record under its label":      create(own+"-1", other, own),
+		"a record under its name":       create(other+"-1", own, own),
+		"a record's label":              amend(own+"-0", `{"metadata":{"labels":{"lastcall/node":"`+other+`"}}}`),
 		"somebody else's Lease":         lease,
 	} {
 		assert.True(t, denied(err), "%s: %v", name, err)

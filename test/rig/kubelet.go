@@ -40,7 +40,10 @@ const (
 	exitKilled = 137
 )
 
-const readyStatus = `"conditions":[{"type":"Ready","status":"True","reason":null,"message":null},{"type":"ContainersReady","status":"True"}]`
+// becomes is a condition that turns True now.
+func becomes(condition corev1.PodConditionType) string {
+	return fmt.Sprintf(`{"type":%q,"status":"True","reason":null,"message":null,"lastTransitionTime":%q}`, condition, time.Now().UTC().Format(time.RFC3339))
+}
 
 // Life is what a kubelet saw of one pod.
 type Life struct {
@@ -108,7 +111,7 @@ func (k *kubelets) tick() {
 		k.mu.Lock()
 		for _, pod := range k.withdrawn {
 			if k.alive[pod.Spec.NodeName] {
-				go k.setStatus(pod, "{"+readyStatus+"}")
+				go k.setStatus(pod, `{"conditions":[`+becomes(corev1.PodReady)+`]}`)
 			}
 		}
 		k.mu.Unlock()
@@ -127,7 +130,8 @@ func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
 		life = &Life{Namespace: pod.Namespace, Name: pod.Name, App: pod.Labels["app"], Node: pod.Spec.NodeName}
 		life.OwnGrace = time.Duration(*pod.Spec.TerminationGracePeriodSeconds) * time.Second
 		k.lives[pod.UID], k.byNamespace[pod.Namespace] = life, append(k.byNamespace[pod.Namespace], life)
-		k.after(scripted(startsIn), life, func() { k.start(pod, life, len(k.lives)) })
+		bound := time.Now()
+		k.after(scripted(startsIn), life, func() { k.start(pod, life, bound, len(k.lives)) })
 	}
 	wasReady := life.Ready
 	life.Gone, life.Ready = gone, false
@@ -173,10 +177,11 @@ func (k *kubelets) after(delay time.Duration, life *Life, f func()) {
 	})
 }
 
-func (k *kubelets) start(pod *corev1.Pod, life *Life, serial int) {
+func (k *kubelets) start(pod *corev1.Pod, life *Life, bound time.Time, serial int) {
 	if life.Told.IsZero() {
 		ip := fmt.Sprintf("10.%d.%d.%d", 100+serial>>16, serial>>8&255, serial&255)
-		go k.setStatus(pod, fmt.Sprintf(`{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}],%s}`, ip, readyStatus))
+		go k.setStatus(pod, fmt.Sprintf(`{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}],"startTime":%q,"conditions":[%s,%s]}`,
+			ip, bound.UTC().Format(time.RFC3339), becomes(corev1.PodReady), becomes(corev1.ContainersReady)))
 	}
 }
 

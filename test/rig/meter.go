@@ -72,6 +72,9 @@ func serving(nodes []string, at time.Time, deaths map[string]time.Time) int {
 	return len(Filter(nodes, func(node string) bool { return deaths[node].IsZero() || at.Before(deaths[node]) }))
 }
 
+// Apps returns those that it measures.
+func (m *Meter) Apps() []App { return m.apps }
+
 // Serving returns how many endpoints a Service has now.
 func (m *Meter) Serving(service string) int {
 	m.mu.Lock()

@@ -23,3 +23,14 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 {{- toJson $flags }}
 {{- end }}
+
+{{/* Not empty if the agent keeps records. A dry run does so only when asked. */}}
+{{- define "lastcall.records" -}}
+{{- $asked := lower (toString (get .Values.flags "record")) }}
+{{- if ternary (not (get .Values.flags "dry-run")) (not (regexMatch "^(false|f|no|n|off|0)$" $asked)) (eq $asked "") }}true{{ end }}
+{{- end }}
+
+{{- define "lastcall.image" -}}
+image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}

@@ -44,8 +44,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: lastcall
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "lastcall.image" . | nindent 10 }}
           args:
             - run
             - --listen={{ ternary "127.0.0.1" "[$(POD_IP)]" $loopback }}:{{ .Values.port }}

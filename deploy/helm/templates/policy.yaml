@@ -16,6 +16,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
+      - {apiGroups: [lastcall-agent.github.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [drains]}
   matchConditions:
     - name: agent
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "lastcall.name" . }}'
@@ -30,12 +31,14 @@ spec:
       expression: dyn(oldObject)
     - name: updates
       expression: request.operation == 'UPDATE'
+    - name: nodes
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - name: labels
       expression: >-
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
         variables.target == 'pods' ? ['pod-template-hash'] : []
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent'] : variables.target == 'pods' ? ['lastcall/released'] : []"
     # Each of these holds the value before and after the write.
     {{- range $name, $path := dict "labelSets" "metadata.?labels.orValue({})" "annotationSets" "metadata.?annotations.orValue({})" "owners" "metadata.?ownerReferences.orValue([])" "taints" "spec.?taints.orValue([])" "conditions" "status.?conditions.orValue([])" }}
     - name: {{ $name }}
@@ -51,9 +54,16 @@ spec:
     - message: lastcall may write only its own node and that node's pods
       reason: Forbidden
       expression: >-
-        variables.target == 'leases' ||
+        variables.target in ['leases', 'drains'] ||
         (variables.target == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
-        in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        in variables.nodes
+    - message: lastcall may write only its own node's records
+      reason: Forbidden
+      expression: >-
+        variables.target != 'drains' || variables.new.spec.node in variables.nodes &&
+        (variables.updates ? variables.old.spec.node in variables.nodes :
+        (size(variables.new.spec.node) > 63 || variables.new.metadata.?labels[?'lastcall/node'].orValue('') == variables.new.spec.node &&
+        variables.new.metadata.name.startsWith(variables.new.spec.node)) && !has(variables.new.metadata.finalizers))
     - message: lastcall may create only its own Leases
       reason: Forbidden
       expression: variables.target != 'leases' || variables.new.metadata.name.startsWith('lastcall-soft-drain-')

@@ -2,6 +2,8 @@
 {{- $overrides := ne (toString (get $flags "override-budgets")) "false" -}}
 {{- $surges := ne (toString $flags.surge) "off" -}}
 {{- $withdraws := not (regexMatch "^(0+(\\.0*)?[a-z]*)+$" (toString (get $flags "endpoint-delay"))) -}}
+{{- $dry := get $flags "dry-run" -}}
+{{- $records := include "lastcall.records" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -21,12 +23,10 @@ rules:
   # Watch this node and its pods; in a drain, also cordoned nodes and other replicas.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  {{- if not (get $flags "dry-run") }}
+  {{- if not $dry }}
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  # Find the volumes that tie a pod to this node, or that must be unmounted.
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   {{- if $overrides }}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
@@ -35,17 +35,27 @@ rules:
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
+  {{- if $surges }}
+  # Start replacements first.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- end }}
+  {{- if or (not $dry) $records }}
+  # Find the volumes that tie a pod to this node, or that must be unmounted.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  # See whether a disruption fails a Job.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   {{- if or $surges $withdraws }}
-  # Work out how many replicas a workload needs.
+  # Work out how many replicas a workload needs, and has.
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
   {{- end }}
-  {{- if $surges }}
-  # Start replacements first.
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
+  {{- if $records }}
+  # Keep a record of each drain.
+  - {apiGroups: [lastcall-agent.github.io], resources: [drains], verbs: [create, get, patch]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -56,7 +66,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "lastcall.clusterName" . }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "lastcall.name" . }}, namespace: {{ .Release.Namespace }}}
-{{- if not (get $flags "dry-run") }}
+{{- if not $dry }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

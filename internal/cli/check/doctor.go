@@ -14,6 +14,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/logind"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
@@ -47,6 +49,7 @@ type Examined interface {
 	Cluster
 	Pods(ctx context.Context, node string) ([]model.Pod, error)
 	ClockSkew(context.Context) (time.Duration, error)
+	Drain(ctx context.Context, name string) (record.Stored, error)
 }
 
 // Doctor makes every check once. It changes nothing and takes no lock.
@@ -117,7 +120,9 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	} else {
 		d.add(Pass, "node", node.Name+" exists", "")
 	}
-	d.rights(ctx, cluster, identity)
+	if d.rights(ctx, cluster, identity); d.Features.Record {
+		d.records(ctx, cluster)
+	}
 	d.add(skewVerdict(skew, d.Rules.Margin), "clock", fmt.Sprintf("%s off the API server's", text.Duration(skew.Abs().Round(time.Second))),
 		"turn on time synchronisation; a cloud's deadline is read against this clock")
 	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights has reported any failure.
@@ -145,6 +150,9 @@ func skewVerdict(ahead, margin time.Duration) Verdict {
 
 func (d *Doctor) rights(ctx context.Context, cluster Cluster, identity model.Identity) {
 	steps := d.Features.Steps()
+	if d.Features.Record { // The agent itself says so at its first drain, and only once.
+		steps = append(steps, recordStep())
+	}
 	if err := Review(ctx, cluster, steps); err != nil {
 		d.add(Warn, "rights", "cannot be checked: "+err.Error(), "allow create on selfsubjectaccessreviews")
 		return
@@ -161,6 +169,16 @@ func (d *Doctor) rights(ctx context.Context, cluster Cluster, identity model.Ide
 	}
 	if d.Features.Taint && identity.Kubelet() {
 		d.add(Warn, "rights", kubeletNoTaint, "set --taint=none, or use a credential of the agent's own")
+	}
+}
+
+func (d *Doctor) records(ctx context.Context, cluster Examined) {
+	// No record has a node's name alone. The check of rights reports any other refusal.
+	switch _, err := cluster.Drain(ctx, d.Features.Node); {
+	case model.Is(err, model.Gone):
+		d.add(Pass, "records", "the Drain resource is installed", "")
+	case model.Is(err, model.Unsupported):
+		d.add(Warn, "records", "the Drain resource is not installed, so drains are not recorded", report.RecordFix(err))
 	}
 }
 

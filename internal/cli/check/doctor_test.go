@@ -12,6 +12,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
@@ -19,18 +20,22 @@ import (
 // API server gives them.
 type patient struct {
 	Features
-	connectErr, nodeErr, reviewErr, machineErr error
-	node                                       model.Node
-	identity                                   model.Identity
-	ahead                                      time.Duration
-	denied                                     string
-	reports                                    []notice.Report
+	connectErr, nodeErr, reviewErr, machineErr, drainErr error
+	node                                                 model.Node
+	identity                                             model.Identity
+	ahead                                                time.Duration
+	denied                                               string
+	reports                                              []notice.Report
 }
 
 func (p *patient) Node(context.Context, string) (model.Node, error)  { return p.node, p.nodeErr }
 func (p *patient) Identity(context.Context) (model.Identity, error)  { return p.identity, nil }
 func (p *patient) Pods(context.Context, string) ([]model.Pod, error) { return nil, nil }
 func (p *patient) ClockSkew(context.Context) (time.Duration, error)  { return p.ahead, nil }
+
+func (p *patient) Drain(context.Context, string) (record.Stored, error) {
+	return record.Stored{}, p.drainErr
+}
 
 func (p *patient) Allowed(_ context.Context, permission model.Permission) (bool, error) {
 	return permission.String() != p.denied, p.reviewErr
@@ -44,7 +49,7 @@ func (p *patient) sources(string) (sources []notice.Source) {
 }
 
 func TestVerdicts(t *testing.T) {
-	broken := errors.New("broken")
+	broken, unknown := errors.New("broken"), &model.CallError{Reply: model.Reply{Outcome: model.Unsupported}}
 	for name, c := range map[string]struct {
 		ailment func(*patient)
 		want    []string
@@ -59,6 +64,9 @@ func TestVerdicts(t *testing.T) {
 		"the same in a dry run":     {func(p *patient) { p.denied, p.DryRun = "create pods/eviction", true }, []string{"warn rights"}},
 		"no right to delete":        {func(p *patient) { p.denied = "delete pods" }, []string{"warn rights"}},
 		"the same with no override": {func(p *patient) { p.denied, p.OverrideBudgets = "delete pods", false }, nil},
+		"no right to record":        {func(p *patient) { p.denied = "patch drains" }, []string{"warn rights"}},
+		"no Drain resource":         {func(p *patient) { p.drainErr = unknown }, []string{"warn records"}},
+		"the same with no records":  {func(p *patient) { p.drainErr, p.Record = unknown, false }, nil},
 		"no access reviews":         {func(p *patient) { p.reviewErr = broken }, []string{"warn rights"}},
 		"the kubelet's credential":  {func(p *patient) { p.identity = "system:node:a" }, []string{"warn rights"}},
 		"the same with no taint":    {func(p *patient) { p.identity, p.Taint = "system:node:a", false }, nil},
@@ -72,7 +80,7 @@ func TestVerdicts(t *testing.T) {
 		"one with an unknown event": {func(p *patient) { p.reports[0].Warnings = []string{"new"} }, []string{"warn cloud"}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := &patient{Features: Features{OverrideBudgets: true, Taint: true}, reports: []notice.Report{{}}}
+			p := &patient{Features: Features{OverrideBudgets: true, Taint: true, Record: true}, reports: []notice.Report{{}}}
 			c.ailment(p)
 			d := Doctor{
 				Connect:  func() (Examined, error) { return p, p.connectErr },

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // Cluster is the API server.
@@ -29,6 +30,7 @@ type Features struct {
 	Withdraw        bool
 	Taint           bool
 	DryRun          bool
+	Record          bool
 }
 
 // Step is a part of the job, and the rights that it takes.
@@ -82,6 +84,12 @@ func (f Features) Steps() []Step {
 	add(f.Withdraw, "take pods out of their endpoints", "requests fail for up to a second as a pod stops",
 		model.Permission{Verb: "patch", Resource: "pods", Subresource: "status"})
 	return steps
+}
+
+func recordStep() Step {
+	return Step{Name: "record drains", Loss: "lastcall history will not have them", Permissions: []model.Permission{
+		{Verb: "create", Group: record.Group, Resource: "drains"}, {Verb: "patch", Group: record.Group, Resource: "drains"},
+	}}
 }
 
 // Review asks the server about every right of every step.

@@ -23,6 +23,8 @@ type Drain struct {
 	// Window is a hard deadline and Timeout a soft one, each for one node.
 	Window, Timeout   time.Duration
 	UncordonOnFailure bool
+	// Record, if set, is given each version of a drain's record.
+	Record func(model.Node, record.Drain)
 	// Abort ends even the cleaning up.
 	Abort context.Context
 }
@@ -95,7 +97,7 @@ func (d Drain) empty(ctx context.Context, v *visit) error {
 	var lines strings.Builder
 	pending := result.Remaining()
 	for _, p := range pending {
-		fmt.Fprintf(&lines, "\n  %s: %s", p.Pod, p.Why)
+		fmt.Fprintf(&lines, "\n  %s: %s", p, p.Why)
 	}
 	for _, volume := range result.Mounted {
 		fmt.Fprintf(&lines, "\n  %s: still mounted", volume)

@@ -23,7 +23,7 @@ type filtered struct {
 	drain  *drain.Drain
 }
 
-func (f *filtered) Remove(uid model.UID) { f.drain.Remove(uid) }
+func (f *filtered) Remove(pod model.Pod) { f.drain.Remove(pod) }
 
 func (f *filtered) Observe(pod model.Pod) {
 	if pod, admitted := f.filter.admit(pod); admitted {
@@ -42,10 +42,11 @@ func (d Drain) run(ctx context.Context, v *visit, console *screen.Console) recor
 		orders.Window = plan.Window{Start: l.Now(), Deadline: l.Now().Add(d.Window)}
 	}
 	d.Rules.Manual = true
-	pods.drain = drain.New(
-		drain.Config{Loop: l, Cluster: d.Cluster, View: view, Rules: d.Rules, OnStep: func(s record.Step) { console.Report(report.OfStep(s)) }},
-		drain.Origin{Started: l.Now(), Excluded: true}, // That label is the agent's business.
-		orders)
+	cfg := drain.Config{Loop: l, Cluster: d.Cluster, View: view, Rules: d.Rules, OnStep: func(s record.Step) { console.Report(report.OfStep(s)) }}
+	if d.Record != nil {
+		cfg.OnRecord = func(r record.Drain) { d.Record(v.before, r) }
+	}
+	pods.drain = drain.New(cfg, drain.Origin{Started: l.Now(), Excluded: true}, orders) // That label is the agent's business.
 
 	// step moves the drain on, and returns its ending once it has one.
 	step := func(alarm *backoff.Alarm) record.Ending {

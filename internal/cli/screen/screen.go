@@ -63,24 +63,43 @@ func (s Screen) Line(line string) { fmt.Fprintln(s.out, text.Plain(line)) }
 // Wrap prints a paragraph after a label, folded under a hanging indent of the
 // given width. The label may be painted.
 func (s Screen) Wrap(label string, indent int, paragraph string) {
+	s.Print(s.Fold(label, indent, paragraph)...)
+}
+
+// Print prints lines that Fold or Columns have made.
+func (s Screen) Print(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintln(s.out, line)
+	}
+}
+
+// Clear empties a terminal, and elsewhere leaves a blank line.
+func (s Screen) Clear() {
+	fmt.Fprint(s.out, map[bool]string{true: "\x1b[H\x1b[2J", false: "\n"}[s.terminal])
+}
+
+// Fold returns the lines that Wrap prints.
+func (s Screen) Fold(label string, indent int, paragraph string) (lines []string) {
 	line, used := label, indent
 	for i, word := range strings.Fields(text.Plain(paragraph)) {
 		size := utf8.RuneCountInString(word)
 		switch {
 		case i > 0 && used+1+size > s.width:
-			fmt.Fprintln(s.out, line)
-			line, used = strings.Repeat(" ", indent), indent
+			lines, line, used = append(lines, line), strings.Repeat(" ", indent), indent
 		case i > 0:
 			line, used = line+" ", used+1
 		}
 		line, used = line+word, used+size
 	}
-	fmt.Fprintln(s.out, line)
+	return append(lines, line)
 }
 
 // Table prints rows in columns. On a terminal, the first column gives up its
 // middle if the rows would not fit otherwise.
-func (s Screen) Table(rows [][]string) {
+func (s Screen) Table(rows [][]string) { s.Print(s.Columns(rows)...) }
+
+// Columns returns the lines that Table prints.
+func (s Screen) Columns(rows [][]string) (lines []string) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -96,7 +115,7 @@ func (s Screen) Table(rows [][]string) {
 	for _, row := range rows {
 		for i, cell := range row {
 			if cell = text.Plain(cell); i == 0 && s.terminal {
-				cell = squeeze(cell, max(room, 16))
+				cell = Squeeze(cell, max(room, 16))
 			}
 			fmt.Fprint(w, cell, "\t")
 		}
@@ -104,12 +123,13 @@ func (s Screen) Table(rows [][]string) {
 	}
 	_ = w.Flush() // It writes to memory.
 	for line := range strings.Lines(table.String()) {
-		fmt.Fprintln(s.out, strings.TrimRight(line, " \n"))
+		lines = append(lines, strings.TrimRight(line, " \n"))
 	}
+	return lines
 }
 
-// squeeze keeps both ends of a name, as a pod's last letters tell it apart.
-func squeeze(name string, width int) string {
+// Squeeze keeps both ends of a name, as a pod's last letters tell it apart.
+func Squeeze(name string, width int) string {
 	const tail = 5
 	runes := []rune(name)
 	if len(runes) <= width {

@@ -23,6 +23,7 @@ type Node struct {
 	Ready    bool        `json:"ready"`
 	Cordoned bool        `json:"cordoned"`
 	Phase    state.Phase `json:"phase"`
+	Agent    Agent       `json:"agent"`
 	// Notices has the earliest deadline first.
 	Notices     []notice.Entry `json:"notices"`
 	Deadline    time.Time      `json:"deadline,omitzero"`
@@ -43,13 +44,16 @@ type Pod struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	State     string `json:"state"`
+	// Why is set while the node is being drained, or has been.
+	Why string `json:"why,omitempty"`
 }
 
 // Of puts together a node's status.
-func Of(now time.Time, node model.Node, pods []model.Pod, usage map[string]model.Usage) Node {
+func Of(now time.Time, node model.Node, pods []model.Pod, usage map[string]model.Usage, reasons Reasons) Node {
 	stored, err := state.Read(node)
 	n := Node{
-		Name: node.Name, Ready: node.Ready(), Cordoned: node.Cordoned, Phase: stored.Phase, Notices: append([]notice.Entry{}, stored.Notices...),
+		Name: node.Name, Ready: node.Ready(), Cordoned: node.Cordoned, Phase: stored.Phase, Agent: agentOf(node, pods),
+		Notices:  append([]notice.Entry{}, stored.Notices...),
 		Deadline: stored.Deadline, RetryAt: stored.Backoff.Until, PodCount: len(pods), Pods: []Pod{}, LastResult: stored.LastResult,
 	}
 	if err != nil {
@@ -67,9 +71,10 @@ func Of(now time.Time, node model.Node, pods []model.Pod, usage map[string]model
 		n.SecondsLeft = new(max(0, n.Deadline.Sub(now)).Round(time.Second).Seconds())
 	}
 	slices.SortFunc(pods, model.ByName)
+	why := reasons.of(now, node, stored, n.Agent)
 	for _, pod := range pods {
 		if status, exempt := (plan.Rules{}).Exempt(pod); !exempt || status.Kept() {
-			n.Pods = append(n.Pods, Pod{pod.Namespace, pod.Name, stateOf(pod)})
+			n.Pods = append(n.Pods, Pod{pod.Namespace, pod.Name, stateOf(pod), why(pod)})
 		}
 	}
 	return n
@@ -106,8 +111,16 @@ func (n Node) usage() (cpu, memory string) {
 	return fmt.Sprintf("%dm", n.Usage.CPUMillicores), fmt.Sprintf("%dMi", n.Usage.MemoryBytes>>20)
 }
 
-// PrintTable shows a row for each node.
-func PrintTable(s screen.Screen, nodes []Node) {
+// Print shows the first node in full, or a row for each.
+func Print(s screen.Screen, nodes []Node, full bool) {
+	if full {
+		nodes[0].print(s)
+	} else {
+		printTable(s, nodes)
+	}
+}
+
+func printTable(s screen.Screen, nodes []Node) {
 	rows := [][]string{{"NODE", "PHASE", "NOTICE", "LEFT", "PODS", "LAST", "CPU", "MEMORY"}}
 	for _, n := range nodes {
 		cpu, memory := n.usage()
@@ -117,12 +130,14 @@ func PrintTable(s screen.Screen, nodes []Node) {
 			row[1] = "unknown"
 		case n.Cordoned && !n.Phase.HoldsNode():
 			row[1] = "cordoned"
+		case n.Phase == state.Idle:
+			row[1] = n.Agent.idle()
 		}
 		if len(n.Notices) > 0 {
 			row[2] = string(n.Notices[0].Kind)
 		}
 		if n.LastResult != nil {
-			row[5] = string(n.LastResult.Ending)
+			row[5] = string(n.LastResult.Ending) + map[bool]string{true: "!"}[n.LastResult.Harmed()]
 		}
 		rows = append(rows, row)
 	}
@@ -132,15 +147,31 @@ func PrintTable(s screen.Screen, nodes []Node) {
 		}
 	}
 	s.Table(rows)
+	remark := func(what string, holds func(Node) bool) {
+		var names record.Names
+		for _, n := range nodes {
+			if holds(n) {
+				names.Add(n.Name)
+			}
+		}
+		if names.Count > 0 {
+			s.Line("")
+			s.Wrap("", 0, what+names.String())
+		}
+	}
+	remark("No live agent would hear a notice on: ", func(n Node) bool { return n.Agent != Running })
+	remark("! The last drain did harm, which lastcall history shows, on: ", func(n Node) bool { return n.LastResult != nil && n.LastResult.Harmed() })
 }
 
-// Print shows one node in full.
-func (n Node) Print(s screen.Screen) {
+func (n Node) print(s screen.Screen) {
 	const indent = 13
 	field := func(label, value string) { s.Wrap(fmt.Sprintf("%-*s", indent, label+":"), indent, value) }
 	field("Node", fmt.Sprintf("%s (%s, %s)", n.Name,
 		map[bool]string{true: "Ready", false: "not Ready"}[n.Ready], map[bool]string{true: "cordoned", false: "schedulable"}[n.Cordoned]))
-	field("Phase", string(n.Phase))
+	field("Agent", n.Agent.describe())
+	if n.Phase != state.Idle || n.Agent == Running {
+		field("Phase", string(n.Phase))
+	}
 	if n.Problem != "" {
 		field("Problem", n.Problem)
 	}
@@ -155,6 +186,7 @@ func (n Node) Print(s screen.Screen) {
 	}
 	if r := n.LastResult; r != nil {
 		field("Last drain", fmt.Sprintf("%s (%s, %s)", r, r.Kind, r.Finished.Format(time.RFC3339)))
+		field("Harm", r.Harm())
 	}
 	if cpu, memory := n.usage(); n.Usage != nil {
 		field("Usage", cpu+" CPU, "+memory+" memory")
@@ -166,6 +198,10 @@ func (n Node) Print(s screen.Screen) {
 			rows = append(rows, []string{pod.Namespace + "/" + pod.Name, pod.State})
 		}
 		s.Line("")
-		s.Table(rows)
+		for i, line := range s.Columns(rows) {
+			if s.Print(line); i > 0 && n.Pods[i-1].Why != "" {
+				s.Wrap("  why: ", 7, n.Pods[i-1].Why)
+			}
+		}
 	}
 }

@@ -1,165 +1,136 @@
-// Package forecast works out what a notice would do to a node now, with the
-// real planner and from reads alone. It serves lastcall plan and the dry run.
+// Package forecast works out what a notice would do to nodes now, with the real
+// planner and from reads alone. It serves lastcall plan and the dry run.
 package forecast
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
+	"sort"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// Cluster is the API server.
-type Cluster interface {
-	Pods(ctx context.Context, node string) ([]model.Pod, error)
-	Read(context.Context, model.Query) model.Facts
-	Desired(context.Context, model.Pod) (int, error)
+// Doomed is a node that gets the notice. Its pods are in order of name.
+type Doomed struct {
+	Name string
+	Pods []model.Pod
 }
 
-// Action is what is done with a pod.
-type Action string
-
-// The actions.
-const (
-	Evict Action = "evict"
-	// Surge is an eviction after the replacement has been started.
-	Surge  Action = "surge"
-	Delete Action = "delete"
-	Leave  Action = "leave"
-	// Wait is for a pod that is already stopping.
-	Wait Action = "wait"
-	// Stuck is for a pod whose eviction is refused to the end.
-	Stuck Action = "stuck"
-)
-
-// Node is the forecast for one node. Times are seconds from the notice, and
-// are the latest possible.
-type Node struct {
-	Name   string  `json:"name"`
-	Window float64 `json:"windowSeconds"`
-	Margin float64 `json:"marginSeconds"`
-	Pods   []Pod   `json:"pods"`
+// Options say what to forecast.
+type Options struct {
+	Rules  plan.Rules
+	Window plan.Window
+	// Together means that the nodes go at once. Otherwise each goes alone.
+	Together bool
+	// Namespace, if set, is the only one that is reported. All are drained.
+	Namespace string
+	// ByPod asks for each node's table too.
+	ByPod bool
 }
 
-// Pod is the forecast for one pod.
-type Pod struct {
-	Namespace string  `json:"namespace"`
-	Name      string  `json:"name"`
-	Action    Action  `json:"action"`
-	At        float64 `json:"atSeconds"`
-	Grace     float64 `json:"graceSeconds"`
-	OwnGrace  float64 `json:"ownGraceSeconds"`
-	// Reason says why the pod is left, or what it waits for.
-	Reason string `json:"reason,omitempty"`
-	// Budget names the budgets that block its eviction.
-	Budget string `json:"budget,omitempty"`
-	// Notes are worth knowing, and are no risk.
-	Notes []string `json:"notes,omitempty"`
-	Risks []Risk   `json:"risks"`
+func (o Options) covers(pod model.Pod) bool { return o.Namespace == "" || o.Namespace == pod.Namespace }
+
+// Forecast is what would happen.
+type Forecast struct {
+	// Workloads has the worst first.
+	Workloads []Workload `json:"workloads"`
+	Nodes     []Node     `json:"nodes"`
+	// Pods counts those that would be told to stop, and GraceCuts those of them
+	// that would get less grace than their own.
+	Pods, GraceCuts int `json:"-"`
 }
 
-// Risks counts the node's risks.
-func (n Node) Risks() (count int) {
-	for _, pod := range n.Pods {
-		count += len(pod.Risks)
+// Workload is the forecast for one workload, on the node where it fares worst.
+type Workload struct {
+	workload.ID
+	workload.Harm
+	// Need is how many pods have to serve. It is 0 without a Service or a budget.
+	Need int `json:"need"`
+	// Finding is set for all that are harmed, and for others that should know something.
+	Finding
+	// Nodes are those whose loss has that verdict for it, the worst first.
+	Nodes []string `json:"nodes"`
+
+	outages workload.Outages
+}
+
+// AtRisk reports whether there is something to mend.
+func (w Workload) AtRisk() bool { return w.Cause != "" }
+
+// rank tells workloads apart that differ by more than seconds.
+func (w Workload) rank() int {
+	if !w.AtRisk() {
+		return 0
+	}
+	return 1 + slices.Index(workload.Verdicts(), w.Verdict)
+}
+
+func worstFirst(a, b Workload) int {
+	return cmp.Or(cmp.Compare(b.rank(), a.rank()), workload.WorstFirst(a.Harm, b.Harm), a.Compare(b.ID))
+}
+
+// Forecast drains each node, or all at once, in a model of the cluster.
+func (c *Cluster) Forecast(nodes []Doomed, o Options) Forecast {
+	f, size := Forecast{Nodes: []Node{}}, 1
+	if o.Together {
+		size = len(nodes)
+	}
+	var all []Workload
+	for doomed := range slices.Chunk(nodes, size) {
+		tables := make([][]Outlook, len(doomed))
+		if slices.ContainsFunc(doomed, func(n Doomed) bool { return slices.ContainsFunc(n.Pods, o.covers) }) {
+			w := c.newWorld(likely, doomed, o)
+			outlooks := slices.Concat(w.drain()...)
+			all = append(all, w.verdicts(outlooks)...)
+			if f.count(outlooks, o); o.ByPod {
+				tables = c.newWorld(slowest, doomed, o).drain()
+			}
+		}
+		for i, node := range doomed {
+			f.Nodes = append(f.Nodes, Node{
+				Name: node.Name, Window: o.Window.Deadline.Sub(o.Window.Start).Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
+				Pods: c.table(tables[i], o),
+			})
+		}
+	}
+	f.Workloads = worstOfEach(all)
+	return f
+}
+
+func (f *Forecast) count(outlooks []Outlook, o Options) {
+	for _, pod := range outlooks {
+		if o.covers(pod.Pod) && pod.Verb != "" && !pod.Finished {
+			if f.Pods++; pod.graceCut() {
+				f.GraceCuts++
+			}
+		}
+	}
+}
+
+func worstOfEach(all []Workload) []Workload {
+	slices.SortStableFunc(all, worstFirst)
+	worst, index := []Workload{}, map[workload.ID]int{}
+	for _, w := range all {
+		if i, seen := index[w.ID]; !seen {
+			index[w.ID], worst = len(worst), append(worst, w)
+		} else if w.rank() == worst[i].rank() {
+			worst[i].Nodes = append(worst[i].Nodes, w.Nodes...)
+		}
+	}
+	return worst
+}
+
+// AtRisk counts the workloads that have something to mend. They come first.
+func (f Forecast) AtRisk() int {
+	return sort.Search(len(f.Workloads), func(i int) bool { return !f.Workloads[i].AtRisk() })
+}
+
+// PodRisks counts the risks in the nodes' tables.
+func (f Forecast) PodRisks() (count int) {
+	for _, node := range f.Nodes {
+		count += node.Risks()
 	}
 	return count
-}
-
-// Make returns the forecast for a node.
-func Make(ctx context.Context, cluster Cluster, node string, rules plan.Rules, window time.Duration) (Node, error) {
-	pods, err := cluster.Pods(ctx, node)
-	if err != nil {
-		return Node{}, err
-	}
-	slices.SortFunc(pods, model.ByName)
-	desired := map[model.UID]int{}
-	for _, pod := range pods {
-		if _, asked := desired[pod.Owner.UID]; !asked {
-			if desired[pod.Owner.UID], err = cluster.Desired(ctx, pod); err != nil && !model.Is(err, model.Gone) {
-				return Node{}, fmt.Errorf("pod %s: %w", pod, err)
-			}
-		}
-	}
-	var failure error
-	answers := map[model.Query]model.Facts{}
-	read := func(q model.Query) model.Facts {
-		if _, asked := answers[q]; !asked {
-			if answers[q] = cluster.Read(ctx, q); answers[q].Outcome != model.Accepted && failure == nil {
-				failure = fmt.Errorf("cannot read %s: %s", q.Resource, answers[q].Message)
-			}
-		}
-		return answers[q]
-	}
-
-	now := time.Now()
-	w := plan.Window{Start: now, Deadline: now.Add(window)}
-	forecast := Node{Name: node, Window: window.Seconds(), Margin: rules.MarginOf(w).Seconds(), Pods: []Pod{}}
-	for _, o := range Outlooks(rules, w, pods, read) {
-		var budgets []model.Budget
-		if o.Refusal.Outcome != "" {
-			budgets = workload.Of(o.Pod, nil, nil, read(model.Query{Resource: model.Budgets, Namespace: o.Namespace}).Budgets).Budgets
-		}
-		forecast.Pods = append(forecast.Pods, describe(o, budgets, desired[o.Owner.UID], rules))
-	}
-	slices.SortStableFunc(forecast.Pods, func(a, b Pod) int { return cmp.Compare(a.order(), b.order()) })
-	return forecast, failure
-}
-
-// order puts the pods that are told first, by time.
-func (p Pod) order() float64 {
-	if p.Grace == 0 {
-		return 1e9
-	}
-	return p.At
-}
-
-func describe(o Outlook, refusing []model.Budget, desired int, rules plan.Rules) Pod {
-	p := Pod{
-		Namespace: o.Namespace, Name: o.Name, Action: Evict, Reason: string(o.Wait), Notes: o.Annotations.Problems,
-		At: o.At.Seconds(), Grace: o.Grace.Seconds(), OwnGrace: o.Pod.Grace.Seconds(),
-	}
-	switch {
-	case o.Status.Stays():
-		p.Action, p.Reason = Leave, string(o.Status)
-	case o.Verb == plan.Delete:
-		p.Action = Delete
-	case o.Verb == "" && o.Terminating():
-		p.Action, p.Reason = Wait, "already stopping"
-	case o.Verb == "":
-		p.Action = Stuck
-	case o.Released:
-		p.Action = Surge
-	}
-	var names []string
-	for _, budget := range refusing {
-		names = append(names, budget.Name)
-	}
-	p.Budget = strings.Join(names, ",")
-	if obstacle := surgeObstacle(o, rules); obstacle != "" {
-		p.Notes = append(p.Notes, "its replacement cannot start first: "+obstacle)
-	}
-	p.Risks = risks(o, p, desired, rules)
-	return p
-}
-
-func surgeObstacle(o Outlook, rules plan.Rules) string {
-	switch {
-	case o.Released, o.Verb == "":
-		return ""
-	case o.Obstacle != "", !rules.WantsSurge(o.Pod):
-		return o.Obstacle
-	case !o.Ready:
-		return "it is not Ready"
-	case o.At == 0:
-		return "its stop time takes the whole window"
-	default:
-		return ""
-	}
 }

@@ -27,6 +27,22 @@ type Risk struct {
 	Fix    string   `json:"fix"`
 }
 
+// These are said of pods and of workloads alike.
+const (
+	noOwnerDetail    = "it has no controller, so nothing replaces it"
+	noOwnerFix       = "run it from a Deployment, a StatefulSet or a Job"
+	keptDetail       = "it is left to die with the machine"
+	keptFix          = "remove the annotation lastcall/evict: never"
+	stuckFix         = "allow the override, or let the budget allow a disruption"
+	overrideFix      = "spread the replicas over more nodes, or let the budget allow more disruptions"
+	manyBudgetsFix   = "make only one PodDisruptionBudget select it"
+	secondReplicaFix = "run a second replica on another node"
+)
+
+func manyBudgetsDetail(names string) string {
+	return "budgets " + names + " all match, so every eviction fails and it is deleted at its cutoff"
+}
+
 func risks(o Outlook, p Pod, desired int, rules plan.Rules) []Risk {
 	found := []Risk{}
 	add := func(applies bool, kind RiskKind, detail, fix string) {
@@ -39,26 +55,23 @@ func risks(o Outlook, p Pod, desired int, rules plan.Rules) []Risk {
 	if o.At > 0 {
 		graceFix = fmt.Sprintf("if it needs more than %s to stop, say how much in the annotation %s", text.Duration(o.Grace), model.StopTimeAnnotation)
 	}
-	add(told && o.Grace < o.Pod.Grace, GraceCut,
+	add(o.graceCut(), GraceCut,
 		fmt.Sprintf("grace is cut from %s to %s", text.Duration(o.Pod.Grace), text.Duration(o.Grace)),
 		graceFix)
 
 	if o.Refusal.Outcome == model.ManyBudgets {
-		add(o.Overridden(), Override, "budgets "+p.Budget+" all match, so every eviction fails and it is deleted at its cutoff",
-			"make only one PodDisruptionBudget select it")
+		add(o.Overridden(), Override, manyBudgetsDetail(p.Budget), manyBudgetsFix)
 	} else {
-		add(o.Overridden(), Override, "budget "+p.Budget+" is overridden unless it regains room before the cutoff",
-			"spread the replicas over more nodes, or let the budget allow more disruptions")
+		add(o.Overridden(), Override, "budget "+p.Budget+" is overridden unless it regains room before the cutoff", overrideFix)
 	}
-	add(p.Action == Stuck, Lost, "budget "+p.Budget+" may not be overridden, so it dies with the machine unless the budget regains room",
-		"allow the override, or let the budget allow a disruption")
-	add(o.Status.Kept(), Lost, "it is left to die with the machine", "remove the annotation lastcall/evict: never")
+	add(p.Action == Stuck, Lost, "budget "+p.Budget+" may not be overridden, so it dies with the machine unless the budget regains room", stuckFix)
+	add(o.Status.Kept(), Lost, keptDetail, keptFix)
 
-	fix := "run a second replica on another node"
+	fix := secondReplicaFix
 	if o.Owner.Kind == model.ReplicaSet && !rules.WantsSurge(o.Pod) && o.Obstacle == "" {
 		fix += `, or annotate the pod template with lastcall/surge: "true"`
 	}
 	add(told && desired == 1 && !o.Released, OnlyReplica, "it is the only replica, so the service is down until another is Ready", fix)
-	add(told && o.Bare(), NoOwner, "it has no controller, so nothing replaces it", "run it from a Deployment, a StatefulSet or a Job")
+	add(told && o.Bare(), NoOwner, noOwnerDetail, noOwnerFix)
 	return found
 }

@@ -23,7 +23,7 @@ func (p *pass) awaitsCordon(e *Entry) bool {
 	switch {
 	case p.Cordon == CordonRefused && !p.Window.Hard():
 		return true
-	case p.Cordon != CordonLanded && e.arrived():
+	case p.Cordon != CordonLanded && e.Arrived():
 		return !p.lastTurn(e)
 	case p.Cordon == CordonRefused && p.due(e):
 		return false

@@ -39,7 +39,7 @@ func (p *pass) concerns(e *Entry) bool {
 	case p.Window.Unreliable, e.Finished, e.Owner.Kind == model.DaemonSet, operator.AtOnce, operator.UsedBy != nil:
 		return false
 	case !e.Serves(): // It may be the replacement that another node is waiting for.
-		return p.Rules.Surge == SurgeAuto && resource == model.Deployments && !e.arrived()
+		return p.Rules.Surge == SurgeAuto && resource == model.Deployments && !e.Arrived()
 	default:
 		return p.guards(e) || (p.Rules.EndpointDelay > 0 && !e.PreStop)
 	}
@@ -207,7 +207,7 @@ func (p *pass) replace(m move) course {
 		c.patch = Action{Verb: Readopt, Release: m.mark, Reason: blocked}
 		back.short--
 	case m.Released:
-	case m.Annotations.Surge == model.No, m.arrived():
+	case m.Annotations.Surge == model.No, m.Arrived():
 		return course{}
 	default:
 		if obstacle := cmp.Or(m.obstacle, m.unreleasable, back.reason, blocked); obstacle != "" {

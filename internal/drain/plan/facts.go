@@ -46,6 +46,7 @@ func (p *Progress) Learn(q model.Query, facts model.Facts) {
 		return
 	}
 	p.facts[q] = reading{facts, before.asked}
+	p.Answers++
 	for _, b := range facts.Budgets {
 		// A budget that is seen to open is asked at once, not at its next turn.
 		if b.Allowed > 0 && slices.ContainsFunc(before.Budgets, func(old model.Budget) bool { return old.Ref == b.Ref && old.Allowed == 0 }) {
@@ -53,6 +54,9 @@ func (p *Progress) Learn(q model.Query, facts model.Facts) {
 		}
 	}
 }
+
+// Facts returns the latest answer to a query. Its Outcome is empty until there is one.
+func (p *Progress) Facts(q model.Query) model.Facts { return p.facts[q].Facts }
 
 // Outage records that the API server is away. The wait for facts starts again,
 // since no eviction would get through either.
@@ -168,6 +172,7 @@ func (p *pass) workloads(name string) *namespace {
 	}
 	if ns.state == known {
 		ns.cover = workload.Cover(selectors)
+		p.plan.Covers[name] = ns.cover
 	}
 	return ns
 }

@@ -68,7 +68,7 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 		if c.world = one.world(); c.edit != nil {
 			c.edit(&in)
 		}
-		at, how := told(Simulate(in, c.faulty, in.Window.Deadline))
+		at, how := told(Simulate(c.faulty, in.Window.Deadline, in)[0])
 		assert.Equal(t, Evict, how["web"], name)
 		assert.Equal(t, c.told, at["web"], name)
 	}
@@ -80,7 +80,7 @@ func TestAPinnedPodServesOnWhateverIsKnownOfItsWorkload(t *testing.T) {
 	one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"), pinned)}}
 	in := one.input()
 	blind := faulty{world: one.world(), unread: map[model.Resource]model.Outcome{model.Budgets: model.Forbidden}}
-	at, how := told(Simulate(in, blind, in.Window.Deadline))
+	at, how := told(Simulate(blind, in.Window.Deadline, in)[0])
 	assert.Equal(t, Evict, how["web"])
 	assert.Equal(t, 15*s, at["web"])
 }
@@ -131,7 +131,7 @@ func TestAnInstanceManagerOutlivesItsClients(t *testing.T) {
 func TestWatchesEndWithTheWait(t *testing.T) {
 	one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, time.Hour, replicaOf("web"), func(a *app) { a.replacedAfter = 5 * s })}}
 	watches := func(until time.Duration) (resources []model.Resource) {
-		for _, q := range Simulate(one.input(), one.world(), start.Add(until)).Final.Queries {
+		for _, q := range Simulate(one.world(), start.Add(until), one.input())[0].Final.Queries {
 			if q.Resource.Watched() {
 				resources = append(resources, q.Resource)
 			}

@@ -76,6 +76,8 @@ type Plan struct {
 	Actions []Action
 	// Queries are what the plan needs to know, and to hear of when it changes.
 	Queries []model.Query
+	// Covers holds, by namespace and selector, the wider selector that it asks for.
+	Covers map[string]map[string]string
 	// Late are those of them that the plan has stopped waiting for.
 	Late []model.Query
 	// Exclude means that the node can be taken out of load balancers.
@@ -122,7 +124,7 @@ func Next(in Input) Plan {
 		Input: in, front: math.MaxInt64, queues: map[model.Ref]*queue{},
 		asked: map[model.Query]bool{}, namespaces: map[string]*namespace{},
 	}
-	p.plan.Pods = make([]PodStatus, len(in.Progress.entries))
+	p.plan.Pods, p.plan.Covers = make([]PodStatus, len(in.Progress.entries)), map[string]map[string]string{}
 	for i, e := range in.Progress.entries {
 		p.plan.Pods[i] = PodStatus{Entry: e, Status: p.triage(e, e.accepted())}
 	}

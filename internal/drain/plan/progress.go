@@ -29,8 +29,8 @@ type Entry struct {
 	patches
 }
 
-// arrived reports whether a pod came after the drain began.
-func (e *Entry) arrived() bool { return e.replaces != nil || !e.arrivedAt.IsZero() }
+// Arrived reports whether a pod came after the drain began.
+func (e *Entry) Arrived() bool { return e.replaces != nil || !e.arrivedAt.IsZero() }
 
 // poll is the history of a question that is asked until the answer changes.
 type poll struct {
@@ -49,6 +49,8 @@ type Progress struct {
 	facts     map[model.Query]reading
 	// outage is when the API server was last found to be away.
 	outage time.Time
+	// Answers counts those that it has learned.
+	Answers int
 	// Resumed means that an earlier process may have removed pods already.
 	Resumed bool
 }

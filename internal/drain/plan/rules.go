@@ -121,6 +121,15 @@ func (r Rules) StopTimeOf(w Window, pod model.Pod) time.Duration {
 	return max(time.Second, min(kept, pod.Grace))
 }
 
+// DeclaredStopTime returns how long a pod is said to take to stop, or 0.
+func (r Rules) DeclaredStopTime(pod model.Pod) time.Duration {
+	rule := r.stopRule(pod)
+	if rule.Rule == model.StopGrace {
+		return pod.Grace
+	}
+	return min(rule.Duration, pod.Grace)
+}
+
 // detachTime returns how much sooner a pod has to end, for its disks' sake. A
 // pod that is to have its whole grace gives none of it up.
 func (r Rules) detachTime(window time.Duration, pod model.Pod) time.Duration {

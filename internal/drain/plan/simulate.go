@@ -43,77 +43,130 @@ type Simulation struct {
 	End   time.Time
 }
 
-// Simulate runs the planner against a world, from in.Now until the drain ends
-// or the given time comes. It uses up in.Progress.
-func Simulate(in Input, world World, until time.Time) Simulation {
-	sim := Simulation{Stops: map[model.UID]time.Time{}, Waits: map[model.UID]Status{}, Obstacles: map[model.UID]string{}}
-	type event struct {
-		at     time.Time
-		happen func()
+// Simulate runs one drain for each input against a world that they share, from
+// the first's Now until all have ended or the given time comes. It uses up
+// their Progress.
+func Simulate(world World, until time.Time, inputs ...Input) []Simulation {
+	drains := make([]*simulator, len(inputs))
+	for i, in := range inputs {
+		drains[i] = newSimulator(world, in)
 	}
-	var future []event
-	stop := func(uid model.UID, at time.Time) {
-		future = append(future, event{at, func() {
-			in.Progress.Remove(uid)
-			sim.Stops[uid] = cmp.Or(sim.Stops[uid], in.Now)
-		}})
+	changed := true
+	for now := inputs[0].Now; !now.IsZero(); {
+		var alarm backoff.Alarm
+		anyChange := false
+		for _, d := range drains {
+			if !d.ended && (changed || !now.Before(d.wake)) {
+				anyChange = d.step(now, until) || anyChange
+			}
+			if !d.ended {
+				alarm.Set(d.wake)
+			}
+		}
+		now, changed = alarm.At, anyChange
 	}
+	simulations := make([]Simulation, len(drains))
+	for i, d := range drains {
+		simulations[i] = d.Simulation
+	}
+	return simulations
+}
+
+// simulator is one drain of a simulation.
+type simulator struct {
+	Simulation
+	in     Input
+	world  World
+	future []event
+	wake   time.Time
+	ended  bool
+}
+
+type event struct {
+	at     time.Time
+	happen func()
+}
+
+func newSimulator(world World, in Input) *simulator {
+	d := &simulator{in: in, world: world, Simulation: Simulation{
+		Stops: map[model.UID]time.Time{}, Waits: map[model.UID]Status{}, Obstacles: map[model.UID]string{},
+	}}
 	for _, e := range in.Progress.entries {
 		if e.Terminating() {
-			stop(e.UID, in.Now.Add(world.StopsIn(e.Pod, min(max(0, e.DeleteAt.Sub(in.Now)), e.Grace))))
+			d.stop(e.UID, world.StopsIn(e.Pod, e.GraceLeft(in.Now)))
 		}
 	}
+	return d
+}
 
-	for {
-		alarm := backoff.Alarm{At: until}
-		sim.Final, sim.End = informed(in, func(q model.Query) model.Facts {
-			facts, changes := world.Read(in.Now, q)
-			alarm.Set(changes)
-			return facts
-		}), in.Now
-		if sim.Final.Exclude && in.Excluded.IsZero() {
-			in.Excluded = in.Now
-		}
-		if sim.Final.Done || sim.Final.Stuck || !in.Now.Before(until) {
-			return sim
-		}
-		for _, s := range sim.Final.Pods {
-			if s.Status.Pending() && s.Status != Asking && s.Status != Stopping && s.Status != AwaitsTriage {
-				sim.Waits[s.UID] = s.Status
-			}
-			if s.Obstacle != "" {
-				sim.Obstacles[s.UID] = s.Obstacle
-			}
-		}
-		for _, a := range sim.Final.Actions {
-			in.Progress.Sent(in.Now, a)
-			answer, delay := world.Answer(in.Now, a)
-			sim.Calls = append(sim.Calls, Call{in.Now, a, answer})
-			answered := in.Progress.Answered
-			if delay > a.Patience {
-				answered = in.Progress.AnsweredLate
-				future = append(future, event{in.Now.Add(a.Patience), func() { in.Progress.Overdue(in.Now, a, true) }})
-			}
-			future = append(future, event{in.Now.Add(delay), func() { answered(in.Now, a, answer) }})
-			if answer.Outcome == model.Accepted && a.Verb.Removes() {
-				future = append(future, event{in.Now.Add(delay), func() { in.Progress.Entry(a.Pod.UID).DeleteAt = in.Now.Add(a.Grace) }})
-				stop(a.Pod.UID, in.Now.Add(delay+world.StopsIn(a.Pod, a.Grace)))
-			}
-		}
+func (d *simulator) after(delay time.Duration, happen func()) {
+	d.future = append(d.future, event{d.in.Now.Add(delay), happen})
+}
 
-		alarm.Set(sim.Final.Wake)
-		for _, e := range future {
-			alarm.Set(e.at)
+func (d *simulator) stop(uid model.UID, delay time.Duration) {
+	d.after(delay, func() {
+		d.in.Progress.Remove(uid)
+		d.Stops[uid] = cmp.Or(d.Stops[uid], d.in.Now)
+	})
+}
+
+// step plans once, and reports whether that has changed the world.
+func (d *simulator) step(now, until time.Time) (changed bool) {
+	d.in.Now = now
+	d.future = slices.DeleteFunc(d.future, func(e event) bool {
+		if e.at.After(now) {
+			return false
 		}
-		in.Now = alarm.At
-		future = slices.DeleteFunc(future, func(e event) bool {
-			if e.at.After(in.Now) {
-				return false
-			}
-			e.happen()
-			return true
-		})
+		e.happen()
+		return true
+	})
+	alarm := backoff.Alarm{At: until}
+	d.Final, d.End = informed(d.in, func(q model.Query) model.Facts {
+		facts, changes := d.world.Read(now, q)
+		alarm.Set(changes)
+		return facts
+	}), now
+	if d.Final.Exclude && d.in.Excluded.IsZero() {
+		d.in.Excluded = now
 	}
+	if d.ended = d.Final.Done || d.Final.Stuck || !now.Before(until); d.ended {
+		return false
+	}
+	for _, s := range d.Final.Pods {
+		if s.Status.Pending() && s.Status != Asking && s.Status != Stopping && s.Status != AwaitsTriage {
+			d.Waits[s.UID] = s.Status
+		}
+		if s.Obstacle != "" {
+			d.Obstacles[s.UID] = s.Obstacle
+		}
+	}
+	for _, a := range d.Final.Actions {
+		changed = d.call(a).Outcome == model.Accepted || changed
+	}
+	alarm.Set(d.Final.Wake)
+	for _, e := range d.future {
+		alarm.Set(e.at)
+	}
+	d.wake = alarm.At
+	return changed
+}
+
+func (d *simulator) call(a Action) model.Reply {
+	progress := d.in.Progress
+	progress.Sent(d.in.Now, a)
+	answer, delay := d.world.Answer(d.in.Now, a)
+	d.Calls = append(d.Calls, Call{d.in.Now, a, answer})
+	answered := progress.Answered
+	if delay > a.Patience {
+		answered = progress.AnsweredLate
+		d.after(a.Patience, func() { progress.Overdue(d.in.Now, a, true) })
+	}
+	d.after(delay, func() { answered(d.in.Now, a, answer) })
+	if answer.Outcome == model.Accepted && a.Verb.Removes() {
+		d.after(delay, func() { progress.Entry(a.Pod.UID).DeleteAt = d.in.Now.Add(a.Grace) })
+		d.stop(a.Pod.UID, delay+d.world.StopsIn(a.Pod, a.Grace))
+	}
+	return answer
 }
 
 // informed returns the plan once all its queries are answered, which takes no time.

@@ -97,7 +97,7 @@ func (p *pass) triage(e *Entry, told bool) Status {
 		return status
 	}
 	switch {
-	case e.Owner.Kind == model.DaemonSet && !told && e.arrived():
+	case e.Owner.Kind == model.DaemonSet && !told && e.Arrived():
 		return IsDaemon // Stopped once already; this is the one that replaced it.
 	case e.Gone, e.Finished && (told || e.Terminating()):
 		return Stopped // A finalizer may keep the object, but nothing runs.

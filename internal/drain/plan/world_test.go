@@ -171,5 +171,5 @@ func (c scenario) simulate() Simulation {
 	if c.window > 0 {
 		until = start.Add(c.window)
 	}
-	return Simulate(c.input(), c.world(), until)
+	return Simulate(c.world(), until, c.input())[0]
 }

@@ -1,4 +1,4 @@
-package cli
+package preview
 
 import (
 	"cmp"
@@ -6,18 +6,19 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
 	"github.com/lastcall-agent/lastcall/internal/text"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 const timelineWidth = 10
 
-func seconds(s float64) string { return text.Duration(time.Duration(s * float64(time.Second))) }
+func seconds(s float64) string { return workload.Seconds(s).String() }
 
-func printForecast(s screen.Screen, n forecast.Node) {
+// printNode shows the slowest case on one node, pod by pod.
+func printNode(s screen.Screen, n forecast.Node) {
 	s.Wrap("", 0, fmt.Sprintf("Node %s, with %s of notice and a margin of %s. Times are the latest possible; the timeline shows running (-) and stopping (#).",
 		n.Name, seconds(n.Window), seconds(n.Margin)))
 	s.Line("")

@@ -1,0 +1,106 @@
+// Package preview is lastcall plan: a forecast, for people.
+package preview
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/lastcall-agent/lastcall/internal/cli/screen"
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/text"
+	"github.com/lastcall-agent/lastcall/internal/workload"
+)
+
+// maxLines is how long a forecast may be, unless it is wide.
+const maxLines = 80
+
+// Print shows the workloads, the worst first, and if it is wide each node's pods too.
+func Print(s screen.Screen, f forecast.Forecast, o forecast.Options, wide bool) {
+	head, foot := append(s.Fold("", 0, heading(f, o)), ""), s.Fold("", 0, summary(f, o))
+	room := maxLines - len(head) - len(foot) - 1
+	if wide {
+		room = math.MaxInt
+	}
+	if s.Print(head...); len(f.Workloads) > 0 {
+		s.Print(append(table(s, f, len(f.Nodes) > 1 && !o.Together, room), "")...)
+	}
+	s.Print(foot...)
+	for _, node := range f.Nodes {
+		if wide && (len(node.Pods) > 0 || o.Namespace == "") {
+			s.Line("")
+			printNode(s, node)
+		}
+	}
+}
+
+func heading(f forecast.Forecast, o forecast.Options) string {
+	subject := "node " + f.Nodes[0].Name + " is lost"
+	if many := text.Count(len(f.Nodes), "node"); len(f.Nodes) > 1 {
+		subject = map[bool]string{true: many + " are lost at once", false: "any one of " + many + " is lost"}[o.Together]
+	}
+	return fmt.Sprintf("If %s, with %s of notice:", subject, seconds(f.Nodes[0].Window))
+}
+
+func summary(f forecast.Forecast, o forecast.Options) string {
+	var verdicts []workload.Verdict
+	for _, w := range f.Workloads {
+		verdicts = append(verdicts, w.Verdict)
+	}
+	line := text.Count(len(f.Workloads), "workload")
+	if o.Namespace != "" {
+		line += " in namespace " + o.Namespace
+	}
+	if len(verdicts) == 0 {
+		return line + "."
+	}
+	return fmt.Sprintf("%s: %s. %s to stop, %d with their grace cut.", line, workload.Summary(verdicts), text.Count(f.Pods, "pod"), f.GraceCuts)
+}
+
+// table fits the workloads into some lines. The worst get their cause and fix,
+// and where a row for each would leave no room for that, the last are only counted.
+func table(s screen.Screen, f forecast.Forecast, pool bool, room int) []string {
+	rows := [][]string{{"WORKLOAD", "KIND", "VERDICT", "FOR", "NODES"}}
+	for _, w := range f.Workloads {
+		rows = append(rows, []string{w.String(), string(w.Kind), string(w.Verdict), lasts(w.Harm), fmt.Sprint(len(w.Nodes))})
+	}
+	for i := range rows {
+		rows[i] = rows[i][:map[bool]int{true: 5, false: 4}[pool]]
+	}
+	columns := s.Columns(rows)
+	lines, room, brief := columns[:1:1], room-1, false
+	for i, w := range f.Workloads {
+		if len(lines) == room {
+			return append(lines, fmt.Sprintf("and %d more, %d of them at risk; -o wide shows all in full", len(f.Workloads)-i, max(0, f.AtRisk()-i)))
+		}
+		lines = append(lines, columns[i+1])
+		more, waiting := advice(s, w, pool), min(f.AtRisk()-i-1, room/2)
+		if brief = brief || len(lines)+len(more)+waiting > room; !brief {
+			lines = append(lines, more...)
+		}
+	}
+	if brief {
+		lines = append(lines, "-o wide shows every cause and fix")
+	}
+	return lines
+}
+
+func lasts(h workload.Harm) string {
+	if h.Ongoing {
+		return "no end"
+	}
+	return h.Lasts()
+}
+
+func advice(s screen.Screen, w forecast.Workload, pool bool) []string {
+	const indent = len("  cause: ")
+	if !w.AtRisk() {
+		return nil
+	}
+	cause := w.Cause
+	if pool {
+		cause += "; on " + record.Names{Count: len(w.Nodes), Names: w.Nodes[:1]}.String()
+	}
+	return slices.Concat(s.Fold("  "+s.Paint(screen.Yellow, "cause:")+" ", indent, cause), s.Fold("  fix:   ", indent, w.Fix))
+}

@@ -1,0 +1,95 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/text"
+	"github.com/lastcall-agent/lastcall/internal/workload"
+)
+
+// Cluster is the API server.
+type Cluster interface {
+	Drain(ctx context.Context, name string) (record.Stored, error)
+	Read(context.Context, model.Query) model.Facts
+}
+
+// Reasons finds out why pods are still on their nodes. It goes without what it cannot read.
+type Reasons struct {
+	recorded func(name string) []record.Pod
+	budgets  func(namespace string) []model.Budget
+}
+
+// NewReasons reads a namespace's budgets once at most.
+func NewReasons(ctx context.Context, cluster Cluster) Reasons {
+	known := map[string]model.Facts{}
+	return Reasons{
+		recorded: func(name string) []record.Pod {
+			stored, _ := cluster.Drain(ctx, name)
+			return stored.Pods
+		},
+		budgets: func(namespace string) []model.Budget {
+			if _, asked := known[namespace]; !asked {
+				known[namespace] = cluster.Read(ctx, model.Query{Resource: model.Budgets, Namespace: namespace})
+			}
+			return known[namespace].Budgets
+		},
+	}
+}
+
+// of returns a function that gives the reason for each of a node's pods.
+func (r Reasons) of(now time.Time, node model.Node, stored state.State, agent Agent) func(model.Pod) string {
+	switch {
+	case stored.Phase == state.Waiting:
+		return func(model.Pod) string { return "the drain is waiting to start" }
+	case !stored.Phase.InDrain():
+		return func(model.Pod) string { return "" }
+	}
+	recorded := r.recorded(record.Name(node.Name, stored.Started))
+	return func(pod model.Pod) string {
+		if why := evident(now, pod); why != "" {
+			return why
+		}
+		// The record is some seconds old, and these last for less than one.
+		passing := []plan.Status{plan.AwaitsCordon, plan.AwaitsFacts, plan.AwaitsTriage, plan.Asking}
+		if i := slices.IndexFunc(recorded, func(p record.Pod) bool { return p.UID == pod.UID }); i >= 0 && !slices.Contains(passing, plan.Status(recorded[i].Why)) {
+			return recorded[i].Why
+		}
+		for _, budget := range workload.Of(pod, nil, nil, r.budgets(pod.Namespace)).Budgets {
+			if budget.Allowed == 0 {
+				return "budget " + budget.Name + " allows no disruption"
+			}
+		}
+		if agent != Running {
+			return "no live agent has told it to stop"
+		}
+		return "not told to stop yet"
+	}
+}
+
+// evident returns a reason that the pod itself shows, if it shows one.
+func evident(now time.Time, pod model.Pod) string {
+	switch status, exempt := (plan.Rules{}).Exempt(pod); {
+	case exempt:
+		return string(status)
+	case pod.Terminating() && pod.Finished && len(pod.Finalizers) > 0:
+		return "its object is kept by the finalizer " + strings.Join(pod.Finalizers, ", ")
+	case pod.Terminating() && now.After(pod.DeleteAt):
+		return "its grace is over, and the kubelet has not reported its end"
+	case pod.Terminating():
+		return fmt.Sprintf("told to stop, with %s of grace left", text.Duration(pod.GraceLeft(now).Round(time.Second)))
+	case pod.Withdrawn != "":
+		return "it stops once it has been out of its endpoints for --endpoint-delay"
+	case pod.Release != nil:
+		return "it serves until its replacement is Ready, or until its cutoff"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,139 @@
+package forecast
+
+import (
+	"cmp"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+const second = time.Second
+
+// shop is one Deployment behind a Service, on nodes a, b and c. Each case edits it.
+type shop struct {
+	Options
+	on, doomed []string
+	pod        model.Pod
+	controller model.Controller
+	services   []model.Service
+	budgets    []model.Budget
+	demand     model.Demand
+	quota      model.Amounts
+}
+
+func newShop() *shop {
+	app, start := labels.Set{"app": "web"}, time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+	return &shop{
+		Options: Options{
+			Rules:  plan.Rules{Margin: 5 * second, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2500 * time.Millisecond},
+			Window: plan.Window{Start: start, Deadline: start.Add(30 * second)},
+		},
+		on: []string{"a"}, doomed: []string{"a"},
+		pod: model.Pod{
+			Labels: labels.Merge(app, labels.Set{model.HashLabel: "1"}), Owner: model.Owner{Kind: model.ReplicaSet, Name: "web-1", UID: "rs"},
+			Grace: 30 * second, Startup: 3 * second, Ready: true,
+		},
+		controller: model.Controller{Kind: model.Deployment, Name: "web", Selector: app.AsSelector(), MaxSurge: 1},
+		services:   []model.Service{{Name: "web", Selector: app}},
+		demand:     model.Demand{Requests: model.Amounts{"cpu": 1}, Charges: model.Amounts{"cpu": 1}, Admits: func(model.Node) bool { return true }},
+	}
+}
+
+func (s *shop) budget(minAvailable int) {
+	s.budgets = append(s.budgets, model.Budget{
+		Ref: model.Ref{Namespace: "shop", Name: fmt.Sprint("pdb", len(s.budgets))}, Selector: s.controller.Selector,
+		MinAvailable: new(intstr.FromInt(minAvailable)), Expected: len(s.on), Desired: minAvailable, Allowed: len(s.on) - minAvailable,
+	})
+}
+
+func (s *shop) forecast() Forecast {
+	inventory := model.Inventory{Demands: map[model.UID]model.Demand{}, Quotas: map[string]model.Amounts{"shop": s.quota}}
+	for _, name := range []string{"a", "b", "c"} {
+		inventory.Nodes = append(inventory.Nodes, model.Node{
+			Name: name, Labels: map[string]string{model.HostnameLabel: name}, Conditions: []model.Condition{"Ready"}, Allocatable: model.Amounts{"cpu": 4},
+		})
+	}
+	var pods []model.Pod
+	for i, node := range s.on {
+		pod := s.pod
+		pod.Ref, pod.UID, pod.Node = model.Ref{Namespace: "shop", Name: fmt.Sprint("web-", i)}, model.UID(fmt.Sprint(i)), node
+		pods, inventory.Demands[pod.UID] = append(pods, pod), s.demand
+	}
+	s.controller.Replicas = len(pods)
+	inventory.Facts, inventory.Listed = map[model.Query]model.Facts{}, map[model.Resource]bool{}
+	for resource, facts := range map[model.Resource]model.Facts{
+		model.Replicas: {Pods: pods}, model.Services: {Services: s.services}, model.Budgets: {Budgets: s.budgets},
+		model.Deployments: {Controllers: []model.Controller{s.controller}},
+	} {
+		inventory.Facts[model.Query{Resource: resource, Namespace: "shop"}], inventory.Listed[resource] = facts, true
+	}
+	cluster := NewCluster(inventory, nil)
+	var doomed []Doomed
+	for _, node := range s.doomed {
+		doomed = append(doomed, cluster.Doom(node))
+	}
+	return cluster.Forecast(doomed, s.Options)
+}
+
+func TestVerdicts(t *testing.T) {
+	slow := func(s *shop, on ...string) { s.pod.Startup, s.on = 90*second, on }
+	for name, c := range map[string]struct {
+		edit             func(*shop)
+		want, cause, fix string
+	}{
+		"a lone replica that took 3 s": {func(*shop) {}, "ok -", "", ""},
+		"one that took 90 s":           {func(s *shop) { slow(s, "a") }, "down 1m15s", "takes 1m30s to start, and it can wait 15s", "second replica"},
+		"the same with 3 min":          {func(s *shop) { slow(s, "a"); s.Window.Deadline = s.Window.Start.Add(180 * second) }, "ok -", "", ""},
+		"the same with no Service":     {func(s *shop) { slow(s, "a"); s.services = nil }, "ok -", "", ""},
+		"the same with its fix":        {func(s *shop) { slow(s, "a", "b") }, "degraded 1m15s", "takes 1m30s", "maxUnavailable: 1"},
+		"and with that one's":          {func(s *shop) { slow(s, "a", "b"); s.controller.MaxUnavailable = 1 }, "ok -", "", ""},
+		"a budget that spares none":    {func(s *shop) { slow(s, "a", "b"); s.budget(2) }, "degraded 1m15s", "takes 1m30s", "budget pdb0"},
+		"both on one node":             {func(s *shop) { slow(s, "a", "a") }, "down 1m15s", "takes 1m30s", "spread"},
+		"two nodes, each alone":        {func(s *shop) { slow(s, "a", "b"); s.doomed = s.on }, "degraded 1m15s", "takes 1m30s", "maxUnavailable"},
+		"two nodes together":           {func(s *shop) { slow(s, "a", "b"); s.doomed, s.Together = s.on, true }, "down 1m15s", "takes 1m30s", "spread"},
+		"no history":                   {func(s *shop) { s.pod.Startup, s.Rules.Surge = 0, plan.SurgeOff }, "down 10s", "--surge=off", "second replica"},
+		"Recreate":                     {func(s *shop) { s.controller.Recreate = true }, "down 3s", "Recreate", "second replica"},
+		"one that is down already":     {func(s *shop) { s.pod.Ready = false }, "ok -", "", ""},
+
+		"pinned":             {func(s *shop) { s.pod.Placement = model.Placement{{model.HostnameLabel: "a"}} }, "down 15s+", "pinned", "node's name"},
+		"room for one":       {func(s *shop) { s.on, s.demand.Requests["cpu"] = []string{"a", "a", "b"}, 3 }, "degraded 15s+", "1 pod would not fit", "requests"},
+		"no suitable node":   {func(s *shop) { s.demand.Admits = func(model.Node) bool { return false } }, "down 15s+", "no other node", "add a node"},
+		"a full quota":       {func(s *shop) { s.quota = model.Amounts{"cpu": 0} }, "down 4s", "quota", "raise the quota"},
+		"one for every node": {func(s *shop) { s.on, s.demand.HostPorts = []string{"a", "b", "c"}, []model.HostPort{{Number: 80}} }, "degraded 30s+", "host port", "one more node"},
+		"left to die":        {func(s *shop) { s.pod.Annotations.Evict = model.EvictNever }, "down 0s+", "left to die", "annotation"},
+		"an operator's only pod": {
+			func(s *shop) { s.pod.Owner, s.services = model.Owner{Kind: "Cluster", Name: "web", Custom: true}, nil }, "down 4s", "only pod of its Cluster", "second instance",
+		},
+
+		"a preStop that fits":     {func(s *shop) { s.pod.PreStop, s.pod.PreStopSleep = true, 5*second }, "ok -", "", ""},
+		"a preStop that does not": {func(s *shop) { s.services, s.pod.PreStop, s.pod.PreStopSleep = nil, true, 28*second }, "ok -", "preStop sleep of 28s", "shorten"},
+		"a declared stop time":    {func(s *shop) { s.services, s.pod.Annotations.StopTime.Rule = nil, model.StopGrace }, "ok -", "declared stop time of 30s", "sooner"},
+		"two budgets":             {func(s *shop) { s.budget(0); s.budget(0) }, "ok -", "pdb0,pdb1 all match", "only one"},
+	} {
+		s := newShop()
+		c.edit(s)
+		f := s.forecast()
+		require.Len(t, f.Workloads, 1, name)
+		w := f.Workloads[0]
+		assert.Equal(t, c.want, fmt.Sprint(w.Verdict, " ", w.Lasts()), name)
+		assert.Regexp(t, cmp.Or(c.cause, "^$"), w.Cause, name)
+		assert.Regexp(t, cmp.Or(c.fix, "^$"), w.Fix, name)
+		assert.Equal(t, s.doomed, w.Nodes, name)
+	}
+}
+
+func TestACutGraceAloneIsOnlyCounted(t *testing.T) {
+	s := newShop()
+	s.services, s.ByPod = nil, true
+	f := s.forecast()
+	assert.Equal(t, []int{1, 1, 0}, []int{f.Pods, f.GraceCuts, f.AtRisk()})
+	assert.Equal(t, GraceCut, f.Nodes[0].Pods[0].Risks[0].Kind)
+}

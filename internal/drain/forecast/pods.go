@@ -1,0 +1,130 @@
+package forecast
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// Action is what is done with a pod.
+type Action string
+
+// The actions.
+const (
+	Evict Action = "evict"
+	// Surge is an eviction after the replacement has been started.
+	Surge  Action = "surge"
+	Delete Action = "delete"
+	Leave  Action = "leave"
+	// Wait is for a pod that is already stopping.
+	Wait Action = "wait"
+	// Stuck is for a pod whose eviction is refused to the end.
+	Stuck Action = "stuck"
+)
+
+// Node is the forecast for one node. Times are seconds from the notice, and
+// are the latest possible.
+type Node struct {
+	Name   string  `json:"name"`
+	Window float64 `json:"windowSeconds"`
+	Margin float64 `json:"marginSeconds"`
+	Pods   []Pod   `json:"pods"`
+}
+
+// Pod is the forecast for one pod.
+type Pod struct {
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Action    Action  `json:"action"`
+	At        float64 `json:"atSeconds"`
+	Grace     float64 `json:"graceSeconds"`
+	OwnGrace  float64 `json:"ownGraceSeconds"`
+	// Reason says why the pod is left, or what it waits for.
+	Reason string `json:"reason,omitempty"`
+	// Budget names the budgets that block its eviction.
+	Budget string `json:"budget,omitempty"`
+	// Notes are worth knowing, and are no risk.
+	Notes []string `json:"notes,omitempty"`
+	Risks []Risk   `json:"risks"`
+}
+
+// Risks counts the node's risks.
+func (n Node) Risks() (count int) {
+	for _, pod := range n.Pods {
+		count += len(pod.Risks)
+	}
+	return count
+}
+
+// table returns the pods of a node's slowest drain.
+func (c *Cluster) table(outlooks []Outlook, o Options) []Pod {
+	pods := []Pod{}
+	for _, outlook := range outlooks {
+		if o.covers(outlook.Pod) {
+			pods = append(pods, c.describe(outlook, o.Rules))
+		}
+	}
+	slices.SortStableFunc(pods, func(a, b Pod) int { return cmp.Compare(a.order(), b.order()) })
+	return pods
+}
+
+// order puts the pods that are told first, by time.
+func (p Pod) order() float64 {
+	if p.Grace == 0 {
+		return 1e9
+	}
+	return p.At
+}
+
+func (c *Cluster) describe(o Outlook, rules plan.Rules) Pod {
+	p := Pod{
+		Namespace: o.Namespace, Name: o.Name, Action: Evict, Reason: string(o.Wait), Notes: o.Annotations.Problems,
+		At: o.At.Seconds(), Grace: o.Grace.Seconds(), OwnGrace: o.Pod.Grace.Seconds(),
+	}
+	switch {
+	case o.Status.Stays():
+		p.Action, p.Reason = Leave, string(o.Status)
+	case o.Verb == plan.Delete:
+		p.Action = Delete
+	case o.Verb == "" && o.Terminating():
+		p.Action, p.Reason = Wait, "already stopping"
+	case o.Verb == "":
+		p.Action = Stuck
+	case o.Released:
+		p.Action = Surge
+	}
+	if o.Refusal.Outcome != "" {
+		p.Budget = budgetNames(c.budgetsOf(o.Pod))
+	}
+	if obstacle := surgeObstacle(o, rules); obstacle != "" {
+		p.Notes = append(p.Notes, "its replacement cannot start first: "+obstacle)
+	}
+	p.Risks = risks(o, p, c.replicas(o.Pod), rules)
+	return p
+}
+
+func budgetNames(budgets []model.Budget) string {
+	var names []string
+	for _, budget := range budgets {
+		names = append(names, budget.Name)
+	}
+	return strings.Join(names, ",")
+}
+
+func surgeObstacle(o Outlook, rules plan.Rules) string {
+	switch {
+	case o.Released, o.Verb == "":
+		return ""
+	case o.Obstacle != "", !rules.WantsSurge(o.Pod):
+		return o.Obstacle
+	case !o.Ready:
+		return "it is not Ready"
+	case o.At == 0:
+		return "its stop time takes the whole window"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,254 @@
+package forecast
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
+)
+
+// pace says how the pods of a world behave.
+type pace uint8
+
+const (
+	// likely pods stop soon after their preStop hook, and their replacements
+	// take as long to start as they did.
+	likely pace = iota
+	// slowest pods use all of their grace, and are never replaced.
+	slowest
+)
+
+// exitTime is how long a pod that declares nothing is taken to need after SIGTERM.
+const exitTime = time.Second
+
+// world is the cluster while some of its nodes go. It plays the API server, the
+// controllers and the kubelets, and holds only what differs from the Cluster.
+type world struct {
+	*Cluster
+	Options
+	pace   pace
+	doomed []Doomed
+	// cordoned is sorted, and has the doomed nodes too.
+	cordoned []string
+
+	now    time.Time
+	future []event
+	// leaving are the pods of the doomed nodes, as they are now.
+	leaving      map[model.UID]*leaver
+	replacements []*replacement
+	room         room
+	// views holds, by namespace, the answers that are still true.
+	views    map[string]map[model.Query]model.Facts
+	accounts []*account
+}
+
+type event struct {
+	at     time.Time
+	happen func()
+}
+
+// leaver is a pod of a doomed node.
+type leaver struct {
+	model.Pod
+	// began is the pod before the drain.
+	began model.Pod
+	// replaced means that its controller no longer counts it, and lost that it
+	// went down with its machine.
+	replaced, lost bool
+}
+
+func (c *Cluster) newWorld(p pace, doomed []Doomed, o Options) *world {
+	w := &world{
+		Cluster: c, Options: o, pace: p, doomed: doomed, now: o.Window.Start, room: newRoom(),
+		leaving: map[model.UID]*leaver{}, views: map[string]map[model.Query]model.Facts{},
+		cordoned: slices.Clone(c.read(model.Query{Resource: model.CordonedNodes}).Nodes),
+	}
+	for _, node := range doomed {
+		w.cordoned = append(w.cordoned, node.Name)
+		for _, pod := range node.Pods {
+			l := &leaver{Pod: pod, began: pod, replaced: pod.Release != nil || (pod.Terminating() && replacedAtOnce(pod))}
+			if w.leaving[pod.UID] = l; pod.Terminating() {
+				w.after(w.StopsIn(pod, pod.GraceLeft(w.now)), func() { w.stop(l) })
+			}
+		}
+	}
+	slices.Sort(w.cordoned)
+	if p == likely {
+		w.openAccounts()
+	}
+	if o.Window.Hard() {
+		w.after(o.Window.Deadline.Sub(w.now), w.die)
+	}
+	return w
+}
+
+func (w *world) after(delay time.Duration, happen func()) {
+	at := w.now.Add(delay)
+	w.future = slices.Insert(w.future, sort.Search(len(w.future), func(i int) bool { return w.future[i].at.After(at) }), event{at, happen})
+}
+
+// advance lets all happen that is due by a time.
+func (w *world) advance(to time.Time) {
+	for len(w.future) > 0 && !w.future[0].at.After(to) {
+		e := w.future[0]
+		w.future = w.future[1:]
+		w.setClock(e.at)
+		e.happen()
+	}
+	w.setClock(to)
+}
+
+func (w *world) setClock(to time.Time) {
+	if to.After(w.now) {
+		w.measure()
+		w.now = to
+	}
+}
+
+func (w *world) settle() {
+	for len(w.future) > 0 {
+		w.advance(w.future[0].at)
+	}
+	w.measure()
+}
+
+func (w *world) changed(pod model.Pod) { delete(w.views, pod.Namespace) }
+
+// Read implements plan.World.
+func (w *world) Read(now time.Time, q model.Query) (facts model.Facts, changes time.Time) {
+	if w.advance(now); len(w.future) > 0 {
+		changes = w.future[0].at
+	}
+	return w.view(q), changes
+}
+
+// view answers a query as the world is now.
+func (w *world) view(q model.Query) model.Facts {
+	if facts, current := w.views[q.Namespace][q]; current {
+		return facts
+	}
+	facts := w.read(q)
+	switch q.Resource {
+	case model.CordonedNodes:
+		facts.Nodes = w.cordoned
+	case model.Replicas:
+		facts.Pods = slices.Concat(facts.Pods, selected(w.created(q.Namespace), q))
+		for i := range facts.Pods {
+			if l := w.leaving[facts.Pods[i].UID]; l != nil {
+				facts.Pods[i] = l.Pod
+			}
+		}
+	case model.Budgets:
+		facts.Budgets = slices.Clone(facts.Budgets)
+		for i, budget := range facts.Budgets {
+			facts.Budgets[i].Allowed = w.allowed(budget)
+		}
+	case model.Deployments:
+		facts.Controllers = slices.Clone(facts.Controllers)
+		for i, c := range facts.Controllers {
+			facts.Controllers[i].Failure = cmp.Or(c.Failure, w.failure(workload.ID{Namespace: q.Namespace, Kind: c.Kind, Name: c.Name}))
+		}
+	default:
+	}
+	if w.views[q.Namespace] == nil {
+		w.views[q.Namespace] = map[model.Query]model.Facts{}
+	}
+	w.views[q.Namespace][q] = facts
+	return facts
+}
+
+// serving counts a namespace's pods from the answers of a reader.
+func serving(read plan.Reader, namespace string) workload.Census {
+	return func(g workload.Group) int { return g.Among(read(podsOf(namespace, g.Selector)).Pods, workload.Serving) }
+}
+
+// allowed takes a budget as it was before the drain, and returns how many pods it lets go now.
+func (w *world) allowed(b model.Budget) int {
+	pods := workload.Group{Selector: b.Selector}
+	if !slices.ContainsFunc(w.doomed, func(n Doomed) bool {
+		return pods.Among(n.Pods, func(p model.Pod) bool { return p.Namespace == b.Namespace }) > 0
+	}) {
+		return b.Allowed
+	}
+	before := serving(w.read, b.Namespace)(pods)
+	spare := cmp.Or(b.Allowed, min(0, before-b.Desired))
+	return max(0, spare+serving(w.view, b.Namespace)(pods)-before)
+}
+
+// StopsIn implements plan.World.
+func (w *world) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
+	switch {
+	case pod.Finished:
+		return 0
+	case w.pace == slowest:
+		return grace
+	default:
+		return min(grace, max(pod.PreStopSleep+exitTime, w.Rules.DeclaredStopTime(pod)))
+	}
+}
+
+// Answer implements plan.World.
+func (w *world) Answer(now time.Time, a plan.Action) (model.Reply, time.Duration) {
+	w.advance(now)
+	l := w.leaving[a.Pod.UID]
+	if a.Verb == plan.Evict {
+		if reply := w.admit(l.Pod); reply.Outcome != model.Accepted {
+			return reply, 0
+		}
+	}
+	switch a.Verb {
+	case plan.Release:
+		l.Release = &a.Release
+		w.replace(l)
+	case plan.Readopt:
+		l.Release = nil
+		w.takeBack(l)
+	case plan.Withdraw:
+		l.Ready, l.Withdrawn = false, model.ByAgent
+	case plan.Restore:
+		l.Ready, l.Withdrawn = true, ""
+	case plan.Evict, plan.Delete:
+		l.DeleteAt = now.Add(a.Grace)
+		if w.after(w.StopsIn(l.Pod, a.Grace), func() { w.stop(l) }); replacedAtOnce(l.began) {
+			w.replace(l)
+		}
+	}
+	w.changed(l.Pod)
+	return model.Reply{Outcome: model.Accepted}, 0
+}
+
+// admit follows the API server's own order of checks for an eviction.
+func (w *world) admit(pod model.Pod) model.Reply {
+	switch budgets := w.budgetsOf(pod); {
+	case len(budgets) == 0, pod.Finished, pod.Unstarted:
+	case len(budgets) > 1:
+		return model.Reply{Outcome: model.ManyBudgets}
+	case pod.Withdrawn != "", !pod.Ready && budgets[0].FreesUnready, w.allowed(budgets[0]) > 0:
+	default:
+		return model.Reply{Outcome: model.BudgetSpent, Budget: budgets[0].Name}
+	}
+	return model.Reply{Outcome: model.Accepted}
+}
+
+func (w *world) stop(l *leaver) {
+	if !l.Finished {
+		w.charge(l.Namespace, w.inventory.Demands[l.UID], -1)
+	}
+	l.Finished, l.Ready = true, false
+	w.changed(l.Pod)
+	w.replace(l)
+	w.schedule()
+}
+
+// die takes the machines. What still runs there is replaced only minutes later,
+// when Kubernetes gives the node up.
+func (w *world) die() {
+	for _, l := range w.leaving {
+		l.lost, l.Finished, l.Ready = !l.Finished && !l.Terminating(), true, false
+		w.changed(l.Pod)
+	}
+}

@@ -1,0 +1,183 @@
+package record
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/text"
+	"github.com/lastcall-agent/lastcall/internal/workload"
+)
+
+// Group is the API group of the Drain resource.
+const Group = "lastcall-agent.github.io"
+
+// These keep a Drain resource far below etcd's 1.5 MiB. The harmed come first.
+const (
+	MaxPods      = 250
+	MaxWorkloads = 250
+	maxOutages   = 8
+	maxText      = 300
+)
+
+// Heartbeat is how often the record of a drain under way is written at the least.
+const Heartbeat = time.Minute
+
+// Place says where a node is.
+type Place struct {
+	Cluster      string `json:"cluster,omitempty"`
+	Pool         string `json:"pool,omitempty"`
+	Zone         string `json:"zone,omitempty"`
+	InstanceType string `json:"instanceType,omitempty"`
+}
+
+// poolLabels are where platforms name a node's pool, the more specific first.
+var poolLabels = []string{
+	"karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "cloud.google.com/gke-nodepool",
+	"kubernetes.azure.com/agentpool", "agentpool", "kops.k8s.io/instancegroup", "alibabacloud.com/nodepool-id",
+	"tke.cloud.tencent.com/nodepool-id", "nodepool", "pool",
+}
+
+// PlaceOf reads a node's labels.
+func PlaceOf(cluster string, node model.Node) Place {
+	place := Place{Cluster: cluster, Zone: node.Labels["topology.kubernetes.io/zone"], InstanceType: node.Labels["node.kubernetes.io/instance-type"]}
+	for _, label := range poolLabels {
+		place.Pool = cmp.Or(place.Pool, node.Labels[label])
+	}
+	return place
+}
+
+// String is "cluster prod, pool spot, zone a, m5.large", less what is not known.
+func (p Place) String() string {
+	var parts []string
+	for _, part := range [][2]string{{"cluster ", p.Cluster}, {"pool ", p.Pool}, {"zone ", p.Zone}, {"", p.InstanceType}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+part[1])
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Stored is a Drain resource. Fields may be added; none may change its meaning.
+type Stored struct {
+	Name string `json:"name"`
+	Spec
+	Status
+}
+
+// Spec says which drain it was.
+type Spec struct {
+	ID   string `json:"drainID"`
+	Node string `json:"node"`
+	Place
+	Header
+	// DryRun means that nothing was done, and that the rest is a forecast.
+	DryRun bool `json:"dryRun,omitempty"`
+}
+
+// Status says how it went.
+type Status struct {
+	// Phase is the ending, or else "unfinished" or "dry-run", and Summary the harm in words.
+	Phase   string `json:"phase"`
+	Summary string `json:"summary"`
+	Totals  Totals `json:"totals"`
+	Course
+}
+
+// Totals count the workloads and pods that the lists had no room for too.
+type Totals struct {
+	Workloads int `json:"workloads"`
+	Down      int `json:"down"`
+	Degraded  int `json:"degraded"`
+	Pods      int `json:"pods"`
+	Killed    int `json:"killed"`
+	Lost      int `json:"lost"`
+}
+
+// Name returns the name of a drain's resource.
+func Name(node string, started time.Time) string {
+	const maxPrefix = 240 // A name has up to 253 characters, and so has a node's.
+	return strings.TrimRight(node[:min(len(node), maxPrefix)], ".-") + "-" + ID(node, started)[:8]
+}
+
+// Store returns the record of a node's drain as it is stored.
+func (d Drain) Store(node string, place Place, dryRun bool) Stored {
+	d.Workloads, d.Pods = append([]Workload{}, d.Workloads...), append([]Pod{}, d.Pods...)
+	slices.SortStableFunc(d.Workloads, WorstFirst)
+	slices.SortStableFunc(d.Pods, func(a, b Pod) int { return cmp.Compare(b.interest(), a.interest()) })
+	result := d.Result()
+	s := Stored{
+		Name: Name(node, d.Started),
+		Spec: Spec{ID: ID(node, d.Started), Node: node, Place: place, Header: d.Header, DryRun: dryRun},
+		Status: Status{Phase: cmp.Or(string(d.Ending), "unfinished"), Summary: result.Harm(), Course: d.Course, Totals: Totals{
+			len(d.Workloads), result.Down.Count, result.Degraded.Count, len(d.Pods), result.Killed.Count, result.Lost.Count,
+		}},
+	}
+	switch {
+	case dryRun:
+		s.Phase, s.Summary = "dry-run", "forecast: "+s.Summary
+	case d.Ending == "":
+		s.Summary = "so far: " + s.Summary
+	}
+	s.Workloads, s.Pods, s.Mounted = first(s.Workloads, MaxWorkloads), first(s.Pods, MaxPods), first(s.Mounted, MaxNames)
+	for i := range s.Workloads {
+		s.Workloads[i].Outages = first(s.Workloads[i].Outages, maxOutages)
+	}
+	for i := range s.Pods {
+		s.Pods[i].Why, s.Pods[i].Finalizers = text.Clip(s.Pods[i].Why, maxText), first(s.Pods[i].Finalizers, 3)
+	}
+	return s
+}
+
+func first[S ~[]T, T any](list S, n int) S { return list[:min(len(list), n)] }
+
+// WorstFirst orders workloads by harm, and then by name.
+func WorstFirst(a, b Workload) int {
+	return cmp.Or(workload.WorstFirst(a.Harm, b.Harm), a.Compare(b.ID))
+}
+
+// interest ranks the pods for a list that cannot hold them all.
+func (p Pod) interest() int {
+	switch {
+	case p.Stop == model.StopLost, p.Stop == model.StopKilled:
+		return 3
+	case p.Overridden:
+		return 2
+	case p.Fate != Removed:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// After returns the record with what an earlier process saw of the same drain.
+func (d Drain) After(earlier Course) Drain {
+	d.Workloads, d.Pods = slices.Clone(d.Workloads), slices.Clone(d.Pods)
+	for _, was := range earlier.Workloads {
+		i := slices.IndexFunc(d.Workloads, func(w Workload) bool { return w.ID == was.ID })
+		if i < 0 {
+			d.Workloads = append(d.Workloads, was)
+			continue
+		}
+		w, ongoing := &d.Workloads[i], d.Workloads[i].Ongoing
+		w.Harm, w.Need = w.Plus(was.Harm), max(w.Need, was.Need)
+		// An outage that it inherited is no news to this process, which cannot say when it ended.
+		w.Outages, w.Ongoing = slices.Concat(was.Outages.At(earlier.Updated, workload.OK), w.Outages), ongoing || was.Ongoing
+	}
+	for _, was := range earlier.Pods {
+		i := slices.IndexFunc(d.Pods, func(p Pod) bool { return p.UID == was.UID })
+		if i < 0 {
+			if was.Fate != Removed {
+				was.Fate, was.Stop, was.Why = Removed, model.StopUnknown, "gone while the agent was away"
+			}
+			d.Pods = append(d.Pods, was)
+			continue
+		}
+		p := &d.Pods[i]
+		p.Released, p.Withdrawn, p.Told = cmp.Or(was.Released, p.Released), cmp.Or(was.Withdrawn, p.Withdrawn), cmp.Or(was.Told, p.Told)
+		p.Grace, p.Overridden = cmp.Or(was.Grace, p.Grace), was.Overridden || p.Overridden
+	}
+	return d
+}

@@ -1,0 +1,129 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/text"
+)
+
+// body makes a request's body from a message. With an empty one nothing is sent.
+type body func(Message) ([]byte, error)
+
+func plainBody(m Message) ([]byte, error) { return json.Marshal(m) }
+
+// templateBody tries a template on each kind of message, with awkward text.
+func templateBody(source string, wantsJSON bool) (body, error) {
+	quote := func(value any) (string, error) { // A template may pass any field.
+		encoded, err := json.Marshal(value)
+		return string(encoded), err
+	}
+	parsed, err := template.New("webhook").Funcs(template.FuncMap{"json": quote}).Parse(source)
+	if err != nil {
+		return nil, err
+	}
+	render := func(m Message) ([]byte, error) {
+		var made bytes.Buffer
+		if err := parsed.Execute(&made, m); err != nil || len(bytes.TrimSpace(made.Bytes())) == 0 {
+			return nil, err
+		}
+		return made.Bytes(), nil
+	}
+	var one record.Names
+	one.Add("shop/web")
+	for _, result := range []*record.Result{nil, {}, {Down: one, Degraded: one, Killed: one, Lost: one}} {
+		made, err := render(messageOf(Event{Text: `a "quoted" word`, Result: result}))
+		if err != nil {
+			return nil, err
+		}
+		if wantsJSON && made != nil && !json.Valid(made) {
+			return nil, errors.New(`it does not make valid JSON: write fields as {{json .Text}}, or set another Content-Type header`)
+		}
+	}
+	return render, nil
+}
+
+// severity is in words that Alertmanager's users and PagerDuty share.
+type severity string
+
+func severityOf(m Message) severity {
+	switch {
+	case m.Result.Down.Count > 0:
+		return "critical"
+	case m.Harm:
+		return "warning"
+	default:
+		return "info"
+	}
+}
+
+// alert is one of Alertmanager's, as /api/v2/alerts takes it.
+type alert struct {
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+	EndsAt      time.Time         `json:"endsAt,omitzero"`
+}
+
+// alertmanagerBody has LastcallDrain fire from a drain's start to its result,
+// unless only harm is wanted, and LastcallDrainHarm from then on. Alertmanager
+// ends either by itself after its resolve_timeout.
+func alertmanagerBody(audience Audience) body {
+	return func(m Message) ([]byte, error) {
+		named := func(name string, level severity) alert {
+			labels := map[string]string{
+				"alertname": name, "severity": string(level), "node": m.Node, "drain_id": m.DrainID,
+				"cluster": m.Cluster, "pool": m.Pool, "zone": m.Zone, "instance_type": m.InstanceType,
+			}
+			maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
+			return alert{Labels: labels, Annotations: map[string]string{"summary": m.Text, "notice": fmt.Sprintf("%s from %s", m.Kind, m.Source)}}
+		}
+		var alerts []alert
+		if audience == Everything {
+			if alerts = append(alerts, named("LastcallDrain", "info")); m.Event == Finished {
+				alerts[0].EndsAt = m.Time
+			}
+		}
+		if m.Harm {
+			alerts = append(alerts, named("LastcallDrainHarm", severityOf(m)))
+		}
+		return json.Marshal(alerts)
+	}
+}
+
+// pagerDutyEvent is one of the Events API v2.
+type pagerDutyEvent struct {
+	RoutingKey string `json:"routing_key"`
+	Action     string `json:"event_action"`
+	DedupKey   string `json:"dedup_key"`
+	Payload    struct {
+		Summary   string    `json:"summary"`
+		Source    string    `json:"source"`
+		Severity  severity  `json:"severity"`
+		Timestamp time.Time `json:"timestamp"`
+		Group     string    `json:"group,omitempty"`
+		Class     string    `json:"class,omitempty"`
+		Details   Message   `json:"custom_details"`
+	} `json:"payload"`
+}
+
+// pagerDutyBody gives each drain one alert, which a result without harm resolves.
+func pagerDutyBody(routingKey string) body {
+	const maxSummary = 1000 // It takes 1024.
+	return func(m Message) ([]byte, error) {
+		e := pagerDutyEvent{RoutingKey: routingKey, Action: "trigger", DedupKey: "lastcall-" + m.DrainID}
+		if m.Event == Finished && !m.Harm {
+			e.Action = "resolve"
+		}
+		p := &e.Payload
+		p.Summary, p.Source, p.Severity, p.Timestamp = text.Clip(m.Text, maxSummary), m.Node, severityOf(m), m.Time
+		p.Group, p.Class, p.Details = strings.Trim(m.Cluster+"/"+m.Pool, "/"), string(m.Kind), m
+		return json.Marshal(e)
+	}
+}
