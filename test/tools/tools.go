@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -44,14 +45,19 @@ func bundles() []bundle {
 	}
 	etcd := "https://github.com/etcd-io/etcd/releases/download/v" + etcdVersion
 	prometheus := "https://github.com/prometheus/prometheus/releases/download/v" + prometheusVersion
+	monitoring := bundle{name: "prometheus-" + prometheusVersion, programs: []string{"promtool", "prometheus"}, debian: "prometheus"}
+	for _, program := range monitoring.programs {
+		url := fmt.Sprintf("%s/prometheus-%s.linux-%s.tar.gz", prometheus, prometheusVersion, runtime.GOARCH)
+		monitoring.releases = append(monitoring.releases, release{program, url, prometheus + "/sha256sums.txt"})
+	}
 	return []bundle{
 		kubernetes,
+		monitoring,
 		{name: "etcd-" + etcdVersion, programs: []string{"etcd"}, conda: []string{"etcd=" + etcdVersion}, releases: []release{
 			{"etcd", fmt.Sprintf("%s/etcd-v%s-linux-%s.tar.gz", etcd, etcdVersion, runtime.GOARCH), etcd + "/SHA256SUMS"},
 		}},
-		{name: "promtool-" + prometheusVersion, programs: []string{"promtool"}, debian: "prometheus", releases: []release{
-			{"promtool", fmt.Sprintf("%s/prometheus-%s.linux-%s.tar.gz", prometheus, prometheusVersion, runtime.GOARCH), prometheus + "/sha256sums.txt"},
-		}},
+		// Debian's build of it reads its templates from a fixed path, and cannot be unpacked elsewhere.
+		{name: "alertmanager-0.28.1", programs: []string{"alertmanager"}, module: "github.com/prometheus/alertmanager/cmd/alertmanager@v0.28.1"},
 		{name: "helm-4.2.0", programs: []string{"helm"}, conda: []string{"kubernetes-helm=4.2.0"}, module: "helm.sh/helm/v4/cmd/helm@v4.2.0"},
 		{
 			name: "golangci-lint-2.12.2", programs: []string{"golangci-lint"}, conda: []string{"golangci-lint=2.12.2"},
@@ -125,7 +131,7 @@ func (b bundle) install(ctx context.Context, dir string) error {
 	}
 	if _, err := exec.LookPath("apt-get"); err == nil && b.debian != "" {
 		// Later Debians split the package, and the release is then the way.
-		if run(exec.CommandContext(ctx, "sh", "-ec", unpackDebian, "sh", dir, b.debian, b.programs[0])) == nil {
+		if run(exec.CommandContext(ctx, "sh", "-ec", unpackDebian, "sh", dir, b.debian, strings.Join(b.programs, " "))) == nil {
 			return nil
 		}
 	}
@@ -140,7 +146,8 @@ func (b bundle) install(ctx context.Context, dir string) error {
 // unpackDebian needs no root, as it keeps apt's lists to itself.
 const unpackDebian = `mkdir -p "$1/bin" "$1/apt/lists/partial" && cd "$1/apt"
 apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
-$apt update && $apt download "$2" && dpkg -x ./*.deb . && mv "usr/bin/$3" ../bin/
+$apt update && $apt download "$2" && dpkg -x ./*.deb .
+for program in $3; do mv "usr/bin/$program" ../bin/; done
 cd .. && rm -r apt`
 
 func run(cmd *exec.Cmd) error {
