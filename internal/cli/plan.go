@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,11 +90,15 @@ func makeForecast(cmd *cobra.Command, client *kube.Client, nodes []model.Node, o
 		}
 	}
 	f := cluster.Forecast(doomed, o)
-	for _, resource := range slices.Sorted(maps.Keys(cluster.Unread)) {
+	unread := cluster.Unread()
+	for _, resource := range slices.Sorted(maps.Keys(unread)) {
 		if resource != model.Jobs {
-			return f, fmt.Errorf("cannot read %s: %s", resource, cluster.Unread[resource])
+			return f, fmt.Errorf("cannot read %s: %s", resource, unread[resource])
 		}
-		fmt.Fprintln(cmd.ErrOrStderr(), "Warning: Jobs that a disruption fails are not found:", text.Plain(cluster.Unread[resource]))
+		inventory.Forbidden = append(inventory.Forbidden, string(resource))
+	}
+	if len(inventory.Forbidden) > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Warning: the forecast goes without %s, which could not be read.\n", strings.Join(inventory.Forbidden, " and "))
 	}
 	return f, context.Cause(ctx)
 }

@@ -138,7 +138,7 @@ func (d *Drain) podRecord(s plan.PodStatus) (record.Pod, bool) {
 	told, _ := s.Told()
 	pod := record.Pod{
 		Namespace: s.Namespace, Name: s.Name, UID: s.UID, Workload: workload.IDOf(s.Pod), Stop: model.StopUnknown, Why: why(s), Times: seen.Times,
-		Grace: workload.InSeconds(told.Grace), OwnGrace: workload.InSeconds(s.Pod.Grace), Overridden: s.Overridden(),
+		Grace: workload.InSeconds(told.Grace), OwnGrace: workload.InSeconds(s.Grace), Overridden: s.Overridden(),
 	}
 	switch {
 	case s.Status == plan.Stopped:

@@ -45,7 +45,7 @@ func everywhere(client *rest.RESTClient, resource string) func() *rest.Request {
 }
 
 // Inventory lists, across all namespaces, all that a forecast reads. What we
-// have no right to list is left out.
+// have no right to list is left out, unless it is the pods.
 func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 	inventory := model.Inventory{
 		Facts: map[model.Query]model.Facts{}, Listed: map[model.Resource]bool{},
@@ -53,7 +53,7 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 	}
 	var failures []error
 	listed := func(what string, err error) bool {
-		if err != nil && !model.Is(err, model.Forbidden) {
+		if err != nil && (!model.Is(err, model.Forbidden) || what == string(model.Replicas)) {
 			failures = append(failures, fmt.Errorf("list %s: %w", what, err))
 		}
 		return err == nil
@@ -92,12 +92,17 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 				func(f *model.Facts) { f.Claim = toClaim(claim, new(volumes[claim.Spec.VolumeName])) })
 		}))
 
-	listed("quotas", each(ctx, c, everywhere(c.core, "resourcequotas"), &corev1.ResourceQuotaList{}, func(quota *corev1.ResourceQuota) {
+	hasQuotas := listed("quotas", each(ctx, c, everywhere(c.core, "resourcequotas"), &corev1.ResourceQuotaList{}, func(quota *corev1.ResourceQuota) {
 		inventory.Quotas[quota.Namespace] = tighten(inventory.Quotas[quota.Namespace], quota)
 	}))
 	var err error
 	inventory.Nodes, err = c.Nodes(ctx, "")
-	listed("nodes", err)
+	if !listed("nodes", err) {
+		inventory.Forbidden = append(inventory.Forbidden, "the other nodes")
+	}
+	if !hasQuotas {
+		inventory.Forbidden = append(inventory.Forbidden, "quotas")
+	}
 	return inventory, errors.Join(failures...)
 }
 

@@ -16,6 +16,8 @@ type Inventory struct {
 	Demands map[UID]Demand
 	// Quotas holds, by namespace, what is left of the tightest of each quota.
 	Quotas map[string]Amounts
+	// Forbidden names which of nodes and quotas we have no right to list.
+	Forbidden []string
 }
 
 // ResourceName is a resource as a node or a quota names it: cpu, limits.memory.

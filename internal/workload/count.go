@@ -32,14 +32,15 @@ type Count struct {
 	Awaited bool
 }
 
-func (g Group) has(pod model.Pod) bool {
+func (g Group) has(pod *model.Pod) bool {
 	return !pod.Finished && g.Selector.Matches(labels.Set(pod.Labels)) && (g.Owner == nil || owns(g.Owner, pod))
 }
 
 // Count counts the members of a group among pods. The cordoned nodes must be sorted.
 func (g Group) Count(pods []model.Pod, node string, cordoned []string) Count {
 	var c Count
-	for _, pod := range pods {
+	for i := range pods {
+		pod := &pods[i]
 		if !g.has(pod) {
 			continue
 		}

@@ -75,7 +75,7 @@ func Serving(pod model.Pod) bool { return pod.Ready && !pod.Terminating() }
 // Among counts the members of the group among pods for which a condition holds.
 func (g Group) Among(pods []model.Pod, holds func(model.Pod) bool) (n int) {
 	for i := range pods {
-		if holds(pods[i]) && g.has(pods[i]) {
+		if g.has(&pods[i]) && holds(pods[i]) {
 			n++
 		}
 	}

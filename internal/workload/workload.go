@@ -26,7 +26,7 @@ func Of(pod model.Pod, controllers []model.Controller, services []model.Service,
 	var w Workload
 	set := labels.Set(pod.Labels)
 	for i := range controllers {
-		if owns(&controllers[i], pod) {
+		if owns(&controllers[i], &pod) {
 			w.Controller = &controllers[i]
 		}
 	}
@@ -79,7 +79,7 @@ const maxName = 253
 
 // owns tells a controller's pods from others that its selector matches. A
 // Deployment names each ReplicaSet after itself and the template's hash.
-func owns(c *model.Controller, pod model.Pod) bool {
+func owns(c *model.Controller, pod *model.Pod) bool {
 	switch {
 	case c.Kind == model.StatefulSet:
 		return pod.Owner.Kind == model.StatefulSet && pod.Owner.Name == c.Name
@@ -146,7 +146,7 @@ func (w Workload) Promises() []Group {
 
 // Endpoints returns the pods behind a Service, of which one must serve.
 func Endpoints(s model.Service) Group {
-	return Group{Selector: labels.ValidatedSetSelector(s.Selector), Need: 1}
+	return Group{Selector: labels.SelectorFromValidatedSet(s.Selector), Need: 1}
 }
 
 // healthy returns how many pods a budget wants healthy. Its status alone will

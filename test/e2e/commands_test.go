@@ -89,6 +89,19 @@ func TestPlanForecastsTheDrainAndWritesNothing(t *testing.T) {
 	}, risks)
 }
 
+func TestPlanSaysWhatItMayNotRead(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(rig.App{Name: "web"})
+	output, code := lastcall(s, "plan", node.Name, "--kubeconfig="+s.Kubeconfig(t, s.URL, node.Credential()))
+	assert.Zero(t, code, output)
+	assert.Contains(t, output, "goes without quotas")
+	assert.Contains(t, output, "1 workload: 1 down")
+
+	output, code = lastcall(s, "plan", node.Name, "--kubeconfig="+s.Kubeconfig(t, s.URL, s.As(t, "system:node:"+node.Name, "system:nodes")))
+	assert.Equal(t, 1, code)
+	assert.Contains(t, output, "pods is forbidden")
+}
+
 func TestStatusAndWebhookFollowADrain(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(blocked("frozen"))

@@ -15,6 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
@@ -95,6 +98,11 @@ func TestChartOnARealKubelet(t *testing.T) {
 	assert.FileExists(t, filepath.Join(out, "frozen"))
 	assert.False(t, node.Lives("frozen")[0].Told.Before(deadline.Add(-15*second)), "overridden before its cutoff")
 	assert.Equal(t, deadline, node.AwaitPhase(state.Drained).Deadline)
+	stops := map[string]model.Stop{}
+	for _, pod := range awaitRecord(t, s, node).Pods {
+		stops[pod.Workload.Name] = pod.Stop
+	}
+	assert.Subset(t, stops, map[string]model.Stop{"frozen": model.StopClean, "deaf": model.StopKilled})
 
 	node.Cloud.Set(cloud.AWSSpot, "")
 	node.AwaitPhase(state.Idle)
@@ -103,4 +111,16 @@ func TestChartOnARealKubelet(t *testing.T) {
 	rig.Await(t, "the agent to go", func() bool { return len(rig.Filter(s.Lives(namespace), func(l rig.Life) bool { return !l.Gone })) == 0 })
 	assert.Len(t, node.Told(), told, "an uninstall drained the node")
 	assert.Empty(t, node.NodeChanges())
+	awaitRecord(t, s, node)
+}
+
+// awaitRecord waits for a record of the node's to have a result.
+func awaitRecord(t *testing.T, s *rig.Scene, node *rig.Node) record.Stored {
+	client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Admin}))(t)
+	var finished []record.Stored
+	rig.Await(t, "the record", func() bool {
+		finished = rig.Filter(rig.Must(client.Drains(t.Context(), node.Name, time.Time{}))(t), func(d record.Stored) bool { return d.Ending != "" })
+		return len(finished) > 0
+	})
+	return finished[0]
 }

@@ -134,6 +134,7 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int) (failed failur
 		services[rig.Must(s.CoreV1().Services(s.Name).Get(t.Context(), app.Name, metav1.GetOptions{}))(t).Spec.ClusterIP] = app.Name
 	}
 	s.Meter(apps...)
+	rig.Shell(t, rig.Command(s.Binary, "plan", doomed.Name, "--window="+window.String(), "--fail-on-risk", "--kubeconfig="+s.Admin))
 	// kube-proxy needs up to a second. The rest moves the notice through the
 	// kubelet's 10 s tick, so that in some run the tick comes during the hold.
 	time.Sleep(time.Duration(1+run%5) * 2 * second)
@@ -161,6 +162,7 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int) (failed failur
 	if valid {
 		assert.Empty(t, doomed.Present(), "pods died with the machine")
 		assert.Zero(t, doomed.State().LastResult.Overridden)
+		assert.Equal(t, "no harm", awaitRecord(t, s, doomed).Summary)
 	}
 	for _, life := range doomed.Lives() {
 		var marks []string

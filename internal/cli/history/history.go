@@ -132,7 +132,9 @@ func (d Drain) Fields() []Field {
 	if !d.Deadline.IsZero() {
 		began = fmt.Sprintf("%s UTC, with %s to its deadline", clock(d.Started), text.Duration(d.Deadline.Sub(d.Started)))
 	}
-	fields := []Field{{"Harm", d.Summary}, {"Result", d.result()}, {"Node", d.Node}, {"Place", d.Place.String()}, {"Notice", notice}, {"Started", began}, {"Record", d.Name}}
+	fields := []Field{
+		{"Harm", d.Summary}, {"Result", d.result()}, {"Node", d.Node}, {"Place", fmt.Sprint(d.Place)}, {"Notice", notice}, {"Started", began}, {"Record", d.Name},
+	}
 	if d.Totals.Pods > len(d.Pods) || d.Totals.Workloads > len(d.Workloads) {
 		fields = append(fields, Field{"Shown", fmt.Sprintf("%d of %d workloads and %d of %d pods, the harmed first", len(d.Workloads), d.Totals.Workloads, len(d.Pods), d.Totals.Pods)})
 	}

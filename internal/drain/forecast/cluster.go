@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -14,22 +15,38 @@ import (
 type Cluster struct {
 	inventory model.Inventory
 	live      plan.Reader
-	answers   map[model.Query]model.Facts
+	answers   memo[model.Query, model.Facts]
+	selectors memo[string, labels.Selector]
 	nodes     map[string]model.Node
 	// pods holds the inventory's by node, and taken what they have of it.
 	pods  map[string][]model.Pod
 	taken occupancy
+}
 
-	// Unread holds, for each resource that could not be read, the reason.
-	Unread map[model.Resource]string
+// memo remembers what has been worked out. Several worlds use it at once.
+type memo[K comparable, V any] struct {
+	mu     sync.Mutex
+	values map[K]V
+}
+
+func (m *memo[K, V]) get(key K, work func() V) V {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	value, known := m.values[key]
+	if !known {
+		value = work()
+		m.values[key] = value
+	}
+	return value
 }
 
 // NewCluster answers from an inventory, and asks live for what that does not list.
 func NewCluster(inventory model.Inventory, live plan.Reader) *Cluster {
 	c := &Cluster{
-		inventory: inventory, live: live, answers: map[model.Query]model.Facts{}, nodes: map[string]model.Node{},
-		pods: map[string][]model.Pod{}, taken: occupancy{}, Unread: map[model.Resource]string{},
+		inventory: inventory, live: live, nodes: map[string]model.Node{},
+		pods: map[string][]model.Pod{}, taken: occupancy{},
 	}
+	c.answers.values, c.selectors.values = map[model.Query]model.Facts{}, map[string]labels.Selector{}
 	for _, node := range inventory.Nodes {
 		c.nodes[node.Name] = node
 	}
@@ -48,15 +65,19 @@ func (c *Cluster) Doom(node string) Doomed {
 	return Doomed{node, slices.SortedFunc(slices.Values(c.pods[node]), model.ByName)}
 }
 
-func (c *Cluster) read(q model.Query) model.Facts {
-	facts, answered := c.answers[q]
-	if !answered {
-		if facts = c.answer(q); facts.Outcome != model.Accepted {
-			c.Unread[q.Resource] = facts.Message
+// Unread returns, for each resource that the forecasts so far could not read, the reason.
+func (c *Cluster) Unread() map[model.Resource]string {
+	unread := map[model.Resource]string{}
+	for q, facts := range c.answers.values {
+		if facts.Outcome != model.Accepted {
+			unread[q.Resource] = facts.Message
 		}
-		c.answers[q] = facts
 	}
-	return facts
+	return unread
+}
+
+func (c *Cluster) read(q model.Query) model.Facts {
+	return c.answers.get(q, func() model.Facts { return c.answer(q) })
 }
 
 func (c *Cluster) answer(q model.Query) (facts model.Facts) {
@@ -70,7 +91,7 @@ func (c *Cluster) answer(q model.Query) (facts model.Facts) {
 	case !c.inventory.Listed[q.Resource]:
 		return c.live(q)
 	case q.Selector != "":
-		facts.Pods = selected(c.inventory.Facts[podsOf(q.Namespace, labels.Everything())].Pods, q)
+		facts.Pods = selected(c.inventory.Facts[podsOf(q.Namespace, labels.Everything())].Pods, c.selector(q))
 	default:
 		facts = c.inventory.Facts[q]
 	}
@@ -82,8 +103,14 @@ func podsOf(namespace string, selector labels.Selector) model.Query {
 	return model.Query{Resource: model.Replicas, Namespace: namespace, Selector: selector.String()}
 }
 
-func selected(pods []model.Pod, q model.Query) (matching []model.Pod) {
-	selector, _ := labels.Parse(q.Selector) // It was printed from one.
+func (c *Cluster) selector(q model.Query) labels.Selector {
+	return c.selectors.get(q.Selector, func() labels.Selector {
+		selector, _ := labels.Parse(q.Selector) // It was printed from one.
+		return selector
+	})
+}
+
+func selected(pods []model.Pod, selector labels.Selector) (matching []model.Pod) {
 	for i := range pods {
 		if selector.Matches(labels.Set(pods[i].Labels)) {
 			matching = append(matching, pods[i])

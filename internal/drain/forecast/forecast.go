@@ -4,8 +4,11 @@ package forecast
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"sort"
+	"sync"
+	"sync/atomic"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -73,29 +76,46 @@ func worstFirst(a, b Workload) int {
 
 // Forecast drains each node, or all at once, in a model of the cluster.
 func (c *Cluster) Forecast(nodes []Doomed, o Options) Forecast {
-	f, size := Forecast{Nodes: []Node{}}, 1
 	if o.Together {
-		size = len(nodes)
+		return c.lose(nodes, o)
 	}
-	var all []Workload
-	for doomed := range slices.Chunk(nodes, size) {
-		tables := make([][]Outlook, len(doomed))
-		if slices.ContainsFunc(doomed, func(n Doomed) bool { return slices.ContainsFunc(n.Pods, o.covers) }) {
-			w := c.newWorld(likely, doomed, o)
-			outlooks := slices.Concat(w.drain()...)
-			all = append(all, w.verdicts(outlooks)...)
-			if f.count(outlooks, o); o.ByPod {
-				tables = c.newWorld(slowest, doomed, o).drain()
+	parts, next := make([]Forecast, len(nodes)), atomic.Int32{}
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(nodes); i = int(next.Add(1)) - 1 {
+				parts[i] = c.lose(nodes[i:i+1], o)
 			}
-		}
-		for i, node := range doomed {
-			f.Nodes = append(f.Nodes, Node{
-				Name: node.Name, Window: o.Window.Deadline.Sub(o.Window.Start).Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
-				Pods: c.table(tables[i], o),
-			})
+		})
+	}
+	workers.Wait()
+	var f Forecast
+	for _, part := range parts {
+		f.Workloads, f.Nodes = append(f.Workloads, part.Workloads...), append(f.Nodes, part.Nodes...)
+		f.Pods, f.GraceCuts = f.Pods+part.Pods, f.GraceCuts+part.GraceCuts
+	}
+	f.Workloads = worstOfEach(f.Workloads)
+	return f
+}
+
+// lose is the forecast for nodes that go at once.
+func (c *Cluster) lose(doomed []Doomed, o Options) (f Forecast) {
+	tables := make([][]Outlook, len(doomed))
+	if slices.ContainsFunc(doomed, func(n Doomed) bool { return slices.ContainsFunc(n.Pods, o.covers) }) {
+		w := c.newWorld(likely, doomed, o)
+		outlooks := slices.Concat(w.drain()...)
+		f.Workloads = w.verdicts(outlooks)
+		if f.count(outlooks, o); o.ByPod {
+			tables = c.newWorld(slowest, doomed, o).drain()
 		}
 	}
-	f.Workloads = worstOfEach(all)
+	for i, node := range doomed {
+		f.Nodes = append(f.Nodes, Node{
+			Name: node.Name, Window: o.Window.Deadline.Sub(o.Window.Start).Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
+			Pods: c.table(tables[i], o),
+		})
+	}
+	f.Workloads = worstOfEach(f.Workloads)
 	return f
 }
 

@@ -36,7 +36,7 @@ func (w *world) drain() [][]Outlook {
 	start := w.Window.Start
 	inputs := make([]plan.Input, len(w.doomed))
 	for i, node := range w.doomed {
-		inputs[i] = plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress()}
+		inputs[i] = plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress(), FreeReads: true}
 		for _, pod := range node.Pods {
 			inputs[i].Progress.Observe(pod)
 		}

@@ -30,7 +30,7 @@ func (c *Cluster) Rehearse(node Doomed, o Options) record.Course {
 		}
 		course.Pods = append(course.Pods, pod)
 	}
-	if unread := slices.Sorted(maps.Keys(c.Unread)); len(unread) > 0 {
+	if unread := slices.Sorted(maps.Keys(c.Unread())); len(unread) > 0 {
 		course.Unmeasured = fmt.Sprintf("%s could not be read", unread[0])
 	}
 	return course

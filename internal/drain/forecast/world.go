@@ -2,9 +2,12 @@ package forecast
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sort"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -116,7 +119,12 @@ func (w *world) settle() {
 	w.measure()
 }
 
-func (w *world) changed(pod model.Pod) { delete(w.views, pod.Namespace) }
+// changed drops the answers that a change of a pod may outdate.
+func (w *world) changed(pod model.Pod) {
+	maps.DeleteFunc(w.views[pod.Namespace], func(q model.Query, _ model.Facts) bool {
+		return q.Resource != model.Replicas || w.selector(q).Matches(labels.Set(pod.Labels))
+	})
+}
 
 // Read implements plan.World.
 func (w *world) Read(now time.Time, q model.Query) (facts model.Facts, changes time.Time) {
@@ -136,7 +144,7 @@ func (w *world) view(q model.Query) model.Facts {
 	case model.CordonedNodes:
 		facts.Nodes = w.cordoned
 	case model.Replicas:
-		facts.Pods = slices.Concat(facts.Pods, selected(w.created(q.Namespace), q))
+		facts.Pods = slices.Concat(facts.Pods, selected(w.created(q.Namespace), w.selector(q)))
 		for i := range facts.Pods {
 			if l := w.leaving[facts.Pods[i].UID]; l != nil {
 				facts.Pods[i] = l.Pod

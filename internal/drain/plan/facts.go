@@ -170,7 +170,7 @@ func (p *pass) workloads(name string) *namespace {
 			selectors = append(selectors, w.Selectors()...)
 		}
 	}
-	if ns.state == known {
+	if ns.state == known && !p.FreeReads {
 		ns.cover = workload.Cover(selectors)
 		p.plan.Covers[name] = ns.cover
 	}
@@ -216,7 +216,12 @@ func (p *pass) count(e *Entry, g workload.Group) (workload.Count, knowledge) {
 // withOwnPods puts this node's pods in as the progress has them, which is ahead
 // of any watch.
 func (p *pass) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
-	pods := slices.DeleteFunc(slices.Clone(listed), func(pod model.Pod) bool { return p.Progress.byUID[pod.UID] != nil })
+	pods := make([]model.Pod, 0, len(listed)+len(p.Progress.entries))
+	for i := range listed {
+		if p.Progress.byUID[listed[i].UID] == nil {
+			pods = append(pods, listed[i])
+		}
+	}
 	for _, e := range p.Progress.entries {
 		if e.Namespace != namespace {
 			continue

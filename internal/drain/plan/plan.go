@@ -61,6 +61,8 @@ type Input struct {
 	// VolumesInUse is the node's status field of that name.
 	VolumesInUse []string
 	Progress     *Progress
+	// FreeReads means that a query costs nothing, so that no two groups share one.
+	FreeReads bool
 }
 
 // PodStatus is where one pod stands.
