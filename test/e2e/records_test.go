@@ -81,6 +81,7 @@ func TestWithoutRecordsTheAgentWarnsOnceAndDrains(t *testing.T) {
 		t.Run(says, func(t *testing.T) {
 			s, node := scene(t)
 			s.Deploy(rig.App{Name: "web"})
+			original := node.Lives()[0].Name // Its replacements may come to the node between the drains.
 			proxy := s.NewProxy(t)
 			proxy.Break(func(w http.ResponseWriter, r *http.Request) bool {
 				return strings.Contains(r.URL.Path, "/drains") && fault(w, r)
@@ -95,7 +96,7 @@ func TestWithoutRecordsTheAgentWarnsOnceAndDrains(t *testing.T) {
 			assert.Zero(t, agent.Stop(syscall.SIGTERM))
 			assert.Equal(t, 1, strings.Count(agent.Output(), "level=WARN"), agent.Output())
 			assert.Contains(t, agent.Output(), says)
-			assert.True(t, node.Lives()[0].Clean)
+			assert.Len(t, rig.Filter(node.Lives(), func(l rig.Life) bool { return l.Name == original && l.Clean }), 1)
 		})
 	}
 }
