@@ -22,6 +22,10 @@ var cluster *rig.Cluster
 func TestMain(m *testing.M) {
 	code := 1
 	rig.Run(func(t rig.T) {
+		// To install one in the midst of the tests would starve those beside it.
+		for _, program := range []string{"alertmanager", "prometheus", "ec2-metadata-mock"} {
+			rig.Tool(t, program)
+		}
 		cluster = rig.StartCluster(t, rig.Options{Race: true})
 		code = m.Run()
 	})
