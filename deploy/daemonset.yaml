@@ -97,6 +97,8 @@ rules:
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # See lastcall pause.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [lastcall-pause]}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Take a pod out of its endpoints, or mark it as disrupted.
@@ -323,7 +325,7 @@ spec:
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
         variables.target == 'pods' ? ['pod-template-hash'] : []
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released'] : []"
     # Each of these holds the value before and after the write.
     - name: annotationSets
       expression: "[variables.old.metadata.?annotations.orValue({}), variables.new.metadata.?annotations.orValue({})]"
@@ -371,6 +373,11 @@ spec:
       expression: >-
         !variables.updates || variables.labelSets.all(set, set.all(key, key in variables.labels ||
         variables.labelSets[0][?key] == variables.labelSets[1][?key]))
+    - message: lastcall may take a request for a reboot off its node, and not make one
+      reason: Forbidden
+      expression: >-
+        variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
+        variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
     - message: lastcall may not change finalizers, nor owners except to give a released pod back
       reason: Forbidden
       expression: >-

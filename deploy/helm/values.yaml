@@ -16,6 +16,11 @@ flags: {}
 # More environment variables, as in a container's spec.
 env: []
 
+# With false the chart installs only the rights, the policy and the Drain
+# resource, for agents that run on the hosts.
+daemonSet:
+  enabled: true
+
 # The pool to protect. By default, every Linux node.
 nodeSelector: {}
 affinity: {}
@@ -38,7 +43,8 @@ records:
   keep: 30d
 
 # Hold a reboot or a poweroff until the node is drained. The agent then runs as
-# uid 0, with no capabilities, and mounts the host's /run/dbus.
+# uid 0, with no capabilities, and mounts the host's /run/dbus. It can then
+# reboot the machine too; flags.reboot-sentinel mounts that file's folder.
 logind:
   enabled: false
 

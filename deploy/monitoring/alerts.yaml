@@ -1,5 +1,5 @@
-# A node that is going may never be scraped again, so the last three can miss.
-# The Drain resources and the webhook do not.
+# A node that is going may never be scraped again, so the three alerts on a drain's
+# outcome can miss. The Drain resources and the webhook do not.
 groups:
   - name: lastcall
     rules:
@@ -35,3 +35,25 @@ groups:
         annotations:
           summary: "Pods on {{ $labels.instance }} were deleted past their disruption budget"
           description: Each has a BudgetOverridden Event. lastcall plan shows where it would happen again.
+  - name: lastcall-reboots
+    rules:
+      - alert: LastcallRebootStalled
+        expr: lastcall_reboot_stalled == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees a reboot that has stalled"
+          description: No soft drain starts until that node is back or its Node is deleted. Its RebootStalled Event says more.
+      # A node that reboots on its own has no other agent to miss it.
+      - alert: LastcallRebootingNodeMissing
+        expr: last_over_time(lastcall_reboot_wanted[1h]) == 1 and on (job, instance) up == 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} was to reboot, and has not come back"
+          description: Look at the machine's console.
+      - alert: LastcallCredentialExpiring
+        expr: lastcall_credential_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The credential of {{ $labels.instance }} has less than two weeks left"
+          description: Make a new one with lastcall credential, and restart the agent.

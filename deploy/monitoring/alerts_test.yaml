@@ -48,3 +48,35 @@ tests:
             exp_annotations:
               summary: "Pods on a were deleted past their disruption budget"
               description: Each has a BudgetOverridden Event. lastcall plan shows where it would happen again.
+  - interval: 1m
+    input_series:
+      - {series: 'lastcall_reboot_stalled{instance="a"}', values: 0 0 1x40}
+      - {series: 'lastcall_reboot_wanted{instance="lost",job="j"}', values: 1 1 stale}
+      - {series: 'up{instance="lost",job="j"}', values: 1 1 0x40}
+      - {series: 'lastcall_reboot_wanted{instance="back",job="j"}', values: 1 1 stale _ _ _ 1 0x40}
+      - {series: 'up{instance="back",job="j"}', values: 1 1 0 0 0 0 1x40}
+      - {series: 'lastcall_credential_expiry_timestamp_seconds{instance="a"}', values: 86400x40}
+      - {series: 'lastcall_credential_expiry_timestamp_seconds{instance="fresh"}', values: 31536000x40}
+    alert_rule_test:
+      - alertname: LastcallRebootStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "a sees a reboot that has stalled"
+              description: No soft drain starts until that node is back or its Node is deleted. Its RebootStalled Event says more.
+      - {alertname: LastcallRebootingNodeMissing, eval_time: 10m}
+      - alertname: LastcallRebootingNodeMissing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: lost, job: j}
+            exp_annotations:
+              summary: "lost was to reboot, and has not come back"
+              description: Look at the machine's console.
+      - alertname: LastcallCredentialExpiring
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "The credential of a has less than two weeks left"
+              description: Make a new one with lastcall credential, and restart the agent.

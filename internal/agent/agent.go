@@ -23,6 +23,7 @@ import (
 type Health interface {
 	SetSource(notice.SourceName, error)
 	SetAPI(error)
+	SetReboot(wanted, stalled bool)
 	Beat(status string)
 }
 
@@ -43,8 +44,10 @@ type Config struct {
 	ClusterName string
 	// Announce has the agent mark its Node while it runs.
 	Announce bool
-	// Read, if set, lets a dry run record what a drain would have cost.
-	Read func(context.Context, model.Query) model.Facts
+	// Rehearse has a dry run record what a drain would have cost.
+	Rehearse bool
+	Read     fleet.Reader
+	Power    Power
 }
 
 type agent struct {
@@ -121,12 +124,15 @@ func (a *agent) input() lifecycle.Input {
 	return lifecycle.Input{
 		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
 		Node: v.Node, HasNode: v.HasNode && !a.discovering, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
-		Altered: a.pods.altered, Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow,
+		Altered: a.pods.altered, Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow, Irreplaceable: a.pods.irreplaceable,
 	}
 }
 
 func (a *agent) report(e report.Event) {
-	e.Time, e.Node, e.NodeUID, e.Place = a.loop.Now(), a.view.Node.Name, a.view.Node.UID, a.place
+	if e.Node == "" {
+		e.Node, e.NodeUID, e.Place = a.view.Node.Name, a.view.Node.UID, a.place
+	}
+	e.Time, e.Place.Cluster = a.loop.Now(), a.place.Cluster
 	a.cfg.Sinks.Report(e)
 }
 
@@ -139,6 +145,7 @@ func (a *agent) reportHealth() {
 			a.cfg.Health.SetSource(source.Name, nil)
 		}
 	}
+	a.cfg.Health.SetReboot(a.state.RebootWanted(), a.state.RebootStalled())
 	a.cfg.Health.Beat(a.status())
 }
 

@@ -23,7 +23,7 @@ const rehearsalTimeout = 10 * time.Second
 func (a *agent) forecast(e lifecycle.ForecastDrain) {
 	node := forecast.Doomed{Name: a.cfg.Lifecycle.Node, Pods: a.view.SortedPods()}
 	options := forecast.Options{Rules: a.cfg.Lifecycle.Rules, Window: e.Window}
-	if options.Window.Start = a.loop.Now(); a.cfg.Read != nil {
+	if options.Window.Start = a.loop.Now(); a.cfg.Rehearse {
 		a.rehearse(e.Cause, node, options)
 	}
 	if rules := &options.Rules; rules.Surge != plan.SurgeOff || rules.EndpointDelay > 0 {

@@ -17,12 +17,11 @@ const (
 	// writePatience is how long a write of the Node is waited for, before another
 	// is sent beside it.
 	writePatience   = 3 * time.Second
-	turnTimeout     = 20 * time.Second
 	handBackTimeout = 30 * time.Second
 )
 
 func (a *agent) perform(effect lifecycle.Effect) {
-	cluster, node := a.cfg.Cluster, a.view.Node
+	cluster := a.cfg.Cluster
 	switch e := effect.(type) {
 	case lifecycle.Report:
 		a.report(e.Event)
@@ -63,12 +62,27 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		})
 
 	case lifecycle.AcquireTurn:
-		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
-			turn, err := a.cfg.Turns.Acquire(ctx, node, e.Kind, e.Renewal)
-			return lifecycle.TurnAnswered{Turn: turn, Err: err}
-		})
+		a.acquireTurn(e.Request)
 	case lifecycle.YieldTurn:
 		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event { return lifecycle.TurnYielded{Err: a.cfg.Turns.Yield(ctx)} })
+	case lifecycle.SurveySlots:
+		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
+			slots, err := a.cfg.Turns.Survey(ctx)
+			return lifecycle.SlotsSurveyed{Slots: slots, Err: err}
+		})
+
+	case lifecycle.RebootMachine:
+		a.call(a.cfg.Lifecycle.RebootTimeout, func(ctx context.Context) lifecycle.Event {
+			a.flush(ctx, e.FlushBy)
+			return lifecycle.RebootAnswered{Err: a.cfg.Power.Reboot(ctx)}
+		})
+	case lifecycle.CountMoved:
+		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
+			short, err := a.cfg.Read.Short(ctx, e.Moved)
+			return lifecycle.MovedCounted{Short: short, Err: err}
+		})
+	case lifecycle.ClearRequest:
+		a.clearRequest(e.Value)
 
 	case lifecycle.HandBack:
 		source := a.source(e.Notice.Source)

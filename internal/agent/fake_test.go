@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
@@ -248,7 +249,7 @@ func (f *fake) UpdateNode(ctx context.Context, node model.Node, edit func(model.
 	return node, err
 }
 
-func (f *fake) Nodes(ctx context.Context, _ string) (nodes []model.Node, err error) {
+func (f *fake) Census(ctx context.Context, _ bool) (nodes []model.Node, err error) {
 	err = f.call(ctx, func() error {
 		for _, m := range f.machines {
 			nodes = append(nodes, m.node)
@@ -258,7 +259,21 @@ func (f *fake) Nodes(ctx context.Context, _ string) (nodes []model.Node, err err
 	return nodes, err
 }
 
-func (f *fake) Lease(ctx context.Context, _ model.Ref) (lease model.Lease, err error) {
+func (f *fake) Node(ctx context.Context, name string) (node model.Node, err error) {
+	err = f.call(ctx, func() error {
+		if f.machines[name] == nil {
+			return failure(model.Gone)
+		}
+		node = f.machines[name].node
+		return nil
+	})
+	return node, err
+}
+
+func (f *fake) Lease(ctx context.Context, ref model.Ref) (lease model.Lease, err error) {
+	if ref.Name == fleet.PauseLease {
+		return lease, nil
+	}
 	err = f.call(ctx, func() error { lease = f.lease; return nil })
 	return lease, err
 }

@@ -41,6 +41,9 @@ type machine struct {
 	// slowUntil is when its cloud begins to answer.
 	slowUntil time.Time
 
+	// onReboot is called when its agent tells it to reboot.
+	onReboot func()
+
 	// started is when the agent last did.
 	started time.Time
 	// kill stops the agent.
@@ -80,15 +83,19 @@ func (m *machine) start() {
 	cfg := Config{
 		Lifecycle: lifecycle.Config{
 			Node: m.name, Policy: notice.Policy{MinWindow: 15 * sec}, SoftTimeout: time.Hour, APITimeout: 10 * sec,
+			RebootSettle: 5 * sec, RebootTimeout: 3 * time.Minute,
 			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
 			Rules: plan.Rules{
 				Margin: margin, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2 * sec,
 				StopTime: model.StopTime{Rule: model.StopFixed, Duration: stopTime},
 			},
 		},
-		Cluster: m.f, Turns: fleet.Turns{Cluster: m.f, Node: m.name, Slots: 1},
+		Cluster: m.f, Turns: fleet.Turns{Cluster: m.f, Node: m.name, Slots: 1, Limits: fleet.Limits{MaxDrained: fleet.Share{Amount: 100, Percent: true}}},
 		Sources: []notice.Source{notice.Poll("cloud", sec/4, m.fetch), node.Options{}.Source()},
-		Health:  m, Sinks: report.Sinks{m},
+		Health:  m, Sinks: report.Sinks{m}, Power: m,
+		Read: func(context.Context, model.Query) model.Facts {
+			return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}}
+		},
 	}
 	m.f.with(func() { cfg.Lifecycle.BootID, m.started = m.node.BootID, time.Now() })
 	ctx, cancel := context.WithCancel(m.f.ctx)

@@ -20,6 +20,7 @@ type podIndex struct {
 	altered       []model.Pod
 	slowest       model.Ref
 	slowestWindow time.Duration
+	irreplaceable model.Ref
 }
 
 func newPodIndex() podIndex { return podIndex{problems: map[model.UID][]string{}} }
@@ -28,11 +29,15 @@ func (x *podIndex) update(v *drain.View, rules plan.Rules) {
 	if x.current {
 		return
 	}
-	x.current, x.altered = true, nil
+	x.current, x.altered, x.irreplaceable = true, nil, model.Ref{}
 	x.slowest, x.slowestWindow = rules.Slowest(maps.Values(v.Pods))
 	for _, pod := range v.Pods {
 		if pod.Release != nil || pod.Withdrawn != "" {
 			x.altered = append(x.altered, pod)
+		}
+		_, exempt := rules.Exempt(pod)
+		if !exempt && pod.Bare() && !pod.Finished && !pod.Terminating() && pod.Compare(x.irreplaceable) > 0 {
+			x.irreplaceable = pod.Ref
 		}
 	}
 	slices.SortFunc(x.altered, model.ByName)

@@ -37,9 +37,9 @@ Run it where the agent runs. It takes the flags and variables of lastcall run.`,
 		listened := slices.DeleteFunc(slices.Clone(known), func(p notice.Platform) bool { return p.Name == logind.Name })
 		doctor := check.Doctor{
 			Connect:  func() (check.Examined, error) { return kube.Connect(o.kube) },
-			Features: o.features(), Rules: o.rules, Machine: o.sources.checkMachine,
+			Features: o.features(), Rules: o.rules, Machine: o.sources.checkMachine, CanReboot: o.soft.power.Check,
 			Sources: func(providerID string) []notice.Source {
-				return o.sources.open(append(listened, o.sources.detected(providerID)...))
+				return append(o.sources.open(append(listened, o.sources.detected(providerID)...)), o.soft.sources()...)
 			},
 		}
 		if len(listened) < len(known) {

@@ -25,19 +25,19 @@ import (
 
 // agentOptions are the flags of run, which doctor shares.
 type agentOptions struct {
-	version                      string
-	node, listen, leaseNamespace string
-	kube                         kube.Options
-	logFormat, logLevel          string
-	dryRun                       bool
+	version             string
+	node, listen        string
+	kube                kube.Options
+	logFormat, logLevel string
+	dryRun              bool
 
 	sources sourceOptions
 	policy  notice.Policy
 	rules   plan.Rules
 	taint   model.Taint
 
-	maxConcurrent, maxUnready int
-	softTimeout, apiTimeout   time.Duration
+	apiTimeout time.Duration
+	soft       softOptions
 
 	clusterName string
 	record      bool
@@ -75,9 +75,9 @@ func addKubeFlags(flags *pflag.FlagSet, o *kube.Options) {
 func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	o := &agentOptions{
 		listen: "127.0.0.1:9740", logFormat: "text", logLevel: "info",
-		policy:        notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
-		taint:         model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
-		maxConcurrent: 1, maxUnready: 1, softTimeout: 15 * time.Minute, apiTimeout: 10 * time.Second,
+		policy:     notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
+		taint:      model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
+		apiTimeout: 10 * time.Second,
 	}
 	flags.SortFlags = false
 	flags.StringVar(&o.node, "node-name", "", "this machine's Node; by default NODE_NAME, then the lower-cased host name")
@@ -97,10 +97,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	settings.AllowEmpty(flags, "taint")
 	flags.Var(settings.Duration(&o.apiTimeout, time.Second), "api-timeout", "how long to hold a shutdown while the API server does not answer")
 
-	flags.Var(settings.Int(&o.maxConcurrent, 1), "max-concurrent", "how many soft drains may run at once in the cluster")
-	flags.Var(settings.Int(&o.maxUnready, 0), "max-unready", "start no soft drain while more other nodes than this are not Ready")
-	flags.Var(settings.Duration(&o.softTimeout, time.Second), "soft-timeout", "give up a soft drain after this long and restore the node")
-	flags.StringVar(&o.leaseNamespace, "lease-namespace", "kube-system", "namespace of the Leases through which soft drains take turns")
+	o.soft.addFlags(flags)
 
 	flags.StringVar(&o.clusterName, "cluster-name", "", "the cluster's name, for messages and records")
 	o.record = true
@@ -127,7 +124,7 @@ func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err erro
 	self := &o.rules.Self
 	self.Name, self.Namespace = cmp.Or(self.Name, os.Getenv("POD_NAME")), cmp.Or(self.Namespace, os.Getenv("POD_NAMESPACE"))
 	if o.kube.Context == "" {
-		o.kube.Fallbacks = kube.KubeletKubeconfigs()
+		o.kube.Fallbacks = kube.HostKubeconfigs()
 	}
 	o.record = o.record && (!o.dryRun || cmd.Flags().Changed("record"))
 	for _, own := range []string{o.taint.Key, "node.kubernetes.io/unschedulable"} {
@@ -135,7 +132,7 @@ func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err erro
 			return nil, fmt.Errorf("--drain-on-taint: a drain itself brings on %s, and would never end: use another key", own)
 		}
 	}
-	return warnings, errors.Join(o.sources.validate(), o.webhook.complete())
+	return warnings, errors.Join(o.sources.validate(), o.soft.complete(), o.webhook.complete())
 }
 
 func (o *agentOptions) logger(out io.Writer) *slog.Logger {
@@ -150,7 +147,7 @@ func (o *agentOptions) logger(out io.Writer) *slog.Logger {
 
 func (o *agentOptions) features() check.Features {
 	return check.Features{
-		Node: o.node, LeaseNamespace: o.leaseNamespace, DryRun: o.dryRun,
+		Node: o.node, LeaseNamespace: o.soft.leaseNamespace, Reboots: o.soft.reboots(), DryRun: o.dryRun,
 		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
 		Taint: o.taint.Key != "", Record: o.record,
 	}

@@ -48,7 +48,8 @@ func newRoot(program, version string) *cobra.Command {
 		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
 	})
 	root.SetUsageFunc(usage)
-	root.AddCommand(newRun(), newDrain(), newCordon(), newUncordon(), newPlan(), newStatus(), newHistory(), newDoctor(), newVersion())
+	root.AddCommand(newRun(), newDrain(), newCordon(), newUncordon(), newReboot(), newPause(), newResume(),
+		newPlan(), newStatus(), newHistory(), newDoctor(), newCredential(), newVersion())
 	return root
 }
 

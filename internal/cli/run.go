@@ -112,6 +112,8 @@ func (a runner) run(signalled context.Context) error {
 		agent.Run(draining, cfg)
 	}()
 
+	go a.watchExpiry(ctx, client.Validity(), sinks)
+
 	// The checks run beside the agent, which may have a drain to resume.
 	defer time.AfterFunc(readyTimeout, a.systemd.Ready).Stop()
 	identity, err := check.Startup(signalled, client, a.features(), a.log)
@@ -142,20 +144,17 @@ func (a runner) run(signalled context.Context) error {
 func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-chan model.Identity) agent.Config {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the sources alone tell of a reboot.
 	a.sources.readOnly = a.dryRun
-	cfg := agent.Config{
+	return agent.Config{
 		Lifecycle: lifecycle.Config{
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
-			SoftTimeout: a.softTimeout, APITimeout: a.apiTimeout, DryRun: a.dryRun,
+			SoftTimeout: a.soft.timeout, Windows: a.soft.windows, RebootSettle: a.soft.settle, RebootTimeout: a.soft.rebootTimeout,
+			APITimeout: a.apiTimeout, DryRun: a.dryRun,
 		},
 		Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor, ClusterName: a.clusterName,
-		Announce: underSystemd() && !a.dryRun,
-		Turns:    fleet.Turns{Cluster: client, Node: a.node, Namespace: a.leaseNamespace, Slots: a.maxConcurrent, MaxUnready: a.maxUnready},
-		Sources:  append(a.sources.open(a.sources.known()), a.sources.node.Source()),
+		Announce: underSystemd() && !a.dryRun, Rehearse: a.record, Read: client.Read, Power: a.soft.power,
+		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.soft.leaseNamespace, Slots: a.soft.slots, Limits: a.soft.limits},
+		Sources: append(append(a.sources.open(a.sources.known()), a.sources.node.Source()), a.soft.sources()...),
 	}
-	if a.record {
-		cfg.Read = client.Read
-	}
-	return cfg
 }
 
 func (a runner) sinks(ctx context.Context, client *kube.Client) report.Sinks {

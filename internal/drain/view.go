@@ -20,6 +20,9 @@ const echoDelay = 5 * time.Second
 // ErrNotListed is a view's error until the API server first answers.
 var ErrNotListed = errors.New("no answer from the API server yet")
 
+// ErrNodeGone is a view's error while its Node is deleted.
+var ErrNodeGone = errors.New("does not exist")
+
 // Observer hears of every change to a pod.
 type Observer interface {
 	Observe(model.Pod)
@@ -112,7 +115,7 @@ func (v *View) applyNode(change model.Change[model.Node]) {
 		v.NodeErr = change.Err
 		clear(v.nodeAsked) // Whoever still needs an answer asks again.
 	case change.Type == model.Deleted, len(change.Objects) == 0:
-		v.NodeErr = fmt.Errorf("node %q does not exist", v.Node.Name)
+		v.NodeErr = fmt.Errorf("node %q %w", v.Node.Name, ErrNodeGone)
 		clear(v.nodeAsked)
 	default:
 		v.NodeErr = nil

@@ -10,31 +10,59 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
 const (
-	// LeasePrefix is followed by a slot's number, from 0.
-	LeasePrefix = "lastcall-soft-drain-"
-	// term is how long a slot outlives a holder that has died.
-	term = 30 * time.Second
-	// turn is shorter, so that a holder's last calls land before anyone else
-	// may start.
+	// turn is shorter than a slot's term, so that a holder's last calls land
+	// before anyone else may start.
 	turn = 24 * time.Second
+	// CredentialFix is what to do about a credential that cannot take turns.
+	CredentialFix = "give the host a credential of its own, with: lastcall credential NODE"
 )
 
 // Cluster is the API server.
 type Cluster interface {
 	Lease(context.Context, model.Ref) (model.Lease, error)
 	WriteLease(context.Context, model.Lease) error
-	Nodes(ctx context.Context, selector string) ([]model.Node, error)
+	Node(ctx context.Context, name string) (model.Node, error)
+	// Census lists every node in outline: its name, role, readiness and cordon.
+	// A cordoned node has its zone and state too, and with inDetail every node has.
+	Census(ctx context.Context, inDetail bool) ([]model.Node, error)
+	ServerTime() time.Time
 }
 
-// Turn is the answer to a node that asks for one.
+// Claim is how far a node has got with a turn.
+type Claim string
+
+// The claims.
+const (
+	// Start passes every check.
+	Start Claim = "start"
+	// Renew is for a drain under way. While the slot is still ours, only a pause refuses it.
+	Renew Claim = "renew"
+	// Keep is for a reboot under way, which nothing can call off.
+	Keep Claim = "keep"
+)
+
+// Request asks for a turn.
+type Request struct {
+	Claim Claim
+	Node  model.Node
+	Kind  notice.Kind
+	// Asked means that a person wants it, and Reboot that the machine is to reboot.
+	Asked, Reboot bool
+}
+
+// Turn is the answer to a Request.
 type Turn struct {
 	// For is how long the drain may run unless renewed. Zero means not now.
 	For time.Duration
-	// Obstacle says why not.
-	Obstacle string
+	// Wait says why not.
+	Wait state.Wait
+	// Full means that others hold every slot, and Paused that a person has stopped all soft drains.
+	Full, Paused bool
+	Slots        Survey
 	// Warnings name the checks that we have no right to make.
 	Warnings []string
 }
@@ -47,102 +75,113 @@ type Turns struct {
 	Namespace string
 	// Slots is how many soft drains may run at once.
 	Slots int
-	// MaxUnready is how many other nodes may be not Ready.
-	MaxUnready int
+	Limits
 
 	sightings map[model.Ref]sighting
 }
 
-// sighting is when a version of a Lease was first read.
-type sighting struct {
-	version string
-	at      time.Time
-}
-
-// lapsed reports whether a Lease has stayed as it is for its whole term. That
-// is timed here, as its holder's clock may differ from ours by any amount.
-func (t *Turns) lapsed(lease model.Lease, now time.Time) bool {
-	if t.sightings == nil {
-		t.sightings = map[model.Ref]sighting{}
-	}
-	if t.sightings[lease.Ref].version != lease.Version {
-		t.sightings[lease.Ref] = sighting{lease.Version, now}
-	}
-	return now.Sub(t.sightings[lease.Ref].at) > lease.Term
-}
-
-// Acquire asks for a turn, or to keep the one that we have. The slot comes
-// first, so that only its holder lists the cluster's nodes. A check that we have
-// no right to make is dropped.
-func (t *Turns) Acquire(ctx context.Context, node model.Node, kind notice.Kind, renewal bool) (Turn, error) {
-	granted := Turn{For: turn}
-	switch taken, err := t.takeSlot(ctx); {
-	case model.Is(err, model.Forbidden):
-		granted.Warnings = []string{"soft drains are not limited by --max-concurrent: no right to Leases in " + t.Namespace}
+// Acquire answers a request. The slot comes first, so that only its holder
+// lists the cluster's nodes, and so that of two nodes that ask at once at least
+// one sees the other. A check that we have no right to make is dropped, unless
+// the machine is to reboot.
+func (t *Turns) Acquire(ctx context.Context, r Request) (Turn, error) {
+	var answer Turn
+	ours, err := t.claimSlot(ctx, r, &answer)
+	switch forbidden := model.Is(err, model.Forbidden); {
+	case forbidden && r.Reboot:
+		return Turn{Wait: Refusal("this credential may not take Leases in " + t.Namespace + "; " + CredentialFix)}, nil
+	case forbidden:
+		answer.Warnings = append(answer.Warnings, "soft drains are not limited by --max-concurrent: no right to Leases in "+t.Namespace)
+		ours = true
 	case model.Is(err, model.Gone):
-		return Turn{Obstacle: "--lease-namespace is wrong: " + err.Error()}, nil
-	case err != nil:
-		return Turn{}, err
-	case !taken:
-		return Turn{Obstacle: fmt.Sprintf("no slot is free (--max-concurrent=%d, Leases %s* in %s)", t.Slots, LeasePrefix, t.Namespace)}, nil
+		return Turn{Wait: state.Wait{Reason: "--lease-namespace is wrong: " + err.Error(), Aside: true, Refused: true}}, nil
+	case err != nil, answer.Wait != state.Wait{}:
+		return answer, err
 	}
-	if renewal {
-		return granted, nil
+	if r.Claim == Start || !ours {
+		if answer.Wait, err = t.examine(ctx, r, &answer); err != nil {
+			return answer, err
+		}
 	}
+	if answer.Wait != (state.Wait{}) {
+		return answer, t.Yield(ctx)
+	}
+	answer.For = turn
+	return answer, nil
+}
 
-	nodes, err := t.Cluster.Nodes(ctx, "")
+// Refusal is the wait of a reboot that cannot happen until somebody puts a thing right.
+func Refusal(cause string) state.Wait {
+	return state.Wait{Reason: "the reboot is refused: " + cause, Aside: true, Refused: true}
+}
+
+// claimSlot renews our slot or takes a free one, or sets the answer's Wait. It
+// reports whether the slot was ours already.
+func (t *Turns) claimSlot(ctx context.Context, r Request, answer *Turn) (ours bool, err error) {
+	if r.Claim != Keep {
+		if answer.Wait.Reason, err = t.pause(ctx, answer); err != nil {
+			return false, err
+		}
+		answer.Paused = answer.Wait.Reason != ""
+	}
+	slots, err := t.survey(ctx, &answer.Slots)
+	own := slices.IndexFunc(slots, func(s slot) bool { return s.Holder == t.Node })
 	switch {
-	case model.Is(err, model.Forbidden):
-		granted.Warnings = append(granted.Warnings, "soft drains do not check the health of other nodes: no right to list them")
+	case answer.Paused && own >= 0:
+		return false, t.Yield(ctx)
+	case answer.Paused:
+		return false, nil
 	case err != nil:
-		return Turn{}, err
-	default:
-		if obstacle := Obstacle(node, kind, nodes, t.MaxUnready); obstacle != "" {
-			return Turn{Obstacle: obstacle}, t.Yield(ctx)
-		}
-	}
-	return granted, nil
-}
-
-func (t *Turns) slots(ctx context.Context) ([]model.Lease, error) {
-	leases := make([]model.Lease, t.Slots)
-	for i := range leases {
-		var err error
-		if leases[i], err = t.Cluster.Lease(ctx, model.Ref{Namespace: t.Namespace, Name: fmt.Sprint(LeasePrefix, i)}); err != nil {
-			return nil, err
-		}
-	}
-	return leases, nil
-}
-
-// takeSlot renews our slot or takes a free one, and reports whether it could.
-func (t *Turns) takeSlot(ctx context.Context) (bool, error) {
-	leases, err := t.slots(ctx)
-	if err != nil {
 		return false, err
+	case own >= 0:
+		slots = slots[own : own+1]
+	case r.Claim == Keep:
+		answer.Wait.Reason = "somebody has freed this node's turn"
+		return false, nil
+	case answer.Slots.Stalled != nil:
+		answer.Wait.Reason = stalledReason(answer.Slots.Stalled.Name)
+		return false, nil
 	}
-	if i := slices.IndexFunc(leases, func(l model.Lease) bool { return l.Holder == t.Node }); i >= 0 {
-		leases = leases[i : i+1]
-	}
-	for _, lease := range leases {
-		if now := time.Now(); lease.Holder == t.Node || lease.Holder == "" || t.lapsed(lease, now) {
-			lease.Holder, lease.Renewed, lease.Term = t.Node, now, term
-			if err := t.Cluster.WriteLease(ctx, lease); !model.Is(err, model.Conflict) {
-				return err == nil, err
+	for _, s := range slots {
+		if s.free || s.Holder == t.Node {
+			s.Holder, s.Renewed, s.Term, s.Note = t.Node, time.Now(), term, ""
+			if err := t.Cluster.WriteLease(ctx, s.Lease); !model.Is(err, model.Conflict) {
+				return own >= 0, err
 			}
 		}
 	}
+	answer.Full = true
+	answer.Wait.Reason = fmt.Sprintf("no slot is free (--max-concurrent=%d, Leases %s* in %s)", t.Slots, LeasePrefix, t.Namespace)
 	return false, nil
 }
 
-// Yield gives our turn up.
-func (t *Turns) Yield(ctx context.Context) error {
-	leases, err := t.slots(ctx)
-	for _, lease := range leases {
-		if lease.Holder == t.Node {
-			lease.Holder = ""
-			return t.Cluster.WriteLease(ctx, lease)
-		}
+func stalledReason(node string) string {
+	return "the reboot of " + node + " has stalled; mend that node, or delete its Node"
+}
+
+// examine makes the checks that a new drain has to pass.
+func (t *Turns) examine(ctx context.Context, r Request, answer *Turn) (state.Wait, error) {
+	holders, err := t.otherHolders(ctx)
+	if err != nil {
+		return state.Wait{}, err
 	}
-	return err
+	nodes, err := t.Cluster.Census(ctx, r.Node.ControlPlane())
+	switch forbidden := model.Is(err, model.Forbidden); {
+	case forbidden && r.Reboot:
+		return Refusal("this credential may not list nodes; " + CredentialFix), nil
+	case forbidden:
+		answer.Warnings = append(answer.Warnings, "soft drains do not check the health of other nodes: no right to list them")
+		return state.Wait{}, nil
+	case err != nil:
+		return state.Wait{}, err
+	}
+	var names []string
+	for _, holder := range holders {
+		if stored, _ := state.Read(holder); stored.Reboot.Overdue(t.Cluster.ServerTime()) {
+			return state.Wait{Reason: stalledReason(holder.Name)}, nil
+		}
+		nodes = append(slices.DeleteFunc(nodes, func(n model.Node) bool { return n.Name == holder.Name }), holder)
+		names = append(names, holder.Name)
+	}
+	return t.Obstacle(r, nodes, names), nil
 }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -24,6 +25,8 @@ type Metrics struct {
 	reaction, duration            prometheus.Histogram
 	sourceUp, lastPoll            *prometheus.GaugeVec
 	apiUp, draining               prometheus.Gauge
+	rebootWanted, rebootStalled   prometheus.Gauge
+	credentialExpiry              *prometheus.GaugeVec
 }
 
 func newMetrics(version string) *Metrics {
@@ -55,6 +58,10 @@ func newMetrics(version string) *Metrics {
 		lastPoll:  gauge("lastcall_source_last_success_timestamp_seconds", "When the source last had a good poll; 0 if never.", "source"),
 		apiUp:     gauge("lastcall_api_up", "Whether the node and its pods are being watched.").WithLabelValues(),
 		draining:  gauge("lastcall_draining", "Whether a drain is under way.").WithLabelValues(),
+
+		rebootWanted:     gauge("lastcall_reboot_wanted", "Whether a reboot is wanted, or the node is not yet back from one.").WithLabelValues(),
+		rebootStalled:    gauge("lastcall_reboot_stalled", "Whether this node's reboot, or one that it watches, holds up all soft drains.").WithLabelValues(),
+		credentialExpiry: gauge("lastcall_credential_expiry_timestamp_seconds", "When the token in the kubeconfig expires; absent if it has none."),
 	}
 	gauge("lastcall_build_info", "The agent's version.", "version").WithLabelValues(version).Set(1)
 	// A counter that appears with its first count is missed by increase().
@@ -97,6 +104,17 @@ func (m *Metrics) Report(e report.Event) {
 		m.drains.WithLabelValues(string(e.Result.Ending)).Inc()
 		m.duration.Observe(e.Result.Finished.Sub(e.Result.Started).Seconds())
 	}
+}
+
+// SetReboot says whether a reboot is wanted, and whether one has stalled.
+func (m *Metrics) SetReboot(wanted, stalled bool) {
+	m.rebootWanted.Set(oneIf(wanted))
+	m.rebootStalled.Set(oneIf(stalled))
+}
+
+// SetCredentialExpiry says when a credential that nothing renews expires.
+func (m *Metrics) SetCredentialExpiry(at time.Time) {
+	m.credentialExpiry.WithLabelValues().Set(float64(at.Unix()))
 }
 
 // DroppedLine counts a line that the log had no room for.

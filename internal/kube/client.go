@@ -32,6 +32,8 @@ const defaultTimeout = 15 * time.Second
 type Client struct {
 	core, apps, batch, policy, coordination, authorization, authentication *rest.RESTClient
 
+	// config is as it was loaded.
+	config     *rest.Config
 	clock      *serverClock
 	connection *connection
 	// dryRun has the server check every write and keep none.
@@ -74,7 +76,7 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	config.DisableCompression = true
 
-	c := &Client{clock: &serverClock{}}
+	c := &Client{config: base, clock: &serverClock{}}
 	config.Wrap(c.clock.wrap)
 	if file := config.BearerTokenFile; file != "" { // By default it is read once a minute, and not at a 401.
 		config.BearerToken, config.BearerTokenFile = "", ""
@@ -127,10 +129,15 @@ func (c *Client) do(ctx context.Context, request *rest.Request, out runtime.Obje
 }
 
 // getJSON is do for a resource that has no Go type in the scheme.
-func getJSON[T any](ctx context.Context, c *Client, request *rest.Request) (out T, err error) {
+func getJSON[T any](ctx context.Context, c *Client, request *rest.Request) (T, error) {
+	return getAs[T](ctx, c, runtime.ContentTypeJSON, request)
+}
+
+// getAs is getJSON with a media type that has the server convert the reply.
+func getAs[T any](ctx context.Context, c *Client, mediaType string, request *rest.Request) (out T, err error) {
 	var body []byte
 	err = c.call(ctx, func(ctx context.Context) (err error) {
-		result := request.SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Do(ctx)
+		result := request.SetHeader("Accept", mediaType).MaxRetries(0).Do(ctx)
 		body, _ = result.Raw() // Its error is the one below, before the Status in the body is read.
 		return result.Error()
 	})

@@ -25,10 +25,13 @@ type Options struct {
 	UserAgent string
 }
 
-// KubeletKubeconfigs returns where kubeadm, k3s and RKE2 keep the kubelet's
-// own credential.
-func KubeletKubeconfigs() []string {
+// HostKubeconfig is where a host keeps the agent's own credential.
+const HostKubeconfig = "/etc/lastcall/kubeconfig"
+
+// HostKubeconfigs returns that, and then where kubeadm, k3s and RKE2 keep the kubelet's.
+func HostKubeconfigs() []string {
 	return []string{
+		HostKubeconfig,
 		"/etc/kubernetes/kubelet.conf",
 		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
 		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
@@ -54,7 +57,7 @@ func Connect(o Options) (*Client, error) {
 		return nil, fmt.Errorf("%w: %s names no cluster", ErrNoConfig, o.Kubeconfig)
 	}
 	for _, path := range o.Fallbacks {
-		if _, err := os.Stat(path); err == nil {
+		if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 			return Connect(Options{Kubeconfig: path, UserAgent: o.UserAgent})
 		}
 	}

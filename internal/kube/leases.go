@@ -10,13 +10,15 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
+const noteAnnotation = "lastcall/note"
+
 // Lease reads a lease. One that does not exist is returned free.
 func (c *Client) Lease(ctx context.Context, ref model.Ref) (model.Lease, error) {
 	var lease coordinationv1.Lease
 	if err := c.do(ctx, named(c.coordination.Get(), "leases", ref), &lease); err != nil && !model.Is(err, model.Gone) {
 		return model.Lease{}, err
 	}
-	found := model.Lease{Ref: ref, Version: lease.ResourceVersion}
+	found := model.Lease{Ref: ref, Version: lease.ResourceVersion, Note: lease.Annotations[noteAnnotation]}
 	if spec := lease.Spec; spec.HolderIdentity != nil && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
 		found.Holder, found.Renewed, found.Term = *spec.HolderIdentity, spec.RenewTime.Time, time.Duration(*spec.LeaseDurationSeconds)*time.Second
 	}
@@ -27,6 +29,9 @@ func (c *Client) Lease(ctx context.Context, ref model.Ref) (model.Lease, error) 
 // it since it was read.
 func (c *Client) WriteLease(ctx context.Context, l model.Lease) error {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Name, ResourceVersion: l.Version}}
+	if l.Note != "" {
+		lease.Annotations = map[string]string{noteAnnotation: l.Note}
+	}
 	if l.Holder != "" {
 		lease.Spec = coordinationv1.LeaseSpec{
 			HolderIdentity:       &l.Holder,

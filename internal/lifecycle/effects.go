@@ -5,6 +5,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -51,13 +52,19 @@ type (
 		Pod  model.Pod
 	}
 
-	// AcquireTurn asks for a soft drain's turn, or with Renewal, to keep it.
-	AcquireTurn struct {
-		Kind    notice.Kind
-		Renewal bool
-	}
+	// AcquireTurn asks for a soft drain's turn, or to keep it.
+	AcquireTurn struct{ fleet.Request }
 	// YieldTurn gives it up.
 	YieldTurn struct{}
+	// SurveySlots looks for a node whose reboot has stalled.
+	SurveySlots struct{}
+
+	// RebootMachine does that, once reports have had until FlushBy to get out.
+	RebootMachine struct{ FlushBy time.Time }
+	// CountMoved finds out which of the workloads lack pods.
+	CountMoved struct{ Moved []state.Moved }
+	// ClearRequest removes lastcall/reboot from the Node, if it still has this value.
+	ClearRequest struct{ Value string }
 
 	// HandBack lets the machine go, once reports have had until FlushBy to get out.
 	HandBack struct {
@@ -85,5 +92,9 @@ func (WriteNode) effect()     {}
 func (PutPodBack) effect()    {}
 func (AcquireTurn) effect()   {}
 func (YieldTurn) effect()     {}
+func (SurveySlots) effect()   {}
+func (RebootMachine) effect() {}
+func (CountMoved) effect()    {}
+func (ClearRequest) effect()  {}
 func (HandBack) effect()      {}
 func (Terminate) effect()     {}

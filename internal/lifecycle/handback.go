@@ -55,7 +55,7 @@ func (s *step) awaitHandBack(e notice.Entry) string {
 		return "this notice is not drained for"
 	case !drains, !e.Hard():
 		return ""
-	case s.drained():
+	case s.drained(), s.Stage == Rebooting:
 		return "the node is drained"
 	case !s.waitUntil(e.Deadline):
 		return "the deadline has come"
@@ -103,7 +103,7 @@ func (s *step) terminateIfDrained() {
 	switch {
 	case !s.soft.done && !s.terminate.busy:
 		s.terminate = handBack{}
-	case i < 0, !s.goal.Soft(), !s.drained(), s.terminate.done:
+	case i < 0, !s.staysDrained(), !s.drained(), s.terminate.done:
 	case s.drain.status.KeepsWorkloads:
 		s.raise(notTerminating, report.Problem, "not terminating the machine, as pods that the drain left in place would die with it")
 	case s.claimHandBack(&s.terminate):

@@ -8,6 +8,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/state"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Input is the world as it is now, and what has happened since the last step.
@@ -34,6 +36,8 @@ type Input struct {
 	// Slowest is the pod that needs the longest window, SlowestWindow.
 	Slowest       model.Ref
 	SlowestWindow time.Duration
+	// Irreplaceable is a pod that a soft drain leaves and a reboot would end, if there is one.
+	Irreplaceable model.Ref
 
 	Events []Event
 }
@@ -63,10 +67,26 @@ type (
 	// TurnAnswered answers AcquireTurn.
 	TurnAnswered struct {
 		Turn fleet.Turn
-		Err  error
+		// Moved comes with a turn for a reboot.
+		Moved []state.Moved
+		Err   error
 	}
 	// TurnYielded answers YieldTurn.
 	TurnYielded struct{ Err error }
+	// SlotsSurveyed answers SurveySlots.
+	SlotsSurveyed struct {
+		Slots fleet.Survey
+		Err   error
+	}
+	// RebootAnswered answers RebootMachine. An error means that no reboot is coming.
+	RebootAnswered struct{ Err error }
+	// MovedCounted answers CountMoved, with the workloads that lack pods.
+	MovedCounted struct {
+		Short []workload.ID
+		Err   error
+	}
+	// RequestCleared answers ClearRequest.
+	RequestCleared struct{ Err error }
 	// PodPutBack answers PutPodBack.
 	PodPutBack struct {
 		PutPodBack

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -38,6 +39,10 @@ type Config struct {
 	// Taint is set with the cordon, unless it is zero.
 	Taint       model.Taint
 	SoftTimeout time.Duration
+	Windows     fleet.Windows
+	// RebootSettle is how long a node must be Ready after a reboot, and
+	// RebootTimeout how long each step of one may take.
+	RebootSettle, RebootTimeout time.Duration
 	// APITimeout is how long a machine that is waiting for us is held while
 	// the API server does not answer.
 	APITimeout time.Duration
@@ -64,9 +69,13 @@ type State struct {
 	lastResult *record.Result
 	soft       softState
 	turn       turnState
-	node       nodeState
-	pods       podsState
-	handBacks  map[notice.Key]handBack
+	reboot     rebootState
+	lookout    lookoutState
+	// clearing is the job that removes a spent request for a reboot.
+	clearing  job
+	node      nodeState
+	pods      podsState
+	handBacks map[notice.Key]handBack
 	// terminate is the job that ends the machine after a soft drain.
 	terminate handBack
 	// described is the goal that a dry run has last described.
@@ -113,15 +122,17 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 	s.advance()
 	// What follows depends on how the drain stands, so it waits for that news.
 	if !s.drain.awaited {
-		if s.Stage != Starting && s.Stage != Returning && !s.cfg.DryRun {
+		if s.Stage != Starting && s.Stage != Resuming && !s.cfg.DryRun {
 			s.writeNode()
 			s.yieldTurn()
+			s.keepLookout()
+			s.clearRequest()
 			s.putPodsBack()
 		}
 		s.handBack()
 	}
 
-	if s.alarm.Set(now.Add(idleBeat)); s.goal.Action != notice.ReportOnly {
+	if s.alarm.Set(now.Add(idleBeat)); s.goal.Action != notice.ReportOnly || s.reboot.UnderWay() {
 		s.alarm.Set(now.Add(busyBeat))
 	}
 	s.Wake = s.alarm.At

@@ -68,10 +68,12 @@ func (s *step) wanted() WriteNode {
 		Phase: s.Phase(), BootID: s.cfg.BootID, Started: s.drain.started, Deadline: s.drain.orders.Window.Deadline,
 		Notices: s.notices.Entries(), Handled: s.notices.Handled(),
 		SoftDone: s.soft.done, Changed: s.node.changed, Backoff: s.soft.backoff, LastResult: s.lastResult,
+		Wait: s.soft.wait, Reboot: s.reboot.Reboot,
 	}}
-	if w.State.Phase.HoldsNode() {
+	cordons := s.goal.Cordons && (s.Stage == Waiting || s.Stage == Recovering)
+	if w.State.Phase.HoldsNode() || cordons || (s.Stage == Recovering && s.staysDrained()) {
 		// Pods on a node that is merely cordoned still want their traffic.
-		w.Changes = state.NodeChanges{Cordon: true, Exclude: s.drain.status.Exclude}
+		w.Changes = state.NodeChanges{Cordon: true, Exclude: s.drain.status.Exclude || (s.reboot.UnderWay() && s.node.changed.Exclude)}
 		if !s.in.Identity.Kubelet() {
 			w.Changes.Taint = s.cfg.Taint
 		}

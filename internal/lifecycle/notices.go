@@ -128,6 +128,8 @@ func (s *step) intent(e notice.Entry) string {
 	switch action, start := s.notices.Intent(e); {
 	case e.Stale:
 		return ": its time had come before we heard of it, so it is taken to be over; only reported"
+	case s.Stage == Rebooting && e.Hard():
+		return line + "; the node is drained already, for our own reboot"
 	case action == notice.ReportOnly:
 		return line + "; only reported"
 	case start.After(s.now):
@@ -147,6 +149,9 @@ func (s *step) describeGoal() {
 	switch {
 	case goal.Action != notice.ReportOnly:
 		s.reportNotice(report.DryRun, goal.Cause, "dry run: would cordon the node")
+		if s.rebootIsDue() {
+			s.reportNotice(report.DryRun, goal.Cause, "dry run: would reboot the machine once it is drained")
+		}
 	case before.Action != "":
 		s.report(report.DryRun, "dry run: would restore the node")
 	}

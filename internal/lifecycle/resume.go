@@ -32,21 +32,31 @@ func (s *step) load() {
 	s.notices.Resume(s.now, stored.Notices, stored.Handled, rebooted)
 	heardSince := slices.DeleteFunc(slices.Clone(s.reported), func(e notice.Entry) bool { return notice.Index(stored.Notices, e.Key) >= 0 })
 	s.reported = slices.Concat(heardSince, stored.Notices)
-	s.Stage, s.inherited, s.node.changed, s.lastResult = Returning, stored, stored.Changed, stored.LastResult
+	s.Stage, s.inherited, s.node.changed, s.lastResult = Resuming, stored, stored.Changed, stored.LastResult
+	if !s.cfg.DryRun {
+		s.reboot.Reboot = stored.Reboot
+	}
 	// A state without softDone shows a finished soft drain by its lack of a deadline.
-	s.soft = softState{backoff: stored.Backoff, done: stored.SoftDone || (stored.Phase == state.Drained && stored.Deadline.IsZero())}
+	s.soft = softState{wait: stored.Wait, backoff: stored.Backoff, done: stored.SoftDone || (stored.Phase == state.Drained && stored.Deadline.IsZero())}
 }
 
-// returning goes on where the stored state left off.
-func (s *step) returning() Stage {
+// resuming goes on where the stored state left off.
+func (s *step) resuming() Stage {
 	if s.notices.Undecided() && !s.goal.Cause.Hard() {
-		return Returning // Restoring the node now might be undone in a moment.
+		return Resuming // Restoring the node now might be undone in a moment.
 	}
 	stored := s.inherited
 	s.inherited = state.State{}
 	switch {
 	case s.cfg.DryRun:
 		return Idle
+	case stored.Reboot.Step == state.RebootIssued, stored.Reboot.Step == state.RebootPrepared && stored.BootID != s.cfg.BootID:
+		s.reboot.Step = state.RebootIssued
+		return Rebooting
+	case stored.Reboot.Step == state.RebootReturning:
+		return Returning
+	case stored.Reboot.Step == state.RebootRecovering:
+		return Recovering
 	case stored.Phase == state.Waiting:
 		return Waiting
 	case stored.Phase == state.Cordoned:

@@ -9,6 +9,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/node"
+	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -80,15 +81,17 @@ func (w *world) shutdown(window time.Duration) {
 		notice.Notice{ID: "shutdown", Kind: notice.Shutdown, Window: window, Returnable: true, Holding: true})
 }
 
-func (w *world) request(value string) {
-	what := "somebody sets " + node.Annotation + "=" + value
+func (w *world) request(value string) { w.annotate(node.Annotation, value) }
+
+func (w *world) annotate(key, value string) {
+	what := "somebody sets " + key + "=" + value
 	if value == "" {
-		what = "somebody removes " + node.Annotation
+		what = "somebody removes " + key
 	}
 	w.tell(what, func() {
 		edited := w.node.Clone()
-		if edited.Annotations[node.Annotation] = value; value == "" {
-			delete(edited.Annotations, node.Annotation)
+		if edited.Annotations[key] = value; value == "" {
+			delete(edited.Annotations, key)
 		}
 		w.putNode(edited)
 	})
@@ -112,7 +115,7 @@ func (w *world) outage()  { w.tell("the API server goes away", func() { w.apiDow
 func (w *world) recover() { w.tell("the API server is back", func() { w.apiDown = false }) }
 
 func (w *world) turnsTaken() {
-	w.tell("another node has the turn", func() { w.turn = fleet.Turn{Obstacle: "no slot is free"} })
+	w.tell("another node has the turn", func() { w.turn = fleet.Turn{Full: true, Wait: state.Wait{Reason: "no slot is free"}} })
 }
 
 func (w *world) turnsFree() {

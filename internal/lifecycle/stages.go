@@ -13,9 +13,9 @@ type Stage string
 const (
 	// Starting means that the Node and its pods have not been read yet.
 	Starting Stage = "starting"
-	// Returning means that the stored state is being taken over. After a reboot
+	// Resuming means that the stored state is being taken over. After a reboot
 	// that lasts until the sources have said which notices still stand.
-	Returning Stage = "returning"
+	Resuming Stage = "resuming"
 	// Idle means that no notice stands.
 	Idle Stage = "idle"
 	// Noticed means that a notice stands but nothing is due.
@@ -30,6 +30,12 @@ const (
 	Drained Stage = "drained"
 	// Overdue means that it has run out of time. It goes on all the same.
 	Overdue Stage = "overdue"
+	// Rebooting means that the node is drained, and its machine is told to reboot.
+	Rebooting Stage = "rebooting"
+	// Returning means that it has, and the node has yet to be Ready and to settle.
+	Returning Stage = "returning"
+	// Recovering means that the node takes pods, and the workloads that it moved are waited for.
+	Recovering Stage = "recovering"
 	// Restoring means that our changes to the node and its pods are being undone.
 	Restoring Stage = "restoring"
 )
@@ -47,6 +53,12 @@ func (s State) Phase() state.Phase {
 		return state.Drained
 	case Overdue:
 		return state.Overdue
+	case Rebooting:
+		return state.Rebooting
+	case Returning:
+		return state.Returning
+	case Recovering:
+		return state.Recovering
 	default:
 		if len(s.notices.Entries()) > 0 {
 			return state.Noticed
@@ -59,17 +71,26 @@ func (s State) Phase() state.Phase {
 func (s *step) advance() {
 	for !s.drain.awaited {
 		before := s.Stage
+		if before != Starting && before != Resuming {
+			s.followWants()
+		}
 		switch s.Stage {
 		case Starting:
 			return // hearNotices ends it, by loading the stored state.
-		case Returning:
-			s.Stage = s.returning()
+		case Resuming:
+			s.Stage = s.resuming()
 		case Idle, Noticed, Waiting, Cordoned, Restoring:
 			s.Stage = s.betweenDrains()
 		case Draining:
 			s.Stage = s.draining()
 		case Drained, Overdue:
 			s.Stage = s.afterResult()
+		case Rebooting:
+			s.Stage = s.rebooting()
+		case Returning:
+			s.Stage = s.returning()
+		case Recovering:
+			s.Stage = s.recovering()
 		}
 		if s.Stage == before {
 			return
@@ -110,7 +131,7 @@ func (s *step) betweenDrains() Stage {
 }
 
 func (s *step) draining() Stage {
-	if s.goal.Action != notice.Drain || s.hardNoticePassed() {
+	if s.goal.Action != notice.Drain || s.hardNoticePassed() || (s.goal.Soft() && s.turn.paused) {
 		s.conclude(record.Cancelled)
 		if s.soft.done {
 			s.updateDrain(s.goal.Confirmed)
@@ -154,6 +175,9 @@ func (s *step) afterResult() Stage {
 	switch {
 	case s.goal.Action != notice.Drain, s.goal.Soft() && !s.soft.done:
 		return s.closeDrain()
+	case s.goal.Soft() && !s.staysDrained() && s.reboot.Step != state.RebootPrepared:
+		s.soft.done = false // No node waits for a reboot empty.
+		return s.closeDrain()
 	case s.hasNewDeadline() && s.drain.status.Unfinished:
 		if !s.goal.Confirmed {
 			s.holdDrain()
@@ -163,6 +187,8 @@ func (s *step) afterResult() Stage {
 		return s.startDrain()
 	case s.updateDrain(s.goal.Confirmed):
 		return s.Stage
+	case s.Stage == Drained && s.rebootIsDue():
+		return s.awaitReboot()
 	case s.drain.status.Done, s.goal.Soft():
 		return Drained
 	default:

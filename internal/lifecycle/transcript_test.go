@@ -69,7 +69,7 @@ func foldRepeats(lines string) string {
 	return out.String()
 }
 
-var retried = regexp.MustCompile(`^ +(write|give back|ask|renew|list) `)
+var retried = regexp.MustCompile(`^ +(write|give back|ask|renew|list|count|look) `)
 
 func TestSpot(t *testing.T) {
 	transcript(t, "spot", story{"The pods stop in time", func(w *world) {
@@ -374,7 +374,7 @@ func inEachStage(t *testing.T, name string, play func(*world)) {
 		reach func(*world)
 	}{
 		{Starting, func(w *world) { w.apiDown = true; draining(w); w.apiDown = false }},
-		{Returning, func(w *world) { draining(w); w.reboot(); w.silent = true; w.start(); w.silent = false }},
+		{Resuming, func(w *world) { draining(w); w.reboot(); w.silent = true; w.start(); w.silent = false }},
 		{Idle, func(w *world) { w.start() }},
 		{Noticed, func(w *world) { w.start(); w.cloud(notice.Maintenance, 24*time.Hour) }},
 		{Waiting, func(w *world) { w.start(); w.turnsTaken(); w.request("now") }},
@@ -434,7 +434,7 @@ func TestShutdownInAnOutage(t *testing.T) {
 func TestEveryStageIsInTheDiagram(t *testing.T) {
 	page, err := os.ReadFile("../../docs/architecture.md")
 	require.NoError(t, err)
-	for _, stage := range []Stage{Starting, Returning, Idle, Noticed, Waiting, Cordoned, Draining, Drained, Overdue, Restoring} {
+	for _, stage := range []Stage{Starting, Resuming, Idle, Noticed, Waiting, Cordoned, Draining, Drained, Overdue, Rebooting, Returning, Recovering, Restoring} {
 		assert.Regexp(t, `(?m)^\s+`+string(stage)+` --> `, string(page))
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 const (
@@ -65,6 +66,11 @@ type world struct {
 	pods, bare int
 	altered    []model.Pod
 	slowest    time.Duration
+	// reboots counts those that were asked for, and rebootErr is the answer.
+	reboots   int
+	rebootErr error
+	// short are the moved workloads that lack pods.
+	short []workload.ID
 }
 
 // answer is the end of a call under way.
@@ -82,7 +88,7 @@ func newWorld(t *testing.T) *world {
 		cfg: Config{
 			Node: "a", BootID: "boot", Policy: notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * sec, RebalanceTTL: time.Hour},
 			Rules: plan.Rules{Margin: 5 * sec}, Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
-			SoftTimeout: 15 * time.Minute, APITimeout: 10 * sec,
+			SoftTimeout: 15 * time.Minute, RebootSettle: 5 * sec, RebootTimeout: time.Minute, APITimeout: 10 * sec,
 		},
 	}
 }
@@ -239,7 +245,28 @@ func (w *world) perform(effect Effect) {
 			return PodPutBack{e, err}
 		})
 	case AcquireTurn:
-		w.later(func(err error) Event { return TurnAnswered{w.turn, err} })
+		w.later(func(err error) Event { return TurnAnswered{Turn: w.turn, Err: err} })
+	case SurveySlots:
+		w.later(func(err error) Event {
+			found := w.turn.Slots
+			w.turn.Slots.Alarm = false
+			return SlotsSurveyed{found, err}
+		})
+	case RebootMachine:
+		stored, _ := state.Read(w.node)
+		require.Equal(w.t, state.RebootIssued, stored.Reboot.Step, "a restart would reboot again")
+		w.reboots++
+		w.later(func(error) Event { return RebootAnswered{w.rebootErr} })
+	case CountMoved:
+		w.later(func(err error) Event { return MovedCounted{w.short, err} })
+	case ClearRequest:
+		w.later(func(err error) Event {
+			if cleared := w.node.Clone(); err == nil {
+				delete(cleared.Annotations, node.RebootAnnotation)
+				w.putNode(cleared)
+			}
+			return RequestCleared{err}
+		})
 	case YieldTurn:
 		w.later(func(err error) Event { return TurnYielded{err} })
 	case HandBack:
@@ -280,7 +307,15 @@ func describe(effect Effect) string {
 	case PutPodBack:
 		return fmt.Sprintf("%s %s", e.Verb, e.Pod)
 	case AcquireTurn:
-		return map[bool]string{false: "ask for a turn", true: "renew the turn"}[e.Renewal]
+		return map[fleet.Claim]string{fleet.Start: "ask for a turn", fleet.Renew: "renew the turn", fleet.Keep: "renew the turn"}[e.Claim]
+	case SurveySlots:
+		return "look at the slots"
+	case RebootMachine:
+		return "reboot the machine"
+	case CountMoved:
+		return "count the moved workloads"
+	case ClearRequest:
+		return "remove " + node.RebootAnnotation
 	case YieldTurn:
 		return "yield the turn"
 	case HandBack:

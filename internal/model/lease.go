@@ -11,4 +11,6 @@ type Lease struct {
 	// Renewed is by the holder's clock, and so is for people only.
 	Renewed time.Time
 	Term    time.Duration
+	// Note is a few words that go with it.
+	Note string
 }

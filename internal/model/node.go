@@ -23,6 +23,12 @@ type Taint struct {
 	TimeAdded time.Time   `json:"timeAdded,omitzero"`
 }
 
+// Well-known labels of a node.
+const (
+	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	ZoneLabel         = "topology.kubernetes.io/zone"
+)
+
 // Condition is the type of a node condition.
 type Condition string
 
@@ -51,10 +57,13 @@ func (n Node) Ready() bool { return slices.Contains(n.Conditions, "Ready") }
 
 // ControlPlane reports whether the node has a control-plane role.
 func (n Node) ControlPlane() bool {
-	_, current := n.Labels["node-role.kubernetes.io/control-plane"]
+	_, current := n.Labels[ControlPlaneLabel]
 	_, legacy := n.Labels["node-role.kubernetes.io/master"]
 	return current || legacy
 }
+
+// Zone returns the node's zone, if it has one.
+func (n Node) Zone() string { return n.Labels[ZoneLabel] }
 
 // GKE reports whether the node belongs to one of GKE's pools.
 func (n Node) GKE() bool {

@@ -1,6 +1,9 @@
 package model
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // Permission is one permission on the API server.
 type Permission struct {
@@ -17,6 +20,14 @@ type Permission struct {
 
 func (r Permission) String() string {
 	return r.Verb + " " + strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/")
+}
+
+// Validity is the life of a credential. It is zero for one that is renewed, or has no end.
+type Validity struct{ From, Until time.Time }
+
+// WarnFrom returns when its end is near: in its last fifth, and no more than 30 days before.
+func (v Validity) WarnFrom() time.Time {
+	return v.Until.Add(-min(v.Until.Sub(v.From)/5, 30*24*time.Hour))
 }
 
 // Identity is who the API server takes us for.

@@ -18,6 +18,8 @@ type Goal struct {
 	Confirmed bool
 	// Draining lists every notice that asks for a drain now.
 	Draining []Entry
+	// Cordons means that some notice asks for a cordon and no more.
+	Cordons bool
 	// Changes is when the goal may next change by itself, or the zero time.
 	Changes time.Time
 }
@@ -43,6 +45,7 @@ func (s *Set) Goal(now time.Time) Goal {
 		if action == Drain {
 			goal.Draining = append(goal.Draining, e)
 		}
+		goal.Cordons = goal.Cordons || action == Cordon
 		stronger := goal.Action == ReportOnly || (action == Drain && goal.Action == Cordon)
 		switch {
 		case stronger, action == goal.Action && outranks(now, e, goal.Cause):
@@ -60,13 +63,16 @@ func (s *Set) Goal(now time.Time) Goal {
 
 // outranks puts the next deadline first, then the one that passed last, and
 // then soft notices. A deadline that the machine has outlived must not hide
-// one that is still to come.
+// one that is still to come. Of soft notices a request for a drain comes first,
+// and those that end with a reboot last.
 func outranks(now time.Time, e, other Entry) bool {
 	switch live := e.Deadline.After(now); {
 	case live != other.Deadline.After(now):
 		return live
 	case live:
 		return e.Deadline.Before(other.Deadline)
+	case !e.Hard() && !other.Hard():
+		return (e.Kind == Request && other.Kind != Request) || (other.Kind.WantsReboot() && !e.Kind.WantsReboot())
 	default:
 		return e.Deadline.After(other.Deadline)
 	}

@@ -25,15 +25,24 @@ const (
 	Condition   Kind = "condition"
 	Taint       Kind = "taint"
 	Age         Kind = "age"
+	// RebootRequest is a person's wish for a reboot, and RebootRequired a package manager's.
+	RebootRequest  Kind = "reboot-request"
+	RebootRequired Kind = "reboot-required"
 )
 
 // Kinds lists every kind.
 func Kinds() []Kind {
-	return []Kind{Spot, Terminate, Maintenance, Reboot, Shutdown, Rebalance, Freeze, Migrate, Request, Condition, Taint, Age}
+	return []Kind{Spot, Terminate, Maintenance, Reboot, Shutdown, Rebalance, Freeze, Migrate, Request, Condition, Taint, Age, RebootRequest, RebootRequired}
 }
 
 // OnNode reports whether the kind is read off the Node, and so outlives a reboot.
-func (k Kind) OnNode() bool { return k == Request || k == Condition || k == Taint || k == Age }
+func (k Kind) OnNode() bool { return k.Asked() || k == Condition || k == Taint || k == Age }
+
+// Asked reports whether the kind is a person's own request.
+func (k Kind) Asked() bool { return k == Request || k == RebootRequest }
+
+// WantsReboot reports whether the agent itself is to reboot the machine, once it is drained.
+func (k Kind) WantsReboot() bool { return k == RebootRequest || k == RebootRequired }
 
 // Action is what the agent does about a kind of notice.
 type Action string

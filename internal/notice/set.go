@@ -183,14 +183,21 @@ func (s *Set) drop(k Key) {
 	s.entries = slices.DeleteFunc(s.entries, func(e Entry) bool { return e.Key == k })
 }
 
+// Spend keeps a notice that stands from firing again, until its source has dropped it.
+func (s *Set) Spend(k Key) {
+	if Index(s.entries, k) >= 0 {
+		s.drop(k)
+		s.handled = append(s.handled, k)
+	}
+}
+
 // Advance lets time pass: notices lapse, far ones come due, and silence ends a
 // doubt. slowest is the window that the node's slowest pod needs.
 func (s *Set) Advance(now time.Time, slowest time.Duration) {
 	s.slowest = slowest
 	for _, e := range s.Entries() {
 		if at := s.policy.expiresAt(e); !at.IsZero() && !now.Before(at) {
-			s.drop(e.Key)
-			s.handled = append(s.handled, e.Key)
+			s.Spend(e.Key)
 			continue
 		}
 		far := e.hasLead() && e.Deadline.Sub(e.Heard) > usualLead

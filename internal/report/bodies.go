@@ -84,6 +84,11 @@ func alertmanagerBody(audience Audience) body {
 			maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
 			return alert{Labels: labels, Annotations: map[string]string{"summary": m.Text, "notice": fmt.Sprintf("%s from %s", m.Kind, m.Source)}}
 		}
+		if m.Event == Stalled {
+			stalled := named("LastcallRebootStalled", severityOf(m))
+			delete(stalled.Annotations, "notice")
+			return json.Marshal([]alert{stalled})
+		}
 		var alerts []alert
 		if audience == Everything {
 			if alerts = append(alerts, named("LastcallDrain", "info")); m.Event == Finished {

@@ -30,6 +30,12 @@ const (
 	NodeCordoned    Type = "NodeCordoned"
 	NodeRestored    Type = "NodeRestored"
 	HandedBack      Type = "MachineHandedBack"
+	RebootStarted   Type = "RebootStarted"
+	RebootComplete  Type = "RebootComplete"
+	// RebootFailed means that the machine did not go down, and RebootStalled
+	// that its node is not back in service.
+	RebootFailed  Type = "RebootFailed"
+	RebootStalled Type = "RebootStalled"
 	// Problem is something that an operator should put right.
 	Problem Type = "Problem"
 	// Trouble is a passing fault, and Recovered its end.
@@ -59,7 +65,7 @@ const (
 // Level returns how much attention an event of this type needs.
 func (t Type) Level() slog.Level {
 	switch t {
-	case DrainIncomplete, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
+	case DrainIncomplete, RebootFailed, RebootStalled, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
 		return slog.LevelWarn
 	default:
 		return slog.LevelInfo

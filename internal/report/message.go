@@ -10,13 +10,15 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
-// Stage says which of a drain's two messages this is.
+// Stage says which message this is.
 type Stage string
 
 // The stages.
 const (
 	Started  Stage = "started"
 	Finished Stage = "finished"
+	// Stalled is for a reboot that did not happen, or from which the node is not back.
+	Stalled Stage = "stalled"
 )
 
 // Message is the webhook's body, and the data of its template.
@@ -52,6 +54,8 @@ func inert(s string) string {
 // may put that between quotes as it is.
 func foreign(s string) string { return strings.NewReplacer(`"`, "'", `\`, "/").Replace(inert(s)) }
 
+func (e Event) stalls() bool { return e.Type == RebootStalled || e.Type == RebootFailed }
+
 func messageOf(e Event) Message {
 	where := e.Node
 	if place := e.Place.String(); place != "" {
@@ -65,6 +69,9 @@ func messageOf(e Event) Message {
 		m.Source, m.Kind, m.Detail = e.Notice.Source, e.Notice.Kind, foreign(e.Notice.Detail)
 	}
 	m.ID = m.DrainID + "-started"
+	if e.stalls() {
+		m.Event, m.Harm, m.ID = Stalled, true, m.DrainID+"-stalled"
+	}
 	if r := e.Result; r != nil {
 		m.Event, m.Result, m.Harm, m.Pods = Finished, *r, r.Harmed(), r.Stopped+r.Remaining.Count
 		m.Result.Mounted.Names = nil // A disk's name is the cloud's.

@@ -26,7 +26,7 @@ const (
 	headStart = 200 * time.Millisecond
 )
 
-// Webhook posts to one receiver when a drain starts and when it ends.
+// Webhook posts to one receiver when a drain starts, when it ends, and when a reboot stalls.
 type Webhook struct {
 	Receiver
 	client *http.Client
@@ -64,7 +64,7 @@ func NewWebhook(ctx context.Context, r Receiver, log *slog.Logger) *Webhook {
 // Report implements Sink.
 func (w *Webhook) Report(e Event) {
 	switch {
-	case e.Result != nil && (w.audience == Everything || e.Result.Harmed()):
+	case e.stalls(), e.Result != nil && (w.audience == Everything || e.Result.Harmed()):
 		w.finished.add(messageOf(e))
 	case (e.Type == DrainStarted || e.Type == DrainResumed) && w.audience == Everything:
 		w.started.add(messageOf(e))

@@ -194,3 +194,15 @@ func TestWebhookOptionsAreCheckedAtOnce(t *testing.T) {
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }
+
+func TestAStalledRebootCountsAsHarm(t *testing.T) {
+	for options, want := range map[string]string{
+		"on=harm":                `"event":"stalled"`,
+		"format=alertmanager":    `"alertname":"LastcallRebootStalled"`,
+		"format=pagerduty key=k": `"event_action":"trigger"`,
+	} {
+		bodies := listen(t, WebhookOptions{}, options).deliver(t, Event{Type: RebootStarted}, Event{Type: RebootStalled, Node: "b"})
+		require.Len(t, bodies, 1, options)
+		assert.Contains(t, bodies[0], want)
+	}
+}

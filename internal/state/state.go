@@ -39,13 +39,22 @@ const (
 	Drained  Phase = "drained"
 	// Overdue means that the deadline came before the drain was done.
 	Overdue Phase = "overdue"
+	// Rebooting means that the node is drained and its machine is to go down.
+	Rebooting Phase = "rebooting"
+	// Returning means that the machine is up, and the node has yet to settle.
+	Returning Phase = "returning"
+	// Recovering means that the workloads that it moved are waited for.
+	Recovering Phase = "recovering"
 )
 
 // InDrain reports whether a drain has begun and its notice still stands.
 func (p Phase) InDrain() bool { return p == Draining || p == Drained || p == Overdue }
 
+// Out reports whether the node is empty, or is being emptied.
+func (p Phase) Out() bool { return p.InDrain() || p == Rebooting || p == Returning }
+
 // HoldsNode reports whether the agent needs the node to stay cordoned.
-func (p Phase) HoldsNode() bool { return p == Cordoned || p.InDrain() }
+func (p Phase) HoldsNode() bool { return p == Cordoned || p.Out() }
 
 // State is all that a restarted agent needs.
 type State struct {
@@ -62,6 +71,17 @@ type State struct {
 	Changed    NodeChanges    `json:"changed,omitzero"`
 	Backoff    Backoff        `json:"backoff,omitzero"`
 	LastResult *record.Result `json:"lastResult,omitempty"`
+	Wait       Wait           `json:"wait,omitzero"`
+	Reboot     Reboot         `json:"reboot,omitzero"`
+}
+
+// Wait says why a soft drain or a reboot has not started.
+type Wait struct {
+	Reason string `json:"reason"`
+	// Aside means that the node is not next in line, so none need wait for it.
+	Aside bool `json:"aside,omitempty"`
+	// Refused means that only a change of settings or rights ends the wait.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // Backoff delays the next soft drain after failed ones.
@@ -90,7 +110,7 @@ func Read(node model.Node) (State, error) {
 // blank reports whether s says nothing worth storing.
 func (s State) blank() bool {
 	return s.Phase == Idle && len(s.Notices) == 0 && len(s.Handled) == 0 &&
-		s.Changed == NodeChanges{} && s.Backoff == Backoff{} && s.LastResult == nil
+		s.Changed == NodeChanges{} && s.Backoff == Backoff{} && s.LastResult == nil && s.Reboot.Step == ""
 }
 
 // store puts s on a cloned node. An unreadable annotation, which may be a

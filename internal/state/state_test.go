@@ -79,7 +79,7 @@ func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
 
 // Together the files hold every field of format 1. They must open whole in every release.
 func TestFormat1(t *testing.T) {
-	for _, file := range []string{"testdata/v1.json", "testdata/v1-far-deadline.json"} {
+	for _, file := range []string{"testdata/v1.json", "testdata/v1-far-deadline.json", "testdata/v1-reboot.json"} {
 		raw, err := os.ReadFile(file)
 		require.NoError(t, err)
 		stored, err := Read(model.Node{Annotations: map[string]string{Annotation: strings.TrimSpace(string(raw))}})

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,6 +37,7 @@ func TestAlerts(t *testing.T) {
 func TestEveryMetricThatIsNamedExists(t *testing.T) {
 	monitor := health.NewMonitor("test", &health.Systemd{})
 	monitor.SetSource("aws", nil)
+	monitor.SetCredentialExpiry(time.Now())
 	monitor.Report(report.Event{Type: report.NoticeHeard, Notice: &notice.Entry{}})
 	page := httptest.NewRecorder()
 	monitor.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -68,11 +70,15 @@ func TestChart(t *testing.T) {
 		"flags.override-budgets=false,flags.surge=auto,flags.endpoint-delay=0s": {
 			has: []string{"resources: [pods], verbs: [patch]", "statefulsets"}, lacks: []string{"resources: [pods/status]"},
 		},
-		"flags.dry-run=true":                                {lacks: []string{"verbs: [patch]", "verbs: [create]", "kind: Role\n"}},
-		"flags.max-concurrent=3":                            {has: []string{"lastcall-soft-drain-2"}},
-		"flags.on={rebalance=drain,freeze=cordon}":          {has: []string{`"--on=rebalance=drain"`, `"--on=freeze=cordon"`}},
-		"flags.taint=example.com/going:NoSchedule":          {has: []string{`,"example.com/going"]`}},
-		"logind.enabled=true,flags.source=aws":              {has: []string{"runAsUser: 0", "path: /run/dbus, type: Directory", "--source=aws,logind", "drop: [ALL]"}},
+		"flags.dry-run=true":                       {lacks: []string{"verbs: [patch]", "verbs: [create]", "kind: Role\n"}},
+		"flags.max-concurrent=3":                   {has: []string{"lastcall-soft-drain-2"}},
+		"flags.on={rebalance=drain,freeze=cordon}": {has: []string{`"--on=rebalance=drain"`, `"--on=freeze=cordon"`}},
+		"flags.taint=example.com/going:NoSchedule": {has: []string{`,"example.com/going"]`}},
+		"logind.enabled=true,flags.source=aws":     {has: []string{"runAsUser: 0", "path: /run/dbus, type: Directory", "--source=aws,logind", "drop: [ALL]"}},
+		"daemonSet.enabled=false":                  {has: []string{"kind: ServiceAccount", "ValidatingAdmissionPolicy"}, lacks: []string{"kind: DaemonSet"}},
+		"logind.enabled=true,flags.reboot-sentinel=/run/reboot-required": {
+			has: []string{"--reboot-sentinel=/sentinel/reboot-required", `path: "/run"`, "mountPath: /sentinel, readOnly: true"},
+		},
 		"podMonitor.enabled=true":                           {has: []string{"kind: PodMonitor", "--listen=[$(POD_IP)]:9740"}, lacks: []string{"127.0.0.1"}},
 		"webhook.secretName=s,webhook.headersKey=h":         {has: []string{"--webhook-url-file=/etc/lastcall/webhook/url", `secretName: "s"`, "LASTCALL_WEBHOOK_HEADER"}},
 		"nodeSelector.pool=a,admissionPolicy.enabled=false": {has: []string{"pool: a", "kubernetes.io/os: linux"}, lacks: []string{"Admission"}},
@@ -86,6 +92,9 @@ func TestChart(t *testing.T) {
 			assert.NotContains(t, output, part, values)
 		}
 	}
+	output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set=flags.reboot-sentinel=/run/reboot-required")
+	require.Error(t, err)
+	assert.Contains(t, output, "needs logind.enabled=true")
 	for _, values := range []string{"flag.surge=all", "flags.surge=some", "flags.listen=:1", "port=http"} {
 		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
 		require.Error(t, err, values)

@@ -16,8 +16,9 @@ import (
 
 const second = time.Second
 
-// cluster is shared; each test has a scene of its own in it.
-var cluster *rig.Cluster
+// cluster is shared; each test has a scene of its own in it. The tests whose
+// agents count all nodes have rack to themselves, one at a time.
+var cluster, rack *rig.Cluster
 
 func TestMain(m *testing.M) {
 	code := 1
@@ -27,6 +28,7 @@ func TestMain(m *testing.M) {
 			rig.Tool(t, program)
 		}
 		cluster = rig.StartCluster(t, rig.Options{Race: true})
+		rack = rig.StartCluster(t, rig.Options{Binary: cluster.Binary})
 		code = m.Run()
 	})
 	os.Exit(code)

@@ -86,7 +86,8 @@ scrape_configs: [{job_name: lastcall, static_configs: [{targets: [%q]}]}]`,
 
 	node.Cloud.Break(cloud.Status(http.StatusInternalServerError))
 	proxy.Set(rig.Resets)
-	for line := range strings.Lines(rules) {
+	ofDrains, _, _ := strings.Cut(rules, "name: lastcall-reboots")
+	for line := range strings.Lines(ofDrains) {
 		if _, name, is := strings.Cut(strings.TrimSpace(line), "- alert: "); is {
 			assert.Contains(t, await(name).Annotations["summary"], agent.Address())
 		}

@@ -20,7 +20,7 @@ import (
 func TestHardNoticeTakesOverASoftDrain(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(blocked("frozen"), rig.App{Name: "bare", Kind: rig.Bare}, rig.App{Name: "web", Grace: 10 * time.Minute})
-	node.Run("--drain-on-condition=KernelDeadlock")
+	node.Run("--drain-on-condition=KernelDeadlock", "--max-drained=100%") // Other scenes' nodes are out too.
 
 	node.Patch(`{"status":{"conditions":[{"type":"Ready","status":"True"},{"type":"KernelDeadlock","status":"True"}]}}`, "status")
 	assert.Equal(t, 10*time.Minute, node.AwaitGone("web")[0].Grace)

@@ -53,6 +53,8 @@ type Cluster struct {
 type Options struct {
 	// Race builds lastcall with the race detector.
 	Race bool
+	// Binary, if set, is a lastcall that has been built already.
+	Binary string
 	// Empty leaves out deploy/daemonset.yaml.
 	Empty bool
 	// Address is the API server's, for nodes in network namespaces of their
@@ -64,7 +66,10 @@ type Options struct {
 
 // StartCluster starts a control plane that lasts as long as t.
 func StartCluster(t T, o Options) *Cluster {
-	c := &Cluster{Binary: Build(t, o.Race), Dir: TempDir(t), adminToken: rand.Text()}
+	c := &Cluster{Binary: o.Binary, Dir: TempDir(t), adminToken: rand.Text()}
+	if c.Binary == "" {
+		c.Binary = Build(t, o.Race)
+	}
 	file := func(name string, content []byte) string {
 		path := filepath.Join(c.Dir, name)
 		require.NoError(t, os.WriteFile(path, content, 0o600))

@@ -76,8 +76,11 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 	} {
 		assert.NoError(t, err, name)
 	}
-	_, lease := client.CoordinationV1().Leases(leaseNamespace).Create(ctx,
-		&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "kube-scheduler"}}, metav1.CreateOptions{DryRun: dry})
+	lease := func(name string) error {
+		_, err := client.CoordinationV1().Leases(leaseNamespace).Create(ctx,
+			&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{DryRun: dry})
+		return err
+	}
 	for name, err := range map[string]error{
 		"another node's taint":          node(other, taint),
 		"another node's state":          node(other, `{"metadata":{"annotations":{"lastcall/state":"x"}}}`),
@@ -87,6 +90,7 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		"a node label added":            node(own, `{"metadata":{"labels":{"secure":"true"}}}`),
 		"a node label removed":          node(own, `{"metadata":{"labels":{"scene":null}}}`),
 		"a node annotation":             node(own, `{"metadata":{"annotations":{"lastcall/drain":"now"}}}`),
+		"a request to reboot":           node(own, `{"metadata":{"annotations":{"lastcall/reboot":"now"}}}`),
 		"a foreign taint":               node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule"}]}}`),
 		"a foreign taint, signed":       node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule","timeAdded":"2000-01-01T00:00:00Z"}]}}`),
 		"a NoExecute taint":             node(own, strings.Replace(taint, "NoSchedule", "NoExecute", 1)),
@@ -110,7 +114,8 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		"a record under its label":      create(own+"-1", other, own),
 		"a record under its name":       create(other+"-1", own, own),
 		"a record's label":              amend(own+"-0", `{"metadata":{"labels":{"lastcall/node":"`+other+`"}}}`),
-		"somebody else's Lease":         lease,
+		"somebody else's Lease":         lease("kube-scheduler"),
+		"a pause":                       lease("lastcall-pause"),
 	} {
 		assert.True(t, denied(err), "%s: %v", name, err)
 	}

@@ -4,20 +4,19 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"sync"
 
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
-// Receiver collects the results that agents post, which outlive their Nodes.
+// Receiver collects the messages that agents post, which outlive their Nodes.
 type Receiver struct {
 	// Flag points an agent at it.
 	Flag string
 
-	mu      sync.Mutex
-	results []record.Result
+	mu       sync.Mutex
+	messages []report.Message
 }
 
 // NewReceiver starts one.
@@ -25,10 +24,10 @@ func NewReceiver(t T) *Receiver {
 	r := &Receiver{}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		var message report.Message
-		if json.NewDecoder(request.Body).Decode(&message) == nil && message.Event == report.Finished {
+		if json.NewDecoder(request.Body).Decode(&message) == nil {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.results = append(r.results, message.Result)
+			r.messages = append(r.messages, message)
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -36,11 +35,19 @@ func NewReceiver(t T) *Receiver {
 	return r
 }
 
-// Results returns those that have come so far.
-func (r *Receiver) Results() []record.Result {
+// Messages returns those of one kind that have come so far.
+func (r *Receiver) Messages(event report.Stage) []report.Message {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Clone(r.results)
+	return Filter(r.messages, func(m report.Message) bool { return m.Event == event })
+}
+
+// Results returns those that have come so far.
+func (r *Receiver) Results() (results []record.Result) {
+	for _, m := range r.Messages(report.Finished) {
+		results = append(results, m.Result)
+	}
+	return results
 }
 
 // AwaitResult waits for the first.

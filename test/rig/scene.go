@@ -96,6 +96,11 @@ func (n *Node) Die() { n.scene.kubelets.setAlive(n.Name, false) }
 // Revive starts it again, with the pods that it had.
 func (n *Node) Revive() { n.scene.kubelets.setAlive(n.Name, true) }
 
+// Report has the kubelet say which boot it is in, and whether the node is Ready.
+func (n *Node) Report(bootID string, ready corev1.ConditionStatus) {
+	n.Patch(fmt.Sprintf(`{"status":{"nodeInfo":{"bootID":%q},"conditions":[{"type":"Ready","status":%q}]}}`, bootID, ready), "status")
+}
+
 // Get reads the Node.
 func (n *Node) Get() *corev1.Node {
 	return Must(n.scene.CoreV1().Nodes().Get(context.Background(), n.Name, metav1.GetOptions{}))(n.scene.T)

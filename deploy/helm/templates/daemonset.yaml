@@ -1,5 +1,14 @@
+{{- if .Values.daemonSet.enabled }}
 {{- $flags := include "lastcall.flags" . | fromJson -}}
 {{- $loopback := not .Values.podMonitor.enabled -}}
+{{- $sentinel := get $flags "reboot-sentinel" | toString -}}
+{{- if and $sentinel (not .Values.logind.enabled) (not (get $flags "reboot-command")) (not (get $flags "dry-run")) }}
+{{- fail "flags.reboot-sentinel needs logind.enabled=true, through which the agent reboots" }}
+{{- end }}
+{{- if and $sentinel (or (not (isAbs $sentinel)) (eq (dir $sentinel) "/")) }}
+{{- fail "flags.reboot-sentinel must be the whole path of a file in a folder, such as /run/reboot-required" }}
+{{- end }}
+{{- if $sentinel }}{{ $_ := set $flags "reboot-sentinel" (printf "/sentinel/%s" (base $sentinel)) }}{{ end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -88,8 +97,11 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          {{- if or .Values.logind.enabled .Values.webhook.secretName }}
+          {{- if or .Values.logind.enabled .Values.webhook.secretName $sentinel }}
           volumeMounts:
+            {{- if $sentinel }}
+            - {name: sentinel, mountPath: /sentinel, readOnly: true}
+            {{- end }}
             {{- if .Values.logind.enabled }}
             - {name: dbus, mountPath: /run/dbus, readOnly: true}
             {{- end }}
@@ -97,6 +109,10 @@ spec:
             - {name: webhook, mountPath: /etc/lastcall/webhook, readOnly: true}
             {{- end }}
       volumes:
+        {{- if $sentinel }}
+        # The folder, as the file comes and goes.
+        - {name: sentinel, hostPath: {path: {{ dir $sentinel | quote }}, type: DirectoryOrCreate}}
+        {{- end }}
         {{- if .Values.logind.enabled }}
         # The directory, as a restart of the bus replaces the socket.
         - {name: dbus, hostPath: {path: /run/dbus, type: Directory}}
@@ -105,3 +121,4 @@ spec:
         - {name: webhook, secret: {secretName: {{ .Values.webhook.secretName | quote }}}}
         {{- end }}
           {{- end }}
+{{- end }}

@@ -38,7 +38,7 @@ spec:
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
         variables.target == 'pods' ? ['pod-template-hash'] : []
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released'] : []"
     # Each of these holds the value before and after the write.
     {{- range $name, $path := dict "labelSets" "metadata.?labels.orValue({})" "annotationSets" "metadata.?annotations.orValue({})" "owners" "metadata.?ownerReferences.orValue([])" "taints" "spec.?taints.orValue([])" "conditions" "status.?conditions.orValue([])" }}
     - name: {{ $name }}
@@ -77,6 +77,11 @@ spec:
         !variables.updates || variables.{{ $sets }}.all(set, set.all(key, key in variables.{{ $allowed }} ||
         variables.{{ $sets }}[0][?key] == variables.{{ $sets }}[1][?key]))
     {{- end }}
+    - message: lastcall may take a request for a reboot off its node, and not make one
+      reason: Forbidden
+      expression: >-
+        variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
+        variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
     - message: lastcall may not change finalizers, nor owners except to give a released pod back
       reason: Forbidden
       expression: >-

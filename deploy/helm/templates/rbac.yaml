@@ -27,6 +27,8 @@ rules:
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # See lastcall pause.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [lastcall-pause]}
   {{- if $overrides }}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/logind"
+	"github.com/lastcall-agent/lastcall/internal/notice/sentinel"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
@@ -48,6 +51,7 @@ type Finding struct {
 type Examined interface {
 	Cluster
 	Pods(ctx context.Context, node string) ([]model.Pod, error)
+	Validity() model.Validity
 	ClockSkew(context.Context) (time.Duration, error)
 	Drain(ctx context.Context, name string) (record.Stored, error)
 }
@@ -61,6 +65,8 @@ type Doctor struct {
 	Sources func(providerID string) []notice.Source
 	// Machine is the function of that name, for the clouds in use.
 	Machine func(context.Context, model.Node) error
+	// CanReboot says why the machine could not be rebooted.
+	CanReboot func(context.Context) error
 	// Bus is logind's address, if logind is a source.
 	Bus string
 
@@ -89,6 +95,9 @@ func (d *Doctor) Examine(ctx context.Context) {
 	node, pods := d.cluster(ctx)
 	sources := d.Sources(node.ProviderID)
 	d.sources(ctx, sources)
+	if d.Features.Reboots {
+		d.reboot(ctx)
+	}
 	if d.Bus != "" {
 		d.logind(ctx, pods)
 	} else if len(sources) == 0 {
@@ -101,6 +110,7 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	var skew time.Duration
 	var identity model.Identity
 	if err == nil {
+		d.credential(cluster.Validity())
 		if skew, err = cluster.ClockSkew(ctx); err == nil {
 			identity, err = cluster.Identity(ctx)
 		}
@@ -127,6 +137,31 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 		"turn on time synchronisation; a cloud's deadline is read against this clock")
 	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights has reported any failure.
 	return node, pods
+}
+
+// Expiry says when a credential ends.
+func Expiry(v model.Validity) string {
+	return "the agent's credential lasts until " + v.Until.Format(time.RFC3339)
+}
+
+func (d *Doctor) credential(v model.Validity) {
+	switch now := time.Now(); {
+	case v.Until.IsZero():
+	case now.After(v.Until):
+		d.add(Fail, "credential", "expired at "+v.Until.Format(time.RFC3339), RenewFix)
+	case now.After(v.WarnFrom()):
+		d.add(Warn, "credential", Expiry(v), RenewFix)
+	default:
+		d.add(Pass, "credential", Expiry(v), "")
+	}
+}
+
+func (d *Doctor) reboot(ctx context.Context) {
+	if err := d.CanReboot(ctx); err != nil {
+		d.add(Warn, "reboot", "reboots are refused: "+err.Error(), "mend that, or unset --reboot-sentinel and --reboot-command")
+	} else {
+		d.add(Pass, "reboot", "has the means to reboot the machine", "")
+	}
 }
 
 func (d *Doctor) machine(ctx context.Context, node model.Node) error {
@@ -157,14 +192,18 @@ func (d *Doctor) rights(ctx context.Context, cluster Cluster, identity model.Ide
 		d.add(Warn, "rights", "cannot be checked: "+err.Error(), "allow create on selfsubjectaccessreviews")
 		return
 	}
+	fix := grantFix
+	if identity.Kubelet() {
+		fix = fleet.CredentialFix
+	}
 	for _, step := range steps {
 		switch {
 		case len(step.Missing) == 0:
 			d.add(Pass, "rights", "may "+step.Name, "")
 		case step.Loss == "":
-			d.add(Fail, "rights", step.Lack(), grantFix)
+			d.add(Fail, "rights", step.Lack(), fix)
 		default:
-			d.add(Warn, "rights", step.Lack()+"; "+step.Loss, grantFix)
+			d.add(Warn, "rights", step.Lack()+"; "+step.Loss, fix)
 		}
 	}
 	if d.Features.Taint && identity.Kubelet() {
@@ -201,6 +240,8 @@ func (d *Doctor) sources(ctx context.Context, sources []notice.Source) {
 	wg.Wait()
 	for i, r := range reports {
 		switch name := string(sources[i].Name); {
+		case sources[i].Name == sentinel.Key().Source && (r.Err != nil || len(r.Warnings) > 0):
+			d.add(Warn, name, cmp.Or(strings.Join(r.Warnings, "; "), fmt.Sprint(r.Err)), "check --reboot-sentinel")
 		case r.Err != nil:
 			d.add(Fail, name, r.Err.Error(), "run this on the node with the host's network, and check --source and --metadata-url")
 		case len(r.Warnings) > 0:

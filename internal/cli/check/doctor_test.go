@@ -19,6 +19,7 @@ import (
 // patient holds the answers that the doctor gets. test/e2e shows that a real
 // API server gives them.
 type patient struct {
+	validity model.Validity
 	Features
 	connectErr, nodeErr, reviewErr, machineErr, drainErr error
 	node                                                 model.Node
@@ -74,6 +75,10 @@ func TestVerdicts(t *testing.T) {
 		"one behind, in the margin": {func(p *patient) { p.ahead = -5 * time.Second }, []string{"warn clock"}},
 		"one behind, past it":       {func(p *patient) { p.ahead = -6 * time.Second }, []string{"fail clock"}},
 		"one far ahead":             {func(p *patient) { p.ahead = time.Hour }, []string{"warn clock"}},
+		"a credential for 31 days":  {func(p *patient) { p.validity = yearEndingIn(31) }, nil},
+		"one for 29":                {func(p *patient) { p.validity = yearEndingIn(29) }, []string{"warn credential"}},
+		"one that has expired":      {func(p *patient) { p.validity = yearEndingIn(-1) }, []string{"fail credential"}},
+		"no means to reboot":        {func(p *patient) { p.Reboots = true }, []string{"warn reboot"}},
 		"no source":                 {func(p *patient) { p.reports = nil }, []string{"warn sources"}},
 		"a source that fails":       {func(p *patient) { p.reports[0].Err = broken }, []string{"fail cloud"}},
 		"one that never answers":    {func(p *patient) { p.reports[0].Err = notice.ErrNoReply }, []string{"fail cloud"}},
@@ -85,7 +90,7 @@ func TestVerdicts(t *testing.T) {
 			d := Doctor{
 				Connect:  func() (Examined, error) { return p, p.connectErr },
 				Features: p.Features, Rules: plan.Rules{Margin: 5 * time.Second}, Sources: p.sources,
-				Machine: func(context.Context, model.Node) error { return p.machineErr },
+				Machine: func(context.Context, model.Node) error { return p.machineErr }, CanReboot: func(context.Context) error { return broken },
 			}
 			d.Examine(t.Context())
 			var got []string
@@ -97,4 +102,11 @@ func TestVerdicts(t *testing.T) {
 			assert.Equal(t, c.want, got, name)
 		})
 	}
+}
+
+func (p *patient) Validity() model.Validity { return p.validity }
+
+func yearEndingIn(days time.Duration) model.Validity {
+	until := time.Now().Add(days * 24 * time.Hour)
+	return model.Validity{From: until.AddDate(-1, 0, 0), Until: until}
 }

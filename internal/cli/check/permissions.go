@@ -31,6 +31,8 @@ type Features struct {
 	Taint           bool
 	DryRun          bool
 	Record          bool
+	// Reboots means that the settings expect them.
+	Reboots bool
 }
 
 // Step is a part of the job, and the rights that it takes.
@@ -69,10 +71,16 @@ func (f Features) Steps() []Step {
 	add(f.OverrideBudgets, "mark deleted pods", "a Job counts a deleted pod as a failure",
 		model.Permission{Verb: "patch", Resource: "pods", Subresource: "status"})
 	add(true, "record Events", "drains show only in the log and the webhook", model.Permission{Verb: "create", Resource: "events", Namespace: "default"})
-	add(true, "take turns at soft drains", "--max-concurrent is not enforced",
+	turnLoss := "--max-concurrent is not enforced"
+	if f.Reboots {
+		turnLoss += ", and reboots are refused"
+	}
+	add(true, "take turns at soft drains", turnLoss,
 		append(rights(model.Permission{Group: "coordination.k8s.io", Resource: "leases", Namespace: f.LeaseNamespace, Name: fleet.LeasePrefix + "0"}, "get", "update"),
 			model.Permission{Verb: "create", Group: "coordination.k8s.io", Resource: "leases", Namespace: f.LeaseNamespace})...)
-	add(true, "check other nodes", "soft drains ignore --max-unready and the control plane's health", model.Permission{Verb: "list", Resource: "nodes"})
+	add(true, "see a pause", "lastcall pause does not reach this node",
+		model.Permission{Verb: "get", Group: "coordination.k8s.io", Resource: "leases", Namespace: fleet.ClusterNamespace, Name: fleet.PauseLease})
+	add(true, "check other nodes", "soft drains ignore --max-unready, --max-drained and the control plane's health", model.Permission{Verb: "list", Resource: "nodes"})
 	add(f.Surge || f.Withdraw, "count replicas", "pods are evicted without regard to their Services", slices.Concat(
 		rights(model.Permission{Resource: "services"}, "list"),
 		rights(model.Permission{Group: "policy", Resource: "poddisruptionbudgets"}, "list", "watch"),

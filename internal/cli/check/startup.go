@@ -13,7 +13,9 @@ import (
 
 const (
 	// NodeFix is what to do about a Node that is not this machine's.
-	NodeFix        = "set --node-name or NODE_NAME to the name that kubectl get nodes shows for this machine"
+	NodeFix = "set --node-name or NODE_NAME to the name that kubectl get nodes shows for this machine"
+	// RenewFix is what to do about a credential that is near its end.
+	RenewFix       = "make a new one with lastcall credential NODE, and restart the agent"
 	grantFix       = "grant it as deploy/daemonset.yaml does"
 	kubeletNoTaint = "a kubelet's credential may not change taints, so the node is cordoned without one"
 )

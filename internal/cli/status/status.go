@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
@@ -29,8 +30,11 @@ type Node struct {
 	Deadline    time.Time      `json:"deadline,omitzero"`
 	SecondsLeft *float64       `json:"secondsLeft,omitempty"`
 	// RetryAt is when a soft drain that has failed is tried again.
-	RetryAt  time.Time `json:"retryAt,omitzero"`
-	PodCount int       `json:"podCount"`
+	RetryAt time.Time `json:"retryAt,omitzero"`
+	// Waiting says why a soft drain or a reboot has not started.
+	Waiting  string       `json:"waiting,omitempty"`
+	Reboot   state.Reboot `json:"reboot,omitzero"`
+	PodCount int          `json:"podCount"`
 	// Pods are those that a drain removes and that are still there.
 	Pods       []Pod          `json:"pods"`
 	LastResult *record.Result `json:"lastResult,omitempty"`
@@ -55,6 +59,7 @@ func Of(now time.Time, node model.Node, pods []model.Pod, usage map[string]model
 		Name: node.Name, Ready: node.Ready(), Cordoned: node.Cordoned, Phase: stored.Phase, Agent: agentOf(node, pods),
 		Notices:  append([]notice.Entry{}, stored.Notices...),
 		Deadline: stored.Deadline, RetryAt: stored.Backoff.Until, PodCount: len(pods), Pods: []Pod{}, LastResult: stored.LastResult,
+		Waiting: stored.Wait.Reason, Reboot: stored.Reboot,
 	}
 	if err != nil {
 		n.Problem = err.Error()
@@ -180,6 +185,12 @@ func (n Node) print(s screen.Screen) {
 	}
 	if n.SecondsLeft != nil {
 		field("Time left", n.left()+", until "+n.Deadline.Format(time.RFC3339))
+	}
+	if n.Waiting != "" {
+		field("Waiting", n.Waiting)
+	}
+	if r := n.Reboot; r.Step != "" {
+		field("Reboot", strings.TrimSuffix(fmt.Sprintf("%s, begun %s: %s", r.Step, r.Started.Format(time.RFC3339), r.Failure), ": "))
 	}
 	if !n.RetryAt.IsZero() {
 		field("Next try", n.RetryAt.Format(time.RFC3339))

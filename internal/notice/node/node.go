@@ -16,11 +16,19 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
-// Annotation asks for a drain. Removing it takes the request back.
-const Annotation = "lastcall/drain"
+// Removing either of these takes its request back.
+const (
+	// Annotation asks for a drain.
+	Annotation = "lastcall/drain"
+	// RebootAnnotation asks for one reboot. The agent removes it afterwards.
+	RebootAnnotation = "lastcall/reboot"
+)
 
 const (
-	requestID notice.ID = "request"
+	name      notice.SourceName = "node"
+	requestID notice.ID         = "request"
+	// padding is what shells and YAML leave around a value.
+	padding = " \t\r\n\"'"
 	// ageJitter is the share of the maximum age by which a node may go early,
 	// so that nodes that were made together do not all come due together.
 	ageJitter = 10
@@ -43,12 +51,15 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 }
 
 // Source reads the Node that the agent is watching anyway.
-func (o Options) Source() notice.Source { return notice.Source{Name: "node", ReadNode: o.read} }
+func (o Options) Source() notice.Source { return notice.Source{Name: name, ReadNode: o.read} }
 
 func (o Options) read(serverTime time.Time, node model.Node) notice.Report {
 	var r notice.Report
 	if value, present := node.Annotations[Annotation]; present {
 		r = parseRequest(value)
+	}
+	if value, key := RebootRequest(node); AsksForReboot(serverTime, value) {
+		r.Notices = append(r.Notices, notice.Notice{ID: key.ID, Kind: notice.RebootRequest, Detail: RebootAnnotation + "=" + value})
 	}
 	soft := func(kind notice.Kind, detail string) {
 		r.Notices = append(r.Notices, notice.Notice{ID: notice.ID(string(kind) + ":" + detail), Kind: kind, Detail: detail})
@@ -69,10 +80,30 @@ func (o Options) read(serverTime time.Time, node model.Node) notice.Report {
 	return r
 }
 
+// RebootRequest returns the value of a node's RebootAnnotation and the key of
+// its notice, if it has one. Each value asks for a reboot of its own.
+func RebootRequest(node model.Node) (string, notice.Key) {
+	value, present := node.Annotations[RebootAnnotation]
+	if !present {
+		return "", notice.Key{}
+	}
+	return value, notice.Key{Source: name, ID: notice.ID(notice.RebootRequest) + ":" + notice.ID(value)}
+}
+
+// AsksForReboot takes any value but none, a no, or a time that is still to come.
+func AsksForReboot(serverTime time.Time, value string) bool {
+	value = strings.Trim(value, padding)
+	if yes, err := text.ParseBool(value); err == nil {
+		return yes
+	}
+	at, err := time.Parse(time.RFC3339, value)
+	return value != "" && !strings.EqualFold(value, "never") && (err != nil || !at.After(serverTime))
+}
+
 // parseRequest reads the annotation. Each value is a notice of its own, so
 // that a new duration counts from when it was written.
 func parseRequest(value string) notice.Report {
-	trimmed := strings.Trim(value, " \t\r\n\"'")
+	trimmed := strings.Trim(value, padding)
 	n := notice.Notice{ID: requestID + notice.ID(":"+trimmed), Kind: notice.Request, Detail: Annotation + "=" + trimmed}
 	window, notDuration := text.ParseDuration(trimmed)
 	deadline, notTime := time.Parse(time.RFC3339, trimmed)

@@ -50,3 +50,13 @@ func TestAgeIsSpreadOverItsLastTenth(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	noticetest.Fuzz(f, func(value []byte) notice.Report { return parseRequest(string(value)) }, "now", "5m", "2030-03-04T05:06:07Z")
 }
+
+func TestWhichValuesAskForAReboot(t *testing.T) {
+	now := time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+	for value, want := range map[string]bool{
+		"true": true, "now": true, "kernel 6.12": true, "2030-03-04T05:00:00Z": true,
+		"": false, "false": false, `"No"`: false, "never": false, "2030-03-04T05:00:01Z": false,
+	} {
+		assert.Equal(t, want, AsksForReboot(now, value), value)
+	}
+}

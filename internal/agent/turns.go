@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/fleet"
+	"github.com/lastcall-agent/lastcall/internal/lifecycle"
+	"github.com/lastcall-agent/lastcall/internal/loop"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice/node"
+)
+
+const turnTimeout = 20 * time.Second
+
+// Power reboots the machine.
+type Power interface {
+	// Check says why Reboot would fail.
+	Check(context.Context) error
+	Reboot(context.Context) error
+}
+
+// acquireTurn also does what has to come before the drain of a reboot.
+func (a *agent) acquireTurn(r fleet.Request) {
+	prepares := r.Reboot && r.Claim == fleet.Start
+	var going []model.Pod
+	if prepares {
+		going = a.view.SortedPods()
+	}
+	a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
+		var answer lifecycle.TurnAnswered
+		if prepares {
+			if err := a.cfg.Power.Check(ctx); err != nil {
+				return lifecycle.TurnAnswered{Turn: fleet.Turn{Wait: fleet.Refusal(err.Error())}}
+			}
+		}
+		if answer.Turn, answer.Err = a.cfg.Turns.Acquire(ctx, r); prepares && answer.Turn.For > 0 {
+			var warnings []string
+			answer.Moved, warnings, answer.Err = a.cfg.Read.Moved(ctx, going)
+			answer.Turn.Warnings = append(answer.Turn.Warnings, warnings...)
+		}
+		return answer
+	})
+}
+
+func (a *agent) clearRequest(value string) {
+	current := a.view.Node
+	a.loop.Call(loop.WriteLimit, func(ctx context.Context) func() {
+		written, err := a.cfg.Cluster.UpdateNode(ctx, current, func(n model.Node) model.Node {
+			if n = n.Clone(); n.Annotations[node.RebootAnnotation] == value {
+				delete(n.Annotations, node.RebootAnnotation)
+			}
+			return n
+		})
+		return func() {
+			if err == nil {
+				a.view.Written(written)
+			}
+			a.tell(lifecycle.RequestCleared{Err: err})
+		}
+	})
+}

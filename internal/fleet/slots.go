@@ -1,0 +1,147 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+const (
+	// LeasePrefix is followed by a slot's number, from 0.
+	LeasePrefix = "lastcall-soft-drain-"
+	// term is how long a slot outlives a holder that has died, unless that is rebooting.
+	term = 30 * time.Second
+	// stalledNote marks a Lease for whose holder the alarm has been raised.
+	stalledNote = "stalled"
+)
+
+// Survey is what the slots say of other nodes.
+type Survey struct {
+	// Held means that another node has a turn.
+	Held bool
+	// Stalled is a holder that has fallen silent, and whose reboot is overdue.
+	Stalled *model.Node
+	// Alarm is set for one caller in the whole cluster, which has to tell people.
+	Alarm bool
+}
+
+// slot is a Lease, and whether it may be taken.
+type slot struct {
+	model.Lease
+	free bool
+}
+
+// sighting is when a version of a Lease was first read.
+type sighting struct {
+	version string
+	at      time.Time
+}
+
+// silent reports whether a Lease has stayed as it is for its whole term. That
+// is timed here, as its holder's clock may differ from ours by any amount.
+func (t *Turns) silent(lease model.Lease, now time.Time) bool {
+	if t.sightings == nil {
+		t.sightings = map[model.Ref]sighting{}
+	}
+	if t.sightings[lease.Ref].version != lease.Version {
+		t.sightings[lease.Ref] = sighting{lease.Version, now}
+	}
+	return now.Sub(t.sightings[lease.Ref].at) > lease.Term || lease.Note == stalledNote
+}
+
+func (t *Turns) leases(ctx context.Context) ([]model.Lease, error) {
+	leases := make([]model.Lease, t.Slots)
+	for i := range leases {
+		var err error
+		if leases[i], err = t.Cluster.Lease(ctx, model.Ref{Namespace: t.Namespace, Name: fmt.Sprint(LeasePrefix, i)}); err != nil {
+			return nil, err
+		}
+	}
+	return leases, nil
+}
+
+// Survey looks at the slots without asking for one.
+func (t *Turns) Survey(ctx context.Context) (found Survey, err error) {
+	_, err = t.survey(ctx, &found)
+	return found, err
+}
+
+func (t *Turns) survey(ctx context.Context, found *Survey) ([]slot, error) {
+	leases, err := t.leases(ctx)
+	slots := make([]slot, len(leases))
+	for i, lease := range leases {
+		slots[i] = slot{lease, lease.Holder == ""}
+		if lease.Holder == "" || lease.Holder == t.Node {
+			continue
+		}
+		if t.silent(lease, time.Now()) {
+			if slots[i].free, err = t.lapsed(ctx, lease, found); err != nil {
+				return nil, err
+			}
+		}
+		found.Held = found.Held || !slots[i].free
+	}
+	return slots, err
+}
+
+// lapsed reports whether a silent holder has lost its slot. A machine that is
+// rebooting cannot renew, so its Node speaks for it.
+func (t *Turns) lapsed(ctx context.Context, lease model.Lease, found *Survey) (bool, error) {
+	holder, err := t.Cluster.Node(ctx, lease.Holder)
+	if err != nil {
+		return true, unless(err, model.Gone, model.Forbidden)
+	}
+	stored, _ := state.Read(holder) // An unreadable state reads as idle.
+	if stored.Reboot.Overdue(t.Cluster.ServerTime()) && !found.Alarm {
+		found.Stalled = &holder
+		if lease.Note != stalledNote && !stored.Reboot.Stalled {
+			lease.Note = stalledNote
+			found.Alarm = t.Cluster.WriteLease(ctx, lease) == nil // After a failure the next look tries again.
+		}
+	}
+	return !stored.Reboot.HoldsTurn(), nil
+}
+
+// otherHolders reads the slots again, and then the Nodes that hold them.
+func (t *Turns) otherHolders(ctx context.Context) (holders []model.Node, err error) {
+	if t.Slots == 1 {
+		return nil, nil
+	}
+	slots, err := t.survey(ctx, &Survey{Alarm: true}) // It leaves any alarm to the next request.
+	for _, s := range slots {
+		if s.free || s.Holder == t.Node {
+			continue
+		}
+		if holder, err := t.Cluster.Node(ctx, s.Holder); err == nil {
+			holders = append(holders, holder)
+		} else if unless(err, model.Gone, model.Forbidden) != nil {
+			return nil, err
+		}
+	}
+	return holders, unless(err, model.Forbidden)
+}
+
+// Yield gives our turn up.
+func (t *Turns) Yield(ctx context.Context) error {
+	leases, err := t.leases(ctx)
+	for _, lease := range leases {
+		if lease.Holder == t.Node {
+			lease.Holder, lease.Note = "", ""
+			return t.Cluster.WriteLease(ctx, lease)
+		}
+	}
+	return unless(err, model.Forbidden)
+}
+
+// unless returns err, if it is none of the outcomes that are answers.
+func unless(err error, answers ...model.Outcome) error {
+	for _, outcome := range answers {
+		if model.Is(err, outcome) {
+			return nil
+		}
+	}
+	return err
+}

@@ -1,0 +1,58 @@
+package lifecycle
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/fleet"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+const (
+	lookoutEvery = 20 * time.Second
+	// lookoutLinger is longer than any waiting node leaves a slot free.
+	lookoutLinger = time.Minute
+)
+
+// lookoutState is the watch over other nodes' reboots. A machine that does not
+// come back cannot say so. The nodes that wait for a turn do, and as the last of
+// a roll has none behind it, so do those that have had theirs.
+type lookoutState struct {
+	// until is when the watch ends, unless a slot is held by then.
+	until, next time.Time
+	// stalled means that another node's reboot has.
+	stalled bool
+}
+
+func (s *step) keepLookout() {
+	switch l := &s.lookout; {
+	case s.wantsTurn(): // Every answer tells of the slots.
+	case !s.now.Before(l.until):
+		*l = lookoutState{}
+	case !s.turn.busy && !s.turn.held && !s.waitUntil(l.next):
+		s.turn.busy, l.next = true, s.now.Add(lookoutEvery)
+		s.do(SurveySlots{})
+	}
+}
+
+func (e SlotsSurveyed) apply(s *step) {
+	s.turn.busy = false
+	if s.hearOfOthers(e.Slots, e.Err); e.Slots.Held {
+		s.lookout.until = s.now.Add(lookoutLinger)
+	}
+}
+
+func (s *step) hearOfOthers(slots fleet.Survey, err error) {
+	if err == nil {
+		s.lookout.stalled = slots.Stalled != nil
+	}
+	if node := slots.Stalled; slots.Alarm {
+		stored, _ := state.Read(*node) // The survey has read it.
+		s.do(Report{report.Event{
+			Type: report.RebootStalled, Node: node.Name, NodeUID: node.UID, Place: record.PlaceOf("", *node), Started: stored.Reboot.Started,
+			Text: fmt.Sprintf("%s has not come back from the reboot that began at %s. %s", node.Name, stored.Reboot.Started.Format(time.RFC3339), stalledAdvice),
+		}})
+	}
+}

@@ -1,0 +1,135 @@
+package lifecycle
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
+	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
+)
+
+const (
+	// A turn is asked for again after a pause between these.
+	minTurnPause = time.Second
+	maxTurnPause = 30 * time.Second
+	// workersFirst lets the workers that hear a notice at the same moment as a
+	// control-plane node show that they are waiting.
+	workersFirst = 5 * time.Second
+)
+
+// turnState is our standing with the fleet.
+type turnState struct {
+	job
+	// request is the latest, made at asked. granted is when the latest that succeeded was made.
+	request        fleet.Request
+	asked, granted time.Time
+	// held means that a Lease may name us, and until is when our turn lapses.
+	held  bool
+	until time.Time
+	// wanted is when we began to want it; zero if we do not.
+	wanted time.Time
+	// full and paused are from the latest answer.
+	full, paused bool
+	// warnings have been reported for this turn.
+	warnings []string
+}
+
+// claimed returns how far we have got with a turn, or nothing if there is no call for one.
+func (s *step) claimed() fleet.Claim {
+	switch {
+	case errors.Is(s.in.APIErr, drain.ErrNodeGone):
+		return ""
+	case s.reboot.UnderWay():
+		return fleet.Keep
+	case !s.goal.Soft():
+		return ""
+	case s.Stage == Draining, s.Stage == Drained && s.reboot.Step == state.RebootPrepared:
+		return fleet.Renew
+	case !s.Phase().InDrain(), s.asksForReboot():
+		return fleet.Start
+	default:
+		return ""
+	}
+}
+
+// wantsTurn reports whether a soft drain or a reboot is running or could start.
+func (s *step) wantsTurn() bool {
+	claim := s.claimed()
+	return claim != "" && (claim != fleet.Start || s.ownObstacle() == state.Wait{})
+}
+
+// acquireTurn asks for a turn as often as is due, and reports whether we have one.
+func (s *step) acquireTurn() bool {
+	t, claim := &s.turn, s.claimed()
+	if !s.wantsTurn() {
+		if s.waitUntil(s.soft.backoff.Until); claim == fleet.Start {
+			s.waitBecause(s.ownObstacle())
+		}
+		return false
+	}
+	if t.wanted.IsZero() {
+		t.wanted, t.next, s.soft.wait.Aside = s.now, time.Time{}, false
+		if claim == fleet.Start && s.in.Node.ControlPlane() {
+			t.next = s.now.Add(workersFirst)
+		}
+	}
+	if s.claim(&t.job) {
+		t.asked, t.request = s.now, fleet.Request{
+			Claim: claim, Node: s.in.Node, Kind: s.goal.Cause.Kind, Reboot: s.reboot.HoldsTurn() || (claim == fleet.Start && s.asksForReboot()),
+			Asked: slices.ContainsFunc(s.goal.Draining, func(e notice.Entry) bool { return e.Kind.Asked() }),
+		}
+		s.do(AcquireTurn{t.request})
+	}
+	return s.waitUntil(t.until)
+}
+
+func (e TurnAnswered) apply(s *step) {
+	t, wasFull := &s.turn, s.turn.full
+	t.finish(s.now, e.Err, maxTurnPause)
+	t.held, t.full, t.paused = e.Err != nil || e.Turn.For > 0, e.Turn.Full, e.Turn.Paused
+	for _, warning := range e.Turn.Warnings {
+		if !slices.Contains(t.warnings, warning) {
+			t.warnings = append(slices.Clip(t.warnings), warning)
+			s.report(report.Problem, warning)
+		}
+	}
+	s.hearOfOthers(e.Turn.Slots, e.Err)
+	switch {
+	case e.Err != nil, t.wanted.IsZero():
+	case t.request.Claim != fleet.Start && s.Stage != Draining && !s.reboot.HoldsTurn(): // It skipped the checks that a new drain has to pass.
+	case e.Turn.For > 0:
+		t.granted, t.until, t.next, s.soft.wait = t.asked, t.asked.Add(e.Turn.For), t.asked.Add(e.Turn.For/3), state.Wait{}
+		if t.request.Claim == fleet.Start && t.request.Reboot {
+			s.prepareReboot(e.Moved)
+		}
+	default:
+		pause := backoff.Pause(s.now.Sub(t.wanted), minTurnPause, maxTurnPause)
+		t.until, t.next = time.Time{}, s.now.Add(pause+backoff.Jitter(s.cfg.Node+strconv.Itoa(s.now.Second()), pause/2))
+		// Each node that asks holds a slot for a moment, which is no news.
+		if passing := t.full && !wasFull && s.soft.wait.Reason != ""; !passing && t.request.Claim != fleet.Keep {
+			s.waitBecause(e.Turn.Wait)
+		}
+	}
+}
+
+// yieldTurn frees our Lease, after the node shows that the drain is over. If
+// that fails, the Lease lapses by itself.
+func (s *step) yieldTurn() {
+	t := &s.turn
+	if s.wantsTurn() {
+		return
+	}
+	*t = turnState{job: t.job, held: t.held}
+	if t.held && !t.busy && s.node.settled {
+		t.held, t.busy = false, true
+		s.do(YieldTurn{})
+	}
+}
+
+func (e TurnYielded) apply(s *step) { s.turn.finish(s.now, e.Err, maxTurnPause) }
