@@ -35,7 +35,11 @@ func newMachine(t *testing.T) *machine { return bootMachine(t, false) }
 // through that, so such a machine has no kubelet's credential.
 func bootMachine(t *testing.T, proxied bool, settings ...string) *machine {
 	t.Parallel()
-	m := &machine{Scene: cluster.NewScene(t), t: t, dir: filepath.Join(rig.TempDir(t), "box"), files: rig.TempDir(t)}
+	return bootNode(t, cluster.NewScene(t), proxied, settings...)
+}
+
+func bootNode(t *testing.T, s *rig.Scene, proxied bool, settings ...string) *machine {
+	m := &machine{Scene: s, t: t, dir: filepath.Join(rig.TempDir(t), "box"), files: rig.TempDir(t)}
 	require.NoError(t, os.Chmod(m.files, 0o755))
 	pem := m.KubeletPEM(t, m.Node.Name, time.Hour)
 	server, user := m.URL, api.AuthInfo{ClientCertificateData: pem, ClientKeyData: pem}
@@ -53,7 +57,7 @@ func bootMachine(t *testing.T, proxied bool, settings ...string) *machine {
 
 	t.Cleanup(func() {
 		if t.Failed() {
-			journal, _ := exec.Command(m.script(), "exec", m.dir, "journalctl", "-u", "lastcall", "-n", "60").CombinedOutput()
+			journal, _ := exec.Command(m.script(), "exec", m.dir, "journalctl", "-u", "lastcall", "-u", "kubelet", "-u", "containerd", "-n", "80").CombinedOutput()
 			t.Logf("%s", journal)
 		}
 		m.down()

@@ -28,20 +28,24 @@ const (
 	bridgeAddress = "10.99.0.1"
 )
 
-// prepareKubelets builds the image of the test pods, and cleans up after every
-// kubelet that t goes on to start. It returns the image's archive.
-func prepareKubelets(t *testing.T) string {
+// buildTestImage returns the archive of the test pods' image. It is their
+// sandbox too, and so must end on SIGTERM, or a shutdown would wait for it.
+func buildTestImage(t *testing.T) string {
 	dir := rig.TempDir(t)
 	compile := exec.Command("go", "build", "-C", rig.Root(), "-trimpath", "-ldflags=-s", "-o", dir, "./test/cmd/traffic")
 	compile.Env = append(os.Environ(), "CGO_ENABLED=0")
 	rig.Shell(t, compile)
 	build := exec.Command("sh", "-ec", `cp "$(command -v busybox)" . &&
-		printf 'FROM scratch\nCOPY busybox traffic /\nENTRYPOINT ["/busybox", "sleep", "inf"]\n' >Dockerfile &&
+		printf 'FROM scratch\nCOPY busybox traffic /\nENTRYPOINT ["/busybox", "sh", "-c", "trap exit TERM; /busybox sleep inf & wait"]\n' >Dockerfile &&
 		b="buildah --root $PWD/store --runroot $PWD/run --storage-driver vfs" &&
 		$b build -q --isolation chroot -t busybox . && $b push -q busybox oci-archive:image.tar:`+testImage)
 	build.Dir = dir
 	rig.Shell(t, build)
+	return filepath.Join(dir, "image.tar")
+}
 
+// prepareKubelets is buildTestImage, and cleans up after every kubelet that t goes on to start.
+func prepareKubelets(t *testing.T) string {
 	// containerd's cgroups outlive its namespaces. Only the new ones are ours.
 	cgroups := func() []string {
 		return append(rig.Must(filepath.Glob("/sys/fs/cgroup/*/k8s.io/*"))(t), rig.Must(filepath.Glob("/sys/fs/cgroup/k8s.io/*"))(t)...)
@@ -55,7 +59,7 @@ func prepareKubelets(t *testing.T) string {
 			}
 		}
 	})
-	return filepath.Join(dir, "image.tar")
+	return buildTestImage(t)
 }
 
 // kubeletCommand returns the arguments that run a real kubelet for a scene's

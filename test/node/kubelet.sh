@@ -8,14 +8,7 @@ dir=$1 kubelet=$2 kubeconfig=$3 node=$4 labels=$5
 shift 5
 export PATH=$PATH:/usr/sbin:/sbin
 
-# The kubelet sets these sysctls, and they are the whole machine's. It finds
-# plain files here instead, which already hold what it wants.
-for pair in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-	kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-	file=$dir/sysctl-$(basename "${pair%=*}")
-	echo "${pair#*=}" >"$file"
-	mount --bind "$file" "/proc/sys/${pair%=*}"
-done
+"$(dirname "$0")/sysctls.sh" "$dir"
 for path in /run /var/log /var/lib/kubelet /var/lib/cni "$dir/containerd"; do
 	mkdir -p "$path"
 	mount -t tmpfs tmpfs "$path"
