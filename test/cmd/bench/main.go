@@ -38,7 +38,7 @@ func main() {
 			measure func() string
 		}{
 			{"idle", b.idle}, {"reaction", b.reaction}, {"recovery", b.recovery},
-			{"110", b.hundred}, {"budget", b.budget}, {"1100", b.thousand}, {"pool", b.pool},
+			{"110", b.hundred}, {"budget", b.budget}, {"1100", b.thousand}, {"pool", b.pool}, {"turn", b.turn},
 		} {
 			if regexp.MustCompile(*only).MatchString(section.name) {
 				table := b.onNewCluster(section.measure) + "\n"
