@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -19,7 +20,8 @@ const (
 // announce marks the Node for lastcall status. It keeps out of a drain's way.
 func (a *agent) announce(alarm *backoff.Alarm) {
 	node, boot := a.view.Node, a.cfg.Lifecycle.BootID
-	due := a.cfg.Announce && a.view.HasNode && a.state.Stage == lifecycle.Idle && node.Annotations[state.AgentAnnotation] != boot
+	calm := slices.Contains([]lifecycle.Stage{lifecycle.Idle, lifecycle.Waiting, lifecycle.Returning, lifecycle.Recovering}, a.state.Stage)
+	due := a.cfg.Announce && a.view.HasNode && calm && node.Annotations[state.AgentAnnotation] != boot
 	if !due || alarm.WaitUntil(a.loop.Now(), a.announced.Add(announcePause)) {
 		return
 	}

@@ -106,9 +106,10 @@ func follow(cmd *cobra.Command, output format, wait bool, look func() (roll.Prog
 				}
 				progress.Print(s)
 			}
-			if shown = progress; show(cmd, output, progress, draw) != nil || !wait {
-				return nil
-			} else if progress.Over() {
+			if err := show(cmd, output, progress, draw); err != nil || !wait {
+				return err
+			}
+			if shown = progress; progress.Over() {
 				return progress.Err()
 			}
 		}

@@ -148,6 +148,8 @@ func (s *step) recovering() Stage {
 		return s.completeReboot("the machine has rebooted, and the workloads that it moved have what they need")
 	case r.counted:
 		s.stall("the machine has rebooted, and these workloads still lack pods: " + r.short.String())
+	default:
+		s.stall("the machine has rebooted, and the workloads that it moved cannot be counted")
 	}
 	if s.claim(&r.recount) {
 		s.do(CountMoved{r.Moved})
