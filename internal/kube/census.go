@@ -13,7 +13,7 @@ import (
 
 const asTable = "application/json;as=Table;v=v1;g=meta.k8s.io"
 
-// nodeTable is a page of what kubectl get nodes prints. A row is a hundredth of its Node.
+// nodeTable is a page of what kubectl get nodes prints.
 type nodeTable struct {
 	Metadata struct{ Continue string }
 	Rows     []nodeRow

@@ -42,7 +42,7 @@ var poolLabels = []string{
 
 // PlaceOf reads a node's labels.
 func PlaceOf(cluster string, node model.Node) Place {
-	place := Place{Cluster: cluster, Zone: node.Labels["topology.kubernetes.io/zone"], InstanceType: node.Labels["node.kubernetes.io/instance-type"]}
+	place := Place{Cluster: cluster, Zone: node.Zone(), InstanceType: node.Labels["node.kubernetes.io/instance-type"]}
 	for _, label := range poolLabels {
 		place.Pool = cmp.Or(place.Pool, node.Labels[label])
 	}

@@ -20,9 +20,8 @@ const namePrefix = "roll-"
 type Roll map[string]string
 
 // pending returns a node's request, unless it has none or has answered it.
-func pending(now time.Time, n model.Node) string {
+func pending(now time.Time, n model.Node, stored state.State) string {
 	value, key := node.RebootRequest(n)
-	stored, _ := state.Read(n) // An unreadable state reads as idle.
 	if stored.Reboot.UnderWay() && stored.Reboot.Request != "" {
 		return stored.Reboot.Request
 	}
@@ -36,21 +35,28 @@ func pending(now time.Time, n model.Node) string {
 // It joins a roll that is under way, so that to run the command again reboots no node twice.
 func Plan(now time.Time, nodes []model.Node) (r Roll, unasked []model.Node) {
 	var joined string
+	r, latest := Roll{}, map[string]state.Reboot{}
 	for _, n := range nodes {
-		if value := pending(now, n); strings.HasPrefix(value, namePrefix) {
-			joined = max(joined, value)
+		stored, _ := state.Read(n) // An unreadable state reads as idle.
+		r[n.Name], latest[n.Name] = pending(now, n, stored), stored.Reboot
+		if strings.HasPrefix(r[n.Name], namePrefix) {
+			joined = max(joined, r[n.Name])
 		}
 	}
-	r, name := Roll{}, cmp.Or(joined, namePrefix+now.UTC().Format("20060102T150405Z"))
+	name := cmp.Or(joined, namePrefix+now.UTC().Format("20060102T150405Z"))
+	var workers, controlPlane []model.Node
 	for _, n := range nodes {
-		stored, _ := state.Read(n)
-		r[n.Name] = cmp.Or(pending(now, n), name)
-		if done := stored.Reboot.Request == name && stored.Reboot.Step == state.RebootDone; !done && pending(now, n) == "" {
-			unasked = append(unasked, n)
+		asked, done := r[n.Name] != "", latest[n.Name].Request == name && latest[n.Name].Step == state.RebootDone
+		r[n.Name] = cmp.Or(r[n.Name], name)
+		switch {
+		case asked, done:
+		case n.ControlPlane():
+			controlPlane = append(controlPlane, n)
+		default:
+			workers = append(workers, n)
 		}
 	}
-	workers := slices.DeleteFunc(slices.Clone(unasked), model.Node.ControlPlane)
-	return r, append(workers, slices.DeleteFunc(unasked, func(n model.Node) bool { return !n.ControlPlane() })...)
+	return r, append(workers, controlPlane...)
 }
 
 // Ask returns the node with the roll's request.
@@ -103,8 +109,8 @@ func (r Roll) Progress(serverTime time.Time, nodes []model.Node) Progress {
 }
 
 func standingOf(serverTime time.Time, n model.Node, request string) (Standing, string) {
-	stored, _ := state.Read(n)
-	reboot, asked := stored.Reboot, pending(serverTime, n) != ""
+	stored, _ := state.Read(n) // An unreadable state reads as idle.
+	reboot, asked := stored.Reboot, pending(serverTime, n, stored) != ""
 	heard := slices.ContainsFunc(stored.Notices, func(e notice.Entry) bool { return e.Kind == notice.RebootRequest })
 	switch {
 	case reboot.Overdue(serverTime):
