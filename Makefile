@@ -13,7 +13,7 @@ BUILD   = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VER
 # TOOL prints the path of a program, which it installs first if need be.
 TOOL    = CGO_ENABLED=0 go run -trimpath ./test/cmd/tool
 
-.PHONY: build version install test test-node lint manifest demo bench chaos fuzz binaries packages image push dist clean
+.PHONY: build version install test test-oldest test-node lint manifest demo bench chaos fuzz binaries packages image push chart dist publish clean
 
 build:
 	$(BUILD) -o bin/lastcall ./cmd/agent
@@ -30,6 +30,11 @@ install: build
 test:
 	go test -race -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./...
 
+# Some end-to-end tests on the oldest Kubernetes that the chart takes. TESTS=. runs all.
+test-oldest: TESTS ?= ShippedPolicy|ServicesStayUp/one_node,_30|ThePodAndTheCluster|TwoReleases|NeedsACredential
+test-oldest:
+	KUBERNETES_VERSION=1.30.3 go test -race -vet=off -count=1 -parallel 8 -timeout 15m ./test/e2e -run '$(TESTS)'
+
 # Real systemd, kubelets, containerd and kube-proxy. It needs root; see CONTRIBUTING.md.
 test-node: ARCHES = $(shell go env GOARCH)
 test-node: packages image
@@ -38,6 +43,7 @@ test-node: packages image
 lint:
 	go vet -race -tags node ./...
 	GOFLAGS=-race "$$($(TOOL) golangci-lint)" run ./...
+	"$$($(TOOL) actionlint)"
 	packaging/manifest.sh "$$($(TOOL) helm)" | diff -u deploy/daemonset.yaml - || { echo 'run: make manifest'; exit 1; }
 
 manifest:
@@ -75,10 +81,22 @@ push: binaries
 	packaging/image.sh $(VERSION) docker://$(IMAGE):$(VERSION) $(ARCHES)
 	sed 's|image: .*|image: $(IMAGE):$(VERSION)|' deploy/daemonset.yaml > dist/daemonset.yaml
 
-dist: packages image
-	rm -f dist/*.tgz
-	"$$($(TOOL) helm)" package deploy/helm --version $(VERSION) --app-version $(VERSION) --destination dist
-	cd dist && sha256sum lastcall[-_]* > SHA256SUMS
+# With IMAGE, the chart names that image.
+chart:
+	rm -rf dist/*.tgz dist/chart && mkdir -p dist && cp -r deploy/helm dist/chart
+	test -z '$(IMAGE)' || sed -i -e '/^  # No image is published/d' -e 's|^  repository: .*|  repository: $(IMAGE)|' dist/chart/values.yaml
+	"$$($(TOOL) helm)" package dist/chart --version $(VERSION) --app-version $(VERSION) --destination dist
+	rm -r dist/chart
+
+dist: packages image chart
+	packaging/krew.sh $(VERSION) dist
+	cd dist && sha256sum lastcall[-_.]* > SHA256SUMS
+
+# What the release workflow pushes. CHARTS is a folder of an OCI registry.
+publish: dist push
+	@test -n '$(CHARTS)' || { echo 'usage: make publish IMAGE=registry.example.com/lastcall CHARTS=registry.example.com/charts'; exit 1; }
+	"$$($(TOOL) helm)" push dist/lastcall-$(VERSION).tgz oci://$(CHARTS) $(HELMFLAGS)
+	cd dist && sha256sum daemonset.yaml >> SHA256SUMS
 
 clean:
 	rm -rf bin dist

@@ -97,13 +97,14 @@ rules:
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # See lastcall pause.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [lastcall-pause]}
   # Override a budget at a pod's cutoff.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  # Start replacements first.
+  # Start replacements first, and give pods the notice.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   # Find the volumes that tie a pod to this node, or that must be unmounted.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
@@ -191,26 +192,37 @@ spec:
     matchLabels:
       app.kubernetes.io/name: lastcall
       app.kubernetes.io/instance: "lastcall"
-  # A node must never have two agents, so there is no surge.
   updateStrategy:
-    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 10%
+    type: RollingUpdate
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: lastcall
         app.kubernetes.io/name: lastcall
-        app.kubernetes.io/instance: "lastcall"
     spec:
       serviceAccountName: lastcall
       priorityClassName: "system-node-critical"
       # EC2's token reply crosses one hop, and GKE's proxy for pods hides preemptions.
       hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
+      dnsPolicy: Default
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -300,7 +312,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status, pods/status]}
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
       - {apiGroups: [lastcall-agent.github.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [drains]}
@@ -325,7 +337,7 @@ spec:
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
         variables.target == 'pods' ? ['pod-template-hash'] : []
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice'] : []"
     # Each of these holds the value before and after the write.
     - name: annotationSets
       expression: "[variables.old.metadata.?annotations.orValue({}), variables.new.metadata.?annotations.orValue({})]"
@@ -348,7 +360,7 @@ spec:
       reason: Forbidden
       expression: >-
         variables.target in ['leases', 'drains'] ||
-        (variables.target == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
+        (request.resource.resource == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
         in variables.nodes
     - message: lastcall may write only its own node's records
       reason: Forbidden
@@ -396,6 +408,20 @@ spec:
         variables.taints.all(list, list.all(t, t.key in ["status-taint.cluster-autoscaler.kubernetes.io/lastcall"] && t.effect != 'NoExecute' ||
         t in variables.taints[0] && (t in variables.taints[1] || t.effect != 'NoExecute' &&
         t.?timeAdded.orValue('') == '2000-01-01T00:00:00Z')))
+    - message: lastcall may change a node's status only in the conditions that it has set
+      reason: Forbidden
+      expression: >-
+        variables.target != 'nodes/status' ||
+        [variables.old.status, variables.new.status].all(status, status.all(key, key == 'conditions' ||
+        variables.old.status[?key] == variables.new.status[?key])) &&
+        variables.conditions.all(list, list.all(c, c in variables.conditions[0] && c in variables.conditions[1] ||
+        c.type in ['MaintenancePlanned', 'DrainInProgress', 'Drained'] && c.?reason.orValue('') == 'SetByLastcall'))
+    - message: lastcall may give the notice only to a pod that asks for it
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods' || !('lastcall/notice' in variables.annotationSets[1]) ||
+        'lastcall/notify' in variables.annotationSets[0] ||
+        variables.annotationSets[0][?'lastcall/notice'] == variables.annotationSets[1][?'lastcall/notice']
     - message: lastcall may not change a pod's spec
       reason: Forbidden
       expression: variables.target != 'pods' || variables.old.spec == variables.new.spec

@@ -11,7 +11,7 @@ contents:
   - {src: "dist/lastcall-linux-${ARCH}", dst: /usr/bin/lastcall, expand: true, file_info: {mode: 0755}}
   - {src: lastcall, dst: /usr/bin/kubectl-lastcall, type: symlink}
   - {src: packaging/systemd/lastcall.service, dst: /usr/lib/systemd/system/lastcall.service}
-  - {src: packaging/systemd/zz-lastcall.conf, dst: /usr/lib/systemd/logind.conf.d/zz-lastcall.conf}
+  - {src: packaging/systemd/raise-logind-limit, dst: /usr/libexec/lastcall-raise-logind-limit, file_info: {mode: 0755}}
   - {src: packaging/systemd/crio-scope.conf, dst: /usr/lib/systemd/system/crio-.scope.d/lastcall.conf}
   # It may come to hold a webhook's URL.
   - {src: packaging/systemd/lastcall.default, dst: /etc/default/lastcall, type: config|noreplace, file_info: {mode: 0600}}

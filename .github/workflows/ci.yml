@@ -3,6 +3,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 permissions:
   contents: read
 jobs:
@@ -12,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-node, dist]
+        target: [lint, test, test-oldest, test-node, dist]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -21,7 +22,7 @@ jobs:
         with:
           go-version-file: go.mod
       - run: sudo .ci/install
-      - if: matrix.target == 'lint' || matrix.target == 'test'
+      - if: matrix.target != 'test-node' && matrix.target != 'dist'
         run: make ${{ matrix.target }}
       - if: matrix.target == 'test-node' || matrix.target == 'dist'
         run: sudo env "PATH=$PATH" make ${{ matrix.target }}

@@ -8,23 +8,33 @@ imagePullSecrets: []
 
 # Any flag of `lastcall run`, without its dashes. A list repeats the flag.
 # The agent's rights follow override-budgets, surge, endpoint-delay,
-# max-concurrent, record and dry-run.
+# notify, node-conditions, max-concurrent, record and dry-run.
 #   flags:
 #     surge: all
 #     "on": [rebalance=drain]
 flags: {}
 # More environment variables, as in a container's spec.
 env: []
+podLabels: {}
+podAnnotations: {}
+# As in a pod's and a container's spec.
+extraVolumes: []
+extraVolumeMounts: []
+# A node must never have two agents, so maxSurge has to stay 0.
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
 
 # With false the chart installs only the rights, the policy and the Drain
 # resource, for agents that run on the hosts.
 daemonSet:
   enabled: true
 
-# The pool to protect. By default, every Linux node.
+# The pool to protect. By default, every Linux node but Fargate's.
 nodeSelector: {}
 affinity: {}
-# The agent has to outlast every taint of a node that is going.
+# The agent has to outlast every taint of a node that is going. Its own
+# taint is added to any other list.
 tolerations:
   - operator: Exists
 
@@ -34,6 +44,9 @@ webhook:
   urlKey: url
   # A key of that Secret with headers, one "Name: value" to a line.
   headersKey: ""
+  # A ConfigMap in that namespace with a template for the body, and its key.
+  templateConfigMap: ""
+  templateKey: template
 
 # The Drain resources that lastcall history reads.
 records:
@@ -43,8 +56,9 @@ records:
   keep: 30d
 
 # Hold a reboot or a poweroff until the node is drained. The agent then runs as
-# uid 0, with no capabilities, and mounts the host's /run/dbus. It can then
-# reboot the machine too; flags.reboot-sentinel mounts that file's folder.
+# uid 0, with no capabilities and no AppArmor profile, and mounts the host's
+# /run/dbus. It can then reboot the machine too; flags.reboot-sentinel mounts
+# that file's folder.
 logind:
   enabled: false
 
@@ -59,12 +73,30 @@ podMonitor:
   enabled: false
   interval: 15s
   labels: {}
+# The alerts and the dashboard cover every agent: turn them on in one release.
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar, by default in the release's namespace.
+dashboard:
+  enabled: false
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
 
 serviceAccount:
+  # With false, name an account that exists and that nothing else uses.
+  create: true
+  name: ""
   # For example eks.amazonaws.com/role-arn.
   annotations: {}
 priorityClassName: system-node-critical
-dnsPolicy: ClusterFirstWithHostNet
+# Outside kube-system, the quota that GKE requires for that class.
+resourceQuota:
+  enabled: true
+# The host's resolver, as a drain may be evicting the cluster's DNS. For a
+# webhook that names a Service, use ClusterFirstWithHostNet.
+dnsPolicy: Default
 # There is no CPU limit, as throttling would come out of the pods' grace.
 resources:
   requests:

@@ -38,8 +38,10 @@ type Config struct {
 	Discover func(model.Node) []notice.Source
 	// Identified brings who the API server takes us for, once that is known.
 	Identified <-chan model.Identity
-	Sinks      report.Sinks
-	Health     Health
+	// Dismissed is closed when the process is asked to stop.
+	Dismissed <-chan struct{}
+	Sinks     report.Sinks
+	Health    Health
 	// ClusterName goes into messages and records.
 	ClusterName string
 	// Announce has the agent mark its Node while it runs.
@@ -73,12 +75,20 @@ type agent struct {
 	stale bool
 }
 
-// Run is the agent. It returns when ctx ends and leaves the node as it is, so
-// that stopping or replacing the agent neither starts a drain nor undoes one.
+// Run is the agent. It returns when ctx ends, or soon after it is dismissed. It
+// leaves the node as it is, so that stopping or replacing the agent
+// neither starts a drain nor undoes one.
 func Run(ctx context.Context, cfg Config) {
 	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex(), place: record.Place{Cluster: cfg.ClusterName}}
 	a.view = drain.NewView(a.loop, cfg.Cluster, cfg.Lifecycle.Node, a)
 	loop.Receive(a.loop, cfg.Identified, func(identity model.Identity) { a.identity = identity })
+	a.loop.Go(func(ctx context.Context) {
+		select {
+		case <-cfg.Dismissed:
+			a.loop.Post(func() { a.tell(lifecycle.Dismissed{}) })
+		case <-ctx.Done():
+		}
+	})
 	a.listen(cfg.Sources)
 	a.loop.Run(a.step)
 	a.signOff(ctx)
@@ -124,7 +134,8 @@ func (a *agent) input() lifecycle.Input {
 	return lifecycle.Input{
 		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
 		Node: v.Node, HasNode: v.HasNode && !a.discovering, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
-		Altered: a.pods.altered, Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow, Irreplaceable: a.pods.irreplaceable,
+		Altered: a.pods.altered, Listeners: a.pods.listeners,
+		Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow, Irreplaceable: a.pods.irreplaceable,
 	}
 }
 

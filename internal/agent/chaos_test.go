@@ -104,7 +104,7 @@ func (c *chaos) addPods(v *victim) {
 	for range 1 + c.dice.IntN(3) {
 		c.serial++
 		name := fmt.Sprint("pod-", c.serial)
-		annotations := pick(c, []model.Annotations{{}, {}, {Surge: model.Yes}, {Evict: model.EvictLate}, {Order: new(int32(1))}}...)
+		annotations := pick(c, []model.Annotations{{}, {Notify: true}, {Surge: model.Yes}, {Evict: model.EvictLate}, {Order: new(int32(1))}}...)
 		labels := pick(c, []map[string]string{nil, {"app": name, model.HashLabel: "1"}, {"app": name, model.HashLabel: "1", "spare": "yes"}}...)
 		v.addPod(name, c.within(sec, 40*sec).Truncate(sec), annotations, c.oneIn(3), labels)
 	}
@@ -311,10 +311,12 @@ func (c *chaos) gap() {
 			after := v.node.Clone()
 			delete(after.Annotations, state.Annotation)
 			assert.True(c.t, after.Unchanged(v.original), "the node is not as it was: %+v", after)
+			assert.Empty(c.t, after.DrainConditions, v.name)
 			v.earliest = time.Time{}
 		}
 		for _, pod := range c.pods {
 			assert.Nil(c.t, pod.Release, "pod %s is stranded outside its ReplicaSet", pod.Name)
+			assert.Empty(c.t, pod.Annotations.Notice, "pod %s keeps a notice that is withdrawn", pod.Name)
 			assert.True(c.t, pod.Ready, "pod %s is left out of its endpoints", pod.Name)
 		}
 		assert.True(c.t, c.leaseIsFree(), "%s keeps its turn", c.lease.Holder)

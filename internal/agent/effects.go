@@ -52,6 +52,12 @@ func (a *agent) perform(effect lifecycle.Effect) {
 
 	case lifecycle.WriteNode:
 		a.writeNode(e)
+	case lifecycle.WriteConditions:
+		a.writeConditions(e.Conditions)
+	case lifecycle.NotifyPod:
+		a.call(writePatience, func(ctx context.Context) lifecycle.Event {
+			return lifecycle.PodNotified{NotifyPod: e, Err: cluster.Notify(ctx, e.Pod, e.Notice)}
+		})
 	case lifecycle.PutPodBack:
 		undo := cluster.Readopt
 		if e.Verb == plan.Restore {
@@ -96,6 +102,8 @@ func (a *agent) perform(effect lifecycle.Effect) {
 			a.flush(ctx, e.FlushBy)
 			return lifecycle.Terminated{Err: source.Terminate(ctx)}
 		})
+	case lifecycle.Exit:
+		a.loop.Stop()
 	}
 }
 
@@ -127,6 +135,19 @@ func (a *agent) writeNode(write lifecycle.WriteNode) {
 			if err == nil || !late {
 				a.tell(lifecycle.NodeWritten{Node: written, Err: err, Late: late})
 			}
+		}
+	})
+}
+
+func (a *agent) writeConditions(wanted []model.DrainCondition) {
+	node := a.view.Node
+	a.loop.Call(writePatience, func(ctx context.Context) func() {
+		written, err := a.cfg.Cluster.SetConditions(ctx, node, wanted)
+		return func() {
+			if err == nil {
+				a.view.Written(written)
+			}
+			a.tell(lifecycle.ConditionsWritten{Err: err})
 		}
 	})
 }

@@ -249,6 +249,18 @@ func (f *fake) UpdateNode(ctx context.Context, node model.Node, edit func(model.
 	return node, err
 }
 
+func (f *fake) SetConditions(ctx context.Context, node model.Node, wanted []model.DrainCondition) (model.Node, error) {
+	err := f.admit(ctx, nodeWrites, func() error {
+		m := f.machines[node.Name]
+		node = m.node
+		node.DrainConditions = wanted
+		m.putNode(node)
+		node = m.node
+		return nil
+	})
+	return node, err
+}
+
 func (f *fake) Census(ctx context.Context, _ bool) (nodes []model.Node, err error) {
 	err = f.call(ctx, func() error {
 		for _, m := range f.machines {
@@ -371,6 +383,10 @@ func (f *fake) Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal)
 
 func (f *fake) Restore(ctx context.Context, pod model.Pod) error {
 	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Ready, pod.Withdrawn = true, ""; return nil })
+}
+
+func (f *fake) Notify(ctx context.Context, pod model.Pod, notice string) error {
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Annotations.Notice = notice; return nil })
 }
 
 // Follow has each pod that has labels be a Deployment's, behind a Service. A

@@ -84,9 +84,9 @@ func (m *machine) start() {
 		Lifecycle: lifecycle.Config{
 			Node: m.name, Policy: notice.Policy{MinWindow: 15 * sec}, SoftTimeout: time.Hour, APITimeout: 10 * sec,
 			RebootSettle: 5 * sec, RebootTimeout: 3 * time.Minute,
-			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
+			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule}, PlannedTaint: true, Conditions: true,
 			Rules: plan.Rules{
-				Margin: margin, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2 * sec,
+				Margin: margin, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2 * sec, Notify: true,
 				StopTime: model.StopTime{Rule: model.StopFixed, Duration: stopTime},
 			},
 		},

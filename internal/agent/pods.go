@@ -16,11 +16,11 @@ type podIndex struct {
 	// problems are the bad annotations already reported, by pod.
 	problems map[model.UID][]string
 
-	current       bool
-	altered       []model.Pod
-	slowest       model.Ref
-	slowestWindow time.Duration
-	irreplaceable model.Ref
+	current            bool
+	altered, listeners []model.Pod
+	slowest            model.Ref
+	slowestWindow      time.Duration
+	irreplaceable      model.Ref
 }
 
 func newPodIndex() podIndex { return podIndex{problems: map[model.UID][]string{}} }
@@ -29,11 +29,14 @@ func (x *podIndex) update(v *drain.View, rules plan.Rules) {
 	if x.current {
 		return
 	}
-	x.current, x.altered, x.irreplaceable = true, nil, model.Ref{}
+	x.current, x.altered, x.listeners, x.irreplaceable = true, nil, nil, model.Ref{}
 	x.slowest, x.slowestWindow = rules.Slowest(maps.Values(v.Pods))
 	for _, pod := range v.Pods {
 		if pod.Release != nil || pod.Withdrawn != "" {
 			x.altered = append(x.altered, pod)
+		}
+		if (pod.Annotations.Notify || pod.Annotations.Notice != "") && !pod.Finished {
+			x.listeners = append(x.listeners, pod)
 		}
 		_, exempt := rules.Exempt(pod)
 		if !exempt && pod.Bare() && !pod.Finished && !pod.Terminating() && pod.Compare(x.irreplaceable) > 0 {
@@ -41,6 +44,7 @@ func (x *podIndex) update(v *drain.View, rules plan.Rules) {
 		}
 	}
 	slices.SortFunc(x.altered, model.ByName)
+	slices.SortFunc(x.listeners, model.ByName)
 }
 
 // Observe implements drain.Observer.

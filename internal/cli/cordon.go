@@ -9,14 +9,13 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/cli/manual"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/settings"
 )
 
 // operate gives a command kubectl's flags for choosing nodes and for a dry run.
 func operate(cmd *cobra.Command, run func(*kube.Client, manual.Operator, []model.Node) error) {
 	t, dryRun := newTarget(cmd), manual.NoDryRun
-	cmd.Flags().VarPF(settings.OneOf(&dryRun, manual.NoDryRun, manual.ClientDryRun, manual.ServerDryRun),
-		"dry-run", "", "none, client or server").NoOptDefVal = string(manual.ClientDryRun)
+	ignoreNamespace(cmd)
+	cmd.Flags().VarPF(dryRunValue(&dryRun), "dry-run", "", "none, client or server").NoOptDefVal = string(manual.ClientDryRun)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, nodes, err := t.resolve(cmd.Context(), args)
 		if err != nil {

@@ -31,8 +31,8 @@ policy confines it to that. The agent finds it at ` + kube.HostKubeconfig + ".",
 		Args: cobra.ExactArgs(1),
 	}
 	t, account, valid, server := &target{cmd: cmd}, model.Ref{}, 365*24*time.Hour, ""
-	addKubeFlags(cmd.Flags(), &t.kube)
-	cmd.Flags().StringVar(&account.Namespace, "namespace", fleet.ClusterNamespace, "the chart's namespace")
+	addKubectlFlags(cmd, &t.kube)
+	cmd.Flags().StringVarP(&account.Namespace, "namespace", "n", fleet.ClusterNamespace, "the chart's namespace")
 	cmd.Flags().StringVar(&account.Name, "service-account", "lastcall", "the chart's service account")
 	cmd.Flags().Var(settings.Duration(&valid, 10*time.Minute), "valid-for", "how long it lasts; the API server may cut that")
 	cmd.Flags().Var(settings.BaseURL(&server), "api-url", "the API server as the host reaches it; by default as this command does")

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/manual"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
@@ -36,18 +35,12 @@ it keeps services up as the agent does.`,
 	flags.BoolVar(&d.Filter.Force, "force", false, "also remove pods that have no controller")
 	flags.BoolVar(&d.Filter.IgnoreDaemonSets, "ignore-daemonsets", false, "go on though there are DaemonSet pods")
 	flags.BoolVar(&d.Filter.DeleteEmptyDir, "delete-emptydir-data", false, "also remove pods with emptyDir volumes, and so their data")
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "delete-local-data" {
-			return "delete-emptydir-data"
-		}
-		return pflag.NormalizedName(name)
-	})
 	grace := flags.Int32("grace-period", -1, "seconds for each pod to stop in; negative for its own")
 	skipAfter := flags.Int32("skip-wait-for-delete-timeout", 0, "do not wait for pods this many seconds past their deletion")
 	podSelector := flags.String("pod-selector", "", "drain only the pods with these labels")
 	flags.Int64("chunk-size", 500, "accepted for kubectl's sake, and ignored")
 	flags.BoolVar(&d.Rules.SkipEviction, "disable-eviction", false, "delete pods at once, past every budget")
-	flags.Var(settings.Duration(&d.Timeout, 0), "timeout", "give up on a node after this long; by default never")
+	flags.Var(timeoutValue(&d.Timeout), "timeout", "give up on a node after this long; by default never")
 	flags.Var(settings.Duration(&d.Window, time.Second), "window", "have each node empty within this time")
 	flags.BoolVar(&d.UncordonOnFailure, "uncordon-on-failure", false, "lift our cordon if the drain fails")
 	records := flags.Bool("record", false, "keep a Drain resource for each node, as the agent does")

@@ -29,7 +29,7 @@ workload. For one drain, draw its timeline.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	t, output := &target{cmd: cmd}, newFormat(cmd, htmlFormat)
-	addKubeFlags(cmd.Flags(), &t.kube)
+	addKubectlFlags(cmd, &t.kube)
 	var q history.Query
 	var keep time.Duration
 	cmd.Flags().Var(settings.Duration(&q.Since, time.Second), "since", "how far back to look (default 24h, or all of a named node's)")

@@ -19,6 +19,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/node"
 	"github.com/lastcall-agent/lastcall/internal/settings"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
@@ -35,6 +36,8 @@ type agentOptions struct {
 	policy  notice.Policy
 	rules   plan.Rules
 	taint   model.Taint
+
+	plannedTaint, conditions bool
 
 	apiTimeout time.Duration
 	soft       softOptions
@@ -75,9 +78,9 @@ func addKubeFlags(flags *pflag.FlagSet, o *kube.Options) {
 func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	o := &agentOptions{
 		listen: "127.0.0.1:9740", logFormat: "text", logLevel: "info",
-		policy:     notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
+		policy:     notice.Policy{Actions: notice.Actions{}, MaxWindows: notice.MaxWindows{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
 		taint:      model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
-		apiTimeout: 10 * time.Second,
+		apiTimeout: 10 * time.Second, plannedTaint: true, conditions: true,
 	}
 	flags.SortFlags = false
 	flags.StringVar(&o.node, "node-name", "", "this machine's Node; by default NODE_NAME, then the lower-cased host name")
@@ -89,12 +92,17 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	flags.Var(o.policy.Actions, "on", "what to do about a kind of notice: drain, cordon or report")
 	flags.Var(settings.Duration(&o.policy.Lead, time.Second), "lead", "how long before a far deadline to act (default 30m, or longer if a pod needs it)")
 	flags.Var(settings.Duration(&o.policy.MinWindow, time.Second), "min-window", "window for a deadline that is already past when first seen")
+	flags.Var(o.policy.MaxWindows, "max-window", "drain for a kind of notice within this time, whatever it states")
 	flags.Var(settings.Duration(&o.policy.RebalanceTTL, time.Second), "rebalance-ttl", "how long a rebalance hint stands")
 
 	addRuleFlags(flags, &o.rules, plan.SurgeAuto, endpointDelay)
 	addLBDelayFlag(flags, &o.rules)
 	flags.Var(settings.Taint(&o.taint), "taint", "taint to set with the cordon, as KEY[=VALUE][:EFFECT], or none")
 	settings.AllowEmpty(flags, "taint")
+	settings.Bool(flags, &o.plannedTaint, "planned-taint", "set that taint as PreferNoSchedule while a drain is planned for later")
+	settings.Bool(flags, &o.conditions, "node-conditions", "set the Node's conditions MaintenancePlanned, DrainInProgress and Drained")
+	o.rules.Notify = true
+	settings.Bool(flags, &o.rules.Notify, "notify", "give pods with lastcall/notify the notice, in lastcall/notice")
 	flags.Var(settings.Duration(&o.apiTimeout, time.Second), "api-timeout", "how long to hold a shutdown while the API server does not answer")
 
 	o.soft.addFlags(flags)
@@ -132,6 +140,9 @@ func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err erro
 			return nil, fmt.Errorf("--drain-on-taint: a drain itself brings on %s, and would never end: use another key", own)
 		}
 	}
+	if slices.ContainsFunc(o.sources.node.Labels, func(l node.Label) bool { return l.Key == state.ExcludeLabel }) {
+		return nil, fmt.Errorf("--drain-on-label: a drain itself brings on %s, and would never end: use another key", state.ExcludeLabel)
+	}
 	return warnings, errors.Join(o.sources.validate(), o.soft.complete(), o.webhook.complete())
 }
 
@@ -149,6 +160,6 @@ func (o *agentOptions) features() check.Features {
 	return check.Features{
 		Node: o.node, LeaseNamespace: o.soft.leaseNamespace, Reboots: o.soft.reboots(), DryRun: o.dryRun,
 		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
-		Taint: o.taint.Key != "", Record: o.record,
+		Taint: o.taint.Key != "", Record: o.record, Conditions: o.conditions, Notify: o.rules.Notify,
 	}
 }

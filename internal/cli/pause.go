@@ -18,7 +18,7 @@ const pauseTerm = 10 * 365 * 24 * time.Hour
 // onPause gives a command the flags that find the pause, and reads that.
 func onPause(cmd *cobra.Command, run func(*kube.Client, model.Lease) (string, error)) *cobra.Command {
 	t, ref := &target{cmd: cmd}, model.Ref{Name: fleet.PauseLease}
-	addKubeFlags(cmd.Flags(), &t.kube)
+	addKubectlFlags(cmd, &t.kube)
 	cmd.Flags().StringVar(&ref.Namespace, "lease-namespace", fleet.ClusterNamespace, "with another than the default, only the agents that have their Leases there")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -40,6 +40,7 @@ each pod is shown too, in the slowest case.`,
 	flags := cmd.Flags()
 	addRuleFlags(flags, &o.Rules, plan.SurgeAuto, endpointDelay)
 	addLBDelayFlag(flags, &o.Rules)
+	o.Rules.Notify = true
 	flags.Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
 	flags.BoolVar(&o.Together, "together", false, "lose all the nodes at once, and not each alone")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "report this namespace only")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/kube"
@@ -50,6 +51,10 @@ func newRoot(program, version string) *cobra.Command {
 	root.SetUsageFunc(usage)
 	root.AddCommand(newRun(), newDrain(), newCordon(), newUncordon(), newReboot(), newPause(), newResume(),
 		newPlan(), newStatus(), newHistory(), newDoctor(), newCredential(), newVersion())
+	// Knowing them lets it find the command behind such flags as kubectl takes before one.
+	addKubectlFlags(root, &kube.Options{})
+	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	root.SetGlobalNormalizationFunc(normalizeFlag)
 	return root
 }
 
@@ -70,6 +75,9 @@ func usage(cmd *cobra.Command) error {
 		fmt.Fprintf(&page, "\nExamples:\n%s\n", cmd.Example)
 	}
 	fmt.Fprintf(&page, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(screen.New(os.Stdout).Width()))
+	if cmd.Runnable() && cmd.Flags().Lookup("request-timeout") != nil {
+		fmt.Fprint(&page, "\nIt also takes the connection and logging flags that kubectl options lists.\n")
+	}
 	_, err := fmt.Fprint(cmd.OutOrStderr(), page.String())
 	return err
 }

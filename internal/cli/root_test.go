@@ -19,7 +19,7 @@ func TestEveryFlagIsDocumentedAndEveryCommandHasAnExample(t *testing.T) {
 		content, err := os.ReadFile("../../docs/" + page)
 		require.NoError(t, err)
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if f.Name != "output" {
+			if f.Name != "output" && !f.Hidden {
 				assert.Regexp(t, "--"+f.Name+"[`= ]", string(content), "%s of %s is not in %s", f.Name, cmd.Name(), page)
 			}
 		})

@@ -104,12 +104,11 @@ func (a runner) run(signalled context.Context) error {
 	}
 	go func() { fail(a.monitor.AwaitStall(ctx)) }()
 	a.log.Info("lastcall is starting", "version", a.version, "node", a.node, "sources", names(cfg.Sources), "dry_run", a.dryRun)
-	draining, stopDraining := context.WithCancel(ctx)
-	defer stopDraining()
-	ended := make(chan struct{})
+	dismissed, ended := make(chan struct{}), make(chan struct{})
+	cfg.Dismissed = dismissed
 	go func() {
 		defer close(ended)
-		agent.Run(draining, cfg)
+		agent.Run(ctx, cfg)
 	}()
 
 	go a.watchExpiry(ctx, client.Validity(), sinks)
@@ -134,8 +133,11 @@ func (a runner) run(signalled context.Context) error {
 			source.BeforeExit(ctx, a.systemd.Stopping)
 		}
 	}
-	stopDraining()
-	<-ended
+	close(dismissed)
+	select {
+	case <-ended:
+	case <-time.After(lifecycle.ExitWithin + time.Second): // It may be signing off, or stuck.
+	}
 	flush(sinks.Flush, exitFlush)
 	a.log.Info("lastcall has stopped, leaving the node as it is")
 	return nil
@@ -147,6 +149,7 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 	return agent.Config{
 		Lifecycle: lifecycle.Config{
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
+			PlannedTaint: a.plannedTaint, Conditions: a.conditions,
 			SoftTimeout: a.soft.timeout, Windows: a.soft.windows, RebootSettle: a.soft.settle, RebootTimeout: a.soft.rebootTimeout,
 			APITimeout: a.apiTimeout, DryRun: a.dryRun,
 		},

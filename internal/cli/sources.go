@@ -122,3 +122,13 @@ func (o *sourceOptions) shared(p notice.Platform) notice.Options {
 func (o *sourceOptions) checkMachine(ctx context.Context, node model.Node) error {
 	return check.Machine(ctx, node, append(o.known(), o.detected(node.ProviderID)...), o.shared)
 }
+
+// examine likewise.
+func (o *sourceOptions) examine(ctx context.Context, m notice.Machine) (advice []notice.Advice) {
+	for _, p := range append(o.known(), o.detected(m.Node.ProviderID)...) {
+		if p.Examine != nil {
+			advice = append(advice, p.Examine(ctx, o.shared(p), m)...)
+		}
+	}
+	return advice
+}

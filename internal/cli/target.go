@@ -27,7 +27,7 @@ type target struct {
 
 func newTarget(cmd *cobra.Command) *target {
 	t := &target{cmd: cmd}
-	addKubeFlags(cmd.Flags(), &t.kube)
+	addKubectlFlags(cmd, &t.kube)
 	cmd.Flags().StringVarP(&t.selector, "selector", "l", "", "choose nodes by label instead of by name")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
@@ -67,6 +67,9 @@ func (t *target) nodes(ctx context.Context, client *kube.Client, names []string)
 	}
 	nodes = make([]model.Node, len(names))
 	for i, name := range names {
+		if strings.Contains(nodeName(name), "/") {
+			return nil, fmt.Errorf("%q is not a node: use NAME or node/NAME", name)
+		}
 		if nodes[i], err = client.Node(ctx, nodeName(name)); model.Is(err, model.Gone) {
 			return nil, fmt.Errorf("node %q not found: lastcall status lists the nodes, and lastcall history those that have gone", nodeName(name))
 		} else if err != nil {
@@ -74,8 +77,4 @@ func (t *target) nodes(ctx context.Context, client *kube.Client, names []string)
 		}
 	}
 	return nodes, nil
-}
-
-func nodeName(arg string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(arg, "node/"), "nodes/")
 }

@@ -119,6 +119,8 @@ func (d *Drain) snapshot() record.Drain {
 	switch {
 	case a.ending == record.Unreachable:
 		r.Unmeasured = "the API server was away"
+	case a.ending == record.Interrupted:
+		r.Unmeasured = "the agent was stopped"
 	case d.origin.Resumed:
 		r.Unmeasured = cmp.Or(r.Unmeasured, "the agent was restarted")
 	}

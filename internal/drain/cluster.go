@@ -17,6 +17,7 @@ type Cluster interface {
 	WatchNode(ctx context.Context, name string) model.Watch[model.Node]
 	WatchPods(ctx context.Context, node string) model.Watch[model.Pod]
 	UpdateNode(ctx context.Context, node model.Node, edit func(model.Node) model.Node) (model.Node, error)
+	SetConditions(ctx context.Context, node model.Node, wanted []model.DrainCondition) (model.Node, error)
 
 	Evict(ctx context.Context, pod model.Pod, grace time.Duration) error
 	MarkDisrupted(ctx context.Context, pod model.Pod) error
@@ -26,6 +27,7 @@ type Cluster interface {
 	Readopt(ctx context.Context, pod model.Pod) error
 	Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error
 	Restore(ctx context.Context, pod model.Pod) error
+	Notify(ctx context.Context, pod model.Pod, notice string) error
 
 	// Follow answers a query until ctx ends or there is no more to say.
 	// Cordoned nodes are read as of nodeVersion or later.

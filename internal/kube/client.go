@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -75,6 +76,7 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(newScheme()).WithoutConversion()
 	config.WarningHandler = rest.NoWarnings{}
 	config.DisableCompression = true
+	config.Timeout = 0 // It would end every watch too, so call applies it.
 
 	c := &Client{config: base, clock: &serverClock{}}
 	config.Wrap(c.clock.wrap)
@@ -159,9 +161,9 @@ func (c *Client) write(ctx context.Context, request *rest.Request, out runtime.O
 }
 
 func (c *Client) call(ctx context.Context, send func(context.Context) error) error {
-	if _, bounded := ctx.Deadline(); !bounded {
+	if _, bounded := ctx.Deadline(); !bounded || c.config.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		ctx, cancel = context.WithTimeout(ctx, cmp.Or(max(0, c.config.Timeout), defaultTimeout))
 		defer cancel()
 	}
 	err := c.connection.guard(ctx, send)

@@ -23,6 +23,8 @@ type Options struct {
 	// Fallbacks are paths to try when those rules find nothing.
 	Fallbacks []string
 	UserAgent string
+	// overrides is set by KubectlFlags.
+	overrides clientcmd.ConfigOverrides
 }
 
 // HostKubeconfig is where a host keeps the agent's own credential.
@@ -44,8 +46,11 @@ func HostKubeconfigs() []string {
 func Connect(o Options) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = o.Kubeconfig, nil
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: o.Context}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	o.overrides.CurrentContext = o.Context
+	if klog.V(1).Enabled() { // -v asks for the log that Silence drops.
+		klog.ClearLogger()
+	}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &o.overrides).ClientConfig()
 	switch {
 	case err == nil:
 		return newClient(config, o.UserAgent)

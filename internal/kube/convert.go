@@ -28,6 +28,9 @@ func toPod(p *corev1.Pod) model.Pod {
 		Unstarted:       p.Status.Phase == corev1.PodPending,
 		Finished:        p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
 	}
+	if p.Status.StartTime != nil {
+		pod.Started = p.Status.StartTime.Time
+	}
 	readConditions(p, &pod)
 	readSpec(&p.Spec, &pod)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
@@ -143,11 +146,7 @@ func toNode(n *corev1.Node) model.Node {
 		}
 		node.Taints = append(node.Taints, taint)
 	}
-	for _, c := range n.Status.Conditions {
-		if c.Status == corev1.ConditionTrue {
-			node.Conditions = append(node.Conditions, model.Condition(c.Type))
-		}
-	}
+	node.Conditions, node.DrainConditions = toConditions(n.Status.Conditions)
 	for _, v := range n.Status.VolumesInUse {
 		node.VolumesInUse = append(node.VolumesInUse, string(v))
 	}

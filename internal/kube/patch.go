@@ -27,13 +27,18 @@ type patch struct {
 	} `json:"status,omitzero"`
 }
 
+// conditionType is a pod's or a node's.
+type conditionType string
+
 // conditionPatch sends every field, so that an empty one clears what is there.
 type conditionPatch struct {
-	Type               corev1.PodConditionType `json:"type"`
-	Status             corev1.ConditionStatus  `json:"status"`
-	Reason             string                  `json:"reason"`
-	Message            string                  `json:"message"`
-	LastTransitionTime metav1.Time             `json:"lastTransitionTime"`
+	// Directive is "delete" to remove the condition.
+	Directive          string                 `json:"$patch,omitempty"`
+	Type               conditionType          `json:"type"`
+	Status             corev1.ConditionStatus `json:"status"`
+	Reason             string                 `json:"reason"`
+	Message            string                 `json:"message"`
+	LastTransitionTime metav1.Time            `json:"lastTransitionTime"`
 }
 
 type metadataPatch struct {

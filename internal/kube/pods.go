@@ -63,7 +63,7 @@ func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) 
 // delete does not. A Job's podFailurePolicy reads it.
 func (c *Client) MarkDisrupted(ctx context.Context, pod model.Pod) error {
 	return c.setCondition(ctx, pod, conditionPatch{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
+		Type: conditionType(corev1.DisruptionTarget), Status: corev1.ConditionTrue,
 		Reason: deletionReason, Message: "lastcall: deleting the pod to drain its node",
 	})
 }
@@ -72,14 +72,14 @@ func (c *Client) MarkDisrupted(ctx context.Context, pod model.Pod) error {
 // condition to False. The kubelet sets it back within 10 s.
 func (c *Client) Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error {
 	return c.setCondition(ctx, pod, conditionPatch{
-		Type: corev1.PodReady, Status: corev1.ConditionFalse,
+		Type: conditionType(corev1.PodReady), Status: corev1.ConditionFalse,
 		Reason: string(by), Message: "lastcall: taking the pod out of service before it is stopped",
 	})
 }
 
 // Restore undoes Withdraw.
 func (c *Client) Restore(ctx context.Context, pod model.Pod) error {
-	return c.setCondition(ctx, pod, conditionPatch{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+	return c.setCondition(ctx, pod, conditionPatch{Type: conditionType(corev1.PodReady), Status: corev1.ConditionTrue})
 }
 
 func (c *Client) setCondition(ctx context.Context, pod model.Pod, condition conditionPatch) error {
@@ -87,6 +87,15 @@ func (c *Client) setCondition(ctx context.Context, pod model.Pod, condition cond
 	condition.LastTransitionTime = metav1.Now()
 	p.Status.Conditions = []conditionPatch{condition}
 	return c.patch(ctx, named(c.core.Patch(types.StrategicMergePatchType), "pods", pod.Ref).SubResource("status"), p, nil)
+}
+
+// Notify sets a pod's lastcall/notice, or removes it if the value is empty.
+func (c *Client) Notify(ctx context.Context, pod model.Pod, notice string) error {
+	annotations := map[string]*string{model.NoticeAnnotation: nil}
+	if notice != "" {
+		annotations[model.NoticeAnnotation] = &notice
+	}
+	return c.patchPod(ctx, pod, metadataPatch{Annotations: annotations})
 }
 
 // Delete tells a pod to stop, whatever its disruption budget says.

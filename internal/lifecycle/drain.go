@@ -27,8 +27,7 @@ func (s *step) windowOf(goal notice.Goal) plan.Window {
 	if !goal.Cause.Hard() {
 		return plan.Window{}
 	}
-	// GKE's kubelet starts to stop every pod as soon as a preemption begins.
-	unreliable := func(e notice.Entry) bool { return e.Unreliable || (e.Kind == notice.Spot && s.in.Node.GKE()) }
+	unreliable := func(e notice.Entry) bool { return e.Unreliable }
 	return plan.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, Unreliable: slices.ContainsFunc(goal.Draining, unreliable)}
 }
 

@@ -46,6 +46,13 @@ type (
 		State   state.State
 		Changes state.NodeChanges
 	}
+	// WriteConditions makes these our conditions of the Node.
+	WriteConditions struct{ Conditions []model.DrainCondition }
+	// NotifyPod sets a pod's lastcall/notice, or removes it.
+	NotifyPod struct {
+		Pod    model.Pod
+		Notice string
+	}
 	// PutPodBack has the verb plan.Restore or plan.Readopt.
 	PutPodBack struct {
 		Verb plan.Verb
@@ -76,25 +83,30 @@ type (
 		Source  notice.SourceName
 		FlushBy time.Time
 	}
+	// Exit answers Dismissed.
+	Exit struct{}
 )
 
 // Edit returns a node as the write leaves it.
 func (w WriteNode) Edit(node model.Node) model.Node { return state.Reconcile(node, w.State, w.Changes) }
 
-func (Report) effect()        {}
-func (Refresh) effect()       {}
-func (StartDrain) effect()    {}
-func (UpdateDrain) effect()   {}
-func (ConcludeDrain) effect() {}
-func (CloseDrain) effect()    {}
-func (ForecastDrain) effect() {}
-func (WriteNode) effect()     {}
-func (PutPodBack) effect()    {}
-func (AcquireTurn) effect()   {}
-func (YieldTurn) effect()     {}
-func (SurveySlots) effect()   {}
-func (RebootMachine) effect() {}
-func (CountMoved) effect()    {}
-func (ClearRequest) effect()  {}
-func (HandBack) effect()      {}
-func (Terminate) effect()     {}
+func (Report) effect()          {}
+func (Refresh) effect()         {}
+func (StartDrain) effect()      {}
+func (UpdateDrain) effect()     {}
+func (ConcludeDrain) effect()   {}
+func (CloseDrain) effect()      {}
+func (ForecastDrain) effect()   {}
+func (WriteNode) effect()       {}
+func (WriteConditions) effect() {}
+func (NotifyPod) effect()       {}
+func (Exit) effect()            {}
+func (PutPodBack) effect()      {}
+func (AcquireTurn) effect()     {}
+func (YieldTurn) effect()       {}
+func (SurveySlots) effect()     {}
+func (RebootMachine) effect()   {}
+func (CountMoved) effect()      {}
+func (ClearRequest) effect()    {}
+func (HandBack) effect()        {}
+func (Terminate) effect()       {}

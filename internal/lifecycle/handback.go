@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,7 +26,8 @@ type handBack struct {
 	flushBy time.Time
 	// success is what to report once it is done.
 	success string
-	done    bool
+	// warned means that a failure has been reported.
+	done, warned bool
 }
 
 // handBack lets the machine go for each notice that no longer needs it.
@@ -132,12 +134,12 @@ func (e HandedBack) apply(s *step) {
 func (e Terminated) apply(s *step) { s.finishHandBack(&s.terminate, e.Err) }
 
 func (s *step) finishHandBack(j *handBack, err error) {
-	first := j.failingSince.IsZero()
 	j.finish(s.now, err, maxHandBackPause)
 	switch j.done = err == nil; {
 	case j.done:
 		s.report(report.HandedBack, j.success)
-	case first:
+	case !j.warned && !errors.Is(err, notice.ErrTooEarly):
+		j.warned = true
 		s.report(report.Problem, "cannot hand the machine back, and will keep trying: "+err.Error())
 	}
 }

@@ -33,6 +33,8 @@ type Input struct {
 	PodsHeard time.Time
 	// Altered are the pods that are out of their ReplicaSets or endpoints, by name.
 	Altered []model.Pod
+	// Listeners are the pods that ask for the notice or have one, by name.
+	Listeners []model.Pod
 	// Slowest is the pod that needs the longest window, SlowestWindow.
 	Slowest       model.Ref
 	SlowestWindow time.Duration
@@ -64,6 +66,15 @@ type (
 		Err  error
 		Late bool
 	}
+	// ConditionsWritten answers WriteConditions.
+	ConditionsWritten struct{ Err error }
+	// PodNotified answers NotifyPod.
+	PodNotified struct {
+		NotifyPod
+		Err error
+	}
+	// Dismissed means that the process has been asked to stop.
+	Dismissed struct{}
 	// TurnAnswered answers AcquireTurn.
 	TurnAnswered struct {
 		Turn fleet.Turn

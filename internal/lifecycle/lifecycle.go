@@ -37,7 +37,11 @@ type Config struct {
 	Policy notice.Policy
 	Rules  plan.Rules
 	// Taint is set with the cordon, unless it is zero.
-	Taint       model.Taint
+	Taint model.Taint
+	// PlannedTaint has it set as PreferNoSchedule while a drain is planned for later.
+	PlannedTaint bool
+	// Conditions has the node's DrainConditions kept up to date.
+	Conditions  bool
 	SoftTimeout time.Duration
 	Windows     fleet.Windows
 	// RebootSettle is how long a node must be Ready after a reboot, and
@@ -72,10 +76,13 @@ type State struct {
 	reboot     rebootState
 	lookout    lookoutState
 	// clearing is the job that removes a spent request for a reboot.
-	clearing  job
-	node      nodeState
-	pods      podsState
-	handBacks map[notice.Key]handBack
+	clearing   job
+	node       nodeState
+	pods       podsState
+	conditions job
+	notified   map[model.UID]notification
+	exit       exitState
+	handBacks  map[notice.Key]handBack
 	// terminate is the job that ends the machine after a soft drain.
 	terminate handBack
 	// described is the goal that a dry run has last described.
@@ -87,24 +94,26 @@ func New(cfg Config) State {
 	return State{
 		Stage: Starting, cfg: cfg, notices: notice.NewSet(cfg.Policy),
 		sources: map[notice.SourceName]sourceState{}, problems: map[problem]bool{},
-		handBacks: map[notice.Key]handBack{}, pods: podsState{jobs: map[model.UID]putBack{}},
+		handBacks: map[notice.Key]handBack{}, pods: podsState{jobs: map[model.UID]putBack{}}, notified: map[model.UID]notification{},
 	}
 }
 
 func (s State) clone() State {
 	s.notices, s.sources, s.problems = s.notices.Clone(), maps.Clone(s.sources), maps.Clone(s.problems)
-	s.handBacks, s.pods.jobs = maps.Clone(s.handBacks), maps.Clone(s.pods.jobs)
+	s.handBacks, s.pods.jobs, s.notified = maps.Clone(s.handBacks), maps.Clone(s.pods.jobs), maps.Clone(s.notified)
 	return s
 }
 
 // step is the scratch space of one call to Step.
 type step struct {
 	State
-	now     time.Time
-	in      Input
-	goal    notice.Goal
-	alarm   backoff.Alarm
-	effects []Effect
+	now  time.Time
+	in   Input
+	goal notice.Goal
+	// prospect is zero if no notice stands that is worth passing on.
+	prospect notice.Prospect
+	alarm    backoff.Alarm
+	effects  []Effect
 }
 
 // Step returns the next state, and what to do. It changes nothing that it is given.
@@ -123,13 +132,17 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 	// What follows depends on how the drain stands, so it waits for that news.
 	if !s.drain.awaited {
 		if s.Stage != Starting && s.Stage != Resuming && !s.cfg.DryRun {
+			s.prospect = s.notices.Prospect(now, s.goal)
 			s.writeNode()
+			s.notifyPods()
+			s.writeConditions()
 			s.yieldTurn()
 			s.keepLookout()
 			s.clearRequest()
 			s.putPodsBack()
 		}
 		s.handBack()
+		s.exitIfDismissed()
 	}
 
 	if s.alarm.Set(now.Add(idleBeat)); s.goal.Action != notice.ReportOnly || s.reboot.UnderWay() {

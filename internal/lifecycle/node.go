@@ -10,6 +10,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/report"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
@@ -20,6 +21,8 @@ const (
 	// repairPause spaces out writes that put back what somebody took off, in
 	// case that somebody is a controller that will do so again.
 	repairPause = time.Second
+	// rewritePause does the same for conditions and pods' notices, which change more often.
+	rewritePause = 200 * time.Millisecond
 	// refusedPause is the longest after a refusal that holds up no drain.
 	refusedPause = 30 * time.Second
 	// minOmitPause is the shortest time for which a refused change is left out.
@@ -77,6 +80,9 @@ func (s *step) wanted() WriteNode {
 		if !s.in.Identity.Kubelet() {
 			w.Changes.Taint = s.cfg.Taint
 		}
+	} else if s.prospect.Action == notice.Drain && s.cfg.PlannedTaint && s.cfg.Taint.Key != "" && !s.in.Identity.Kubelet() {
+		w.Changes.Taint = s.cfg.Taint
+		w.Changes.Taint.Effect = model.PreferNoSchedule
 	}
 	if s.node.taint.cause != nil {
 		w.Changes.Taint = s.node.changed.Taint
@@ -146,7 +152,7 @@ func (s *step) cordon() plan.Cordon {
 func (s *step) retryRefusals() {
 	n := &s.node
 	n.taint, n.label, n.refusal, n.next, n.failingSince = omission{}, omission{}, "", time.Time{}, time.Time{}
-	s.clear(taintRefused, labelRefused, nodeRefused, readoptRefused, notTerminating)
+	s.clear(taintRefused, labelRefused, nodeRefused, readoptRefused, notTerminating, notifyRefused)
 }
 
 func (e NodeWritten) apply(s *step) {
@@ -161,14 +167,14 @@ func (e NodeWritten) apply(s *step) {
 	}
 	n.refusal = ""
 	s.clear(nodeRefused)
-	before, none := n.changed, state.NodeChanges{}
+	before, none := n.changed.Holding(), state.NodeChanges{}
 	if stored, err := state.Read(e.Node); err == nil {
 		n.changed = stored.Changed
 	}
 	switch {
-	case before == none && n.changed != none && n.sent.State.Phase == state.Cordoned:
+	case before == none && n.changed.Holding() != none && n.sent.State.Phase == state.Cordoned:
 		s.report(report.NodeCordoned, "cordoned the node")
-	case before == none || n.changed != none || n.sent.Changes != none:
+	case before == none || n.changed.Holding() != none || n.sent.Changes.Holding() != none:
 	case e.Node.Cordoned:
 		s.report(report.NodeRestored, "undid our changes to the node; somebody else's cordon stays")
 	default:

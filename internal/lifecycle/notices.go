@@ -24,6 +24,9 @@ type sourceState struct {
 
 func (e SourceReported) apply(s *step) {
 	r, source := e.Report, s.sources[e.Source]
+	if i := slices.IndexFunc(s.in.Sources, func(known notice.Source) bool { return known.Name == e.Source }); i >= 0 {
+		r = s.in.Sources[i].Fitted(r, s.in.Node)
+	}
 	s.notices.Apply(s.now, e.Source, r)
 	switch {
 	case r.Err != nil && !source.failing:
@@ -124,6 +127,9 @@ func (s *step) intent(e notice.Entry) string {
 	line := ": no deadline"
 	if e.Hard() {
 		line = fmt.Sprintf(": deadline %s, in %s", e.Deadline.Format(time.RFC3339), text.Duration(e.Deadline.Sub(s.now)))
+	}
+	if e.Capped {
+		line += " by --max-window"
 	}
 	switch action, start := s.notices.Intent(e); {
 	case e.Stale:

@@ -12,12 +12,14 @@ import (
 type problem string
 
 const (
-	apiDown        problem = "api"
-	taintRefused   problem = "taint"
-	labelRefused   problem = "label"
-	nodeRefused    problem = "node"
-	readoptRefused problem = "readopt"
-	notTerminating problem = "terminate"
+	apiDown           problem = "api"
+	taintRefused      problem = "taint"
+	labelRefused      problem = "label"
+	nodeRefused       problem = "node"
+	readoptRefused    problem = "readopt"
+	conditionsRefused problem = "conditions"
+	notifyRefused     problem = "notify"
+	notTerminating    problem = "terminate"
 )
 
 func (s *step) raise(p problem, kind report.Type, line string) {

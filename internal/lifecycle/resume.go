@@ -29,6 +29,9 @@ func (s *step) load() {
 	if rebooted {
 		s.pods.earlierBoot = stored.BootID
 	}
+	for _, source := range s.in.Sources {
+		s.notices.Fit(source, s.in.Node)
+	}
 	s.notices.Resume(s.now, stored.Notices, stored.Handled, rebooted)
 	heardSince := slices.DeleteFunc(slices.Clone(s.reported), func(e notice.Entry) bool { return notice.Index(stored.Notices, e.Key) >= 0 })
 	s.reported = slices.Concat(heardSince, stored.Notices)

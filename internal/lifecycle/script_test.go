@@ -126,3 +126,16 @@ func (w *world) withTermination() {
 	w.line("* with --aws-terminate")
 	w.sources[0].Terminate = terminateStub
 }
+
+func (w *world) sigterm() {
+	w.tell("the agent gets SIGTERM", func() { w.answers = append([]answer{{w.now, func() Event { return Dismissed{} }}}, w.answers...) })
+}
+
+// announcing turns on all that tells others, and adds a pod that asks for the notice.
+func (w *world) announcing(evict model.EvictMode) {
+	w.cfg.Conditions, w.cfg.PlannedTaint, w.cfg.Rules.Notify = true, true, true
+	w.listeners = []model.Pod{{
+		Ref: model.Ref{Name: "trainer"}, UID: "trainer", Grace: 10 * sec, Owner: model.Owner{Kind: model.Job},
+		Annotations: model.Annotations{Notify: true, Evict: evict},
+	}}
+}

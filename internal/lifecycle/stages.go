@@ -121,7 +121,7 @@ func (s *step) betweenDrains() Stage {
 	}
 
 	switch {
-	case !s.cfg.DryRun && (s.node.changed != state.NodeChanges{} || len(s.strayPods()) > 0):
+	case !s.cfg.DryRun && (s.node.changed.Holding() != state.NodeChanges{} || len(s.strayPods()) > 0):
 		return Restoring
 	case len(s.notices.Entries()) > 0:
 		return Noticed
@@ -131,6 +131,9 @@ func (s *step) betweenDrains() Stage {
 }
 
 func (s *step) draining() Stage {
+	if s.exit.interrupted {
+		return Draining
+	}
 	if s.goal.Action != notice.Drain || s.hardNoticePassed() || (s.goal.Soft() && s.turn.paused) {
 		s.conclude(record.Cancelled)
 		if s.soft.done {
@@ -145,6 +148,10 @@ func (s *step) draining() Stage {
 
 	status, window := s.drain.status, s.drain.orders.Window
 	switch {
+	case window.Hard() && !status.Done && s.outOfPatience():
+		s.exit.interrupted = true
+		s.conclude(record.Interrupted)
+		return Draining // So it is stored, for the next agent to resume.
 	case !s.goal.Confirmed && s.notices.AwaitsAnswer(s.now):
 		return Draining // It may yet turn out to have been called off.
 	case status.Done:

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,12 +64,14 @@ type world struct {
 	refusal func(WriteNode) error
 	turn    fleet.Turn
 	// pods have to go in any drain, and bare ones only in a hard one.
-	pods, bare int
-	altered    []model.Pod
-	slowest    time.Duration
+	pods, bare         int
+	altered, listeners []model.Pod
+	slowest            time.Duration
 	// reboots counts those that were asked for, and rebootErr is the answer.
 	reboots   int
 	rebootErr error
+	// handBackErr is the answer to a HandBack.
+	handBackErr error
 	// short are the moved workloads that lack pods.
 	short []workload.ID
 }
@@ -170,6 +173,7 @@ func (w *world) wake() {
 func (w *world) look() {
 	if w.in.Sources, w.in.APIErr = w.sources, errDown; !w.apiDown {
 		w.in.Node, w.in.HasNode, w.in.HasPods, w.in.APIErr, w.in.PodsHeard = w.node, true, true, nil, w.now
+		w.in.Listeners = w.listeners
 		w.in.Altered, w.in.Slowest, w.in.SlowestWindow = w.altered, model.Ref{Namespace: "shop", Name: "db"}, w.slowest
 	}
 }
@@ -237,6 +241,24 @@ func (w *world) perform(effect Effect) {
 			}
 			return NodeWritten{Node: w.node, Err: err}
 		})
+	case WriteConditions:
+		w.later(func(err error) Event {
+			if edited := w.node; err == nil {
+				edited.DrainConditions = append(slices.DeleteFunc(slices.Clone(edited.DrainConditions), func(c model.DrainCondition) bool { return !c.Foreign }), e.Conditions...)
+				w.putNode(edited)
+			}
+			return ConditionsWritten{err}
+		})
+	case NotifyPod:
+		w.later(func(err error) Event {
+			if i := slices.IndexFunc(w.listeners, func(p model.Pod) bool { return p.UID == e.Pod.UID }); err == nil {
+				w.listeners = slices.Clone(w.listeners)
+				w.listeners[i].Version, w.listeners[i].Annotations.Notice = e.Pod.Version+"+", e.Notice
+			}
+			return PodNotified{e, err}
+		})
+	case Exit:
+		w.running = false
 	case PutPodBack:
 		w.later(func(err error) Event {
 			if err == nil {
@@ -270,7 +292,7 @@ func (w *world) perform(effect Effect) {
 	case YieldTurn:
 		w.later(func(err error) Event { return TurnYielded{err} })
 	case HandBack:
-		w.later(func(error) Event { return HandedBack{Notice: e.Notice} })
+		w.later(func(error) Event { return HandedBack{e.Notice, w.handBackErr} })
 	case Terminate:
 		w.later(func(error) Event { return Terminated{} })
 	}
@@ -304,6 +326,16 @@ func describe(effect Effect) string {
 		return "forecast the drain"
 	case WriteNode:
 		return fmt.Sprintf("write the node: %s%s", e.State.Phase, describeChanges(e.Changes))
+	case WriteConditions:
+		var all []string
+		for _, c := range e.Conditions {
+			all = append(all, fmt.Sprintf("%s=%t", c.Type, c.True))
+		}
+		return "set the conditions:" + cmp.Or(words(all...), " none")
+	case NotifyPod:
+		return fmt.Sprintf("notify %s: %s", e.Pod.Name, cmp.Or(e.Notice, "nothing"))
+	case Exit:
+		return "exit"
 	case PutPodBack:
 		return fmt.Sprintf("%s %s", e.Verb, e.Pod)
 	case AcquireTurn:
@@ -345,7 +377,7 @@ func describeOrders(o drain.Orders) string {
 }
 
 func describeChanges(c state.NodeChanges) string {
-	return words(map[bool]string{true: "+cordon"}[c.Cordon], map[bool]string{true: "+taint"}[c.Taint.Key != ""], map[bool]string{true: "+label"}[c.Exclude])
+	return words(map[bool]string{true: "+cordon"}[c.Cordon], map[model.TaintEffect]string{model.NoSchedule: "+taint", model.PreferNoSchedule: "+soft taint"}[c.Taint.Effect], map[bool]string{true: "+label"}[c.Exclude])
 }
 
 func words(all ...string) (line string) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
@@ -15,6 +16,9 @@ const (
 	SurgeAnnotation    = "lastcall/surge"
 	OverrideAnnotation = "lastcall/override-budget"
 	StopTimeAnnotation = "lastcall/stop-time"
+	// NotifyAnnotation asks for NoticeAnnotation, which the agent writes.
+	NotifyAnnotation = "lastcall/notify"
+	NoticeAnnotation = "lastcall/notice"
 
 	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
 	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -45,10 +49,15 @@ type Annotations struct {
 	Evict EvictMode
 	// Borrowed means that Evict was read from another tool's annotation.
 	Borrowed bool
+	// LateFor, if set, is how long after the pod's start EvictLate lapses.
+	LateFor  time.Duration
 	Order    *int32
 	Surge    Choice
 	Override Choice
 	StopTime StopTime
+	Notify   bool
+	// Notice is the value of NoticeAnnotation.
+	Notice string
 	// Problems describes each value that was ignored as unreadable.
 	Problems []string
 }
@@ -88,6 +97,10 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 	if h.Evict == "" && (annotations[karpenterAnnotation] == "true" || annotations[autoscalerAnnotation] == "false") {
 		h.Evict, h.Borrowed = EvictLate, true
 	}
+	// Karpenter takes Go's notation alone, and ignores any other value.
+	if lasts, err := time.ParseDuration(annotations[karpenterAnnotation]); h.Evict == "" && err == nil && lasts > 0 {
+		h.Evict, h.Borrowed, h.LateFor = EvictLate, true, lasts
+	}
 	if value, present := annotations[OrderAnnotation]; present {
 		if order, err := strconv.ParseInt(strings.TrimSpace(value), 10, 32); err == nil {
 			h.Order = new(int32(order))
@@ -100,5 +113,6 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 	}
 	h.Surge = choice(SurgeAnnotation)
 	h.Override = choice(OverrideAnnotation)
+	h.Notify, h.Notice = choice(NotifyAnnotation) == Yes, annotations[NoticeAnnotation]
 	return h
 }

@@ -23,6 +23,10 @@ func TestParseAnnotations(t *testing.T) {
 		{StopTimeAnnotation, "Grace", Annotations{StopTime: StopTime{Rule: StopGrace}}},
 		{StopTimeAnnotation, "1m30s", Annotations{StopTime: StopTime{StopFixed, 90 * time.Second}}},
 		{karpenterAnnotation, "true", Annotations{Evict: EvictLate, Borrowed: true}},
+		{karpenterAnnotation, "1h30m", Annotations{Evict: EvictLate, Borrowed: true, LateFor: 90 * time.Minute}},
+		{karpenterAnnotation, "30", Annotations{}},
+		{karpenterAnnotation, "-5m", Annotations{}},
+		{NotifyAnnotation, "true", Annotations{Notify: true}},
 		{autoscalerAnnotation, "false", Annotations{Evict: EvictLate, Borrowed: true}},
 		{autoscalerAnnotation, "true", Annotations{}},
 	} {
@@ -33,7 +37,7 @@ func TestParseAnnotations(t *testing.T) {
 
 func TestABadAnnotationIsNamedAndIgnored(t *testing.T) {
 	for key, value := range map[string]string{
-		EvictAnnotation: "nevr", OrderAnnotation: "2147483648", SurgeAnnotation: "", OverrideAnnotation: "maybe", StopTimeAnnotation: "-5s",
+		EvictAnnotation: "nevr", OrderAnnotation: "2147483648", SurgeAnnotation: "", OverrideAnnotation: "maybe", NotifyAnnotation: "please", StopTimeAnnotation: "-5s",
 	} {
 		got := ParseAnnotations(map[string]string{key: value})
 		require.Len(t, got.Problems, 1, key)

@@ -32,6 +32,24 @@ const (
 // Condition is the type of a node condition.
 type Condition string
 
+// The conditions that Kubernetes defines for whoever drains a node.
+const (
+	MaintenancePlanned Condition = "MaintenancePlanned"
+	DrainInProgress    Condition = "DrainInProgress"
+	Drained            Condition = "Drained"
+)
+
+// DrainCondition is one of those three.
+type DrainCondition struct {
+	Type    Condition
+	True    bool
+	Message string
+	// Since is when True last changed.
+	Since time.Time
+	// Foreign means that somebody else has set it.
+	Foreign bool
+}
+
 // Node is what lastcall needs to know about a node.
 type Node struct {
 	Name string
@@ -46,10 +64,12 @@ type Node struct {
 	Annotations map[string]string
 	Cordoned    bool
 	Taints      []Taint
-	// Conditions lists the conditions whose status is True.
-	Conditions   []Condition
-	VolumesInUse []string
-	Allocatable  Amounts
+	// Conditions lists the conditions whose status is True, but for lastcall's own.
+	Conditions []Condition
+	// DrainConditions are those of that kind which the node has, whoever set them.
+	DrainConditions []DrainCondition
+	VolumesInUse    []string
+	Allocatable     Amounts
 }
 
 // Ready reports the node's Ready condition.
@@ -64,11 +84,6 @@ func (n Node) ControlPlane() bool {
 
 // Zone returns the node's zone, if it has one.
 func (n Node) Zone() string { return n.Labels[ZoneLabel] }
-
-// GKE reports whether the node belongs to one of GKE's pools.
-func (n Node) GKE() bool {
-	return n.Labels["cloud.google.com/gke-nodepool"] != "" || n.Labels["cloud.google.com/gke-spot"] == "true"
-}
 
 // Clone returns a copy whose labels, annotations and taints can be edited.
 func (n Node) Clone() Node {

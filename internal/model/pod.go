@@ -84,6 +84,8 @@ type Pod struct {
 	// longest sleep that could be read from one.
 	PreStop      bool
 	PreStopSleep time.Duration
+	// Started is when the kubelet took it on, by its machine's clock; zero until then.
+	Started time.Time
 	// Startup is how long it took to become Ready; zero if that is not known.
 	Startup   time.Duration
 	Placement Placement

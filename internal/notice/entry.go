@@ -46,6 +46,9 @@ type Entry struct {
 	Returnable bool      `json:"returnable,omitempty"`
 	Holding    bool      `json:"holding,omitempty"`
 	Unreliable bool      `json:"unreliable,omitempty"`
+	Advisory   bool      `json:"advisory,omitempty"`
+	// Capped means that --max-window has brought Deadline forward.
+	Capped bool `json:"capped,omitempty"`
 	// Stale means that the event was over when first seen. It has no Deadline,
 	// and is only reported.
 	Stale bool `json:"stale,omitempty"`
@@ -56,7 +59,7 @@ func (e Entry) Hard() bool { return !e.Deadline.IsZero() }
 
 // Skew returns how much later its source puts the deadline than it can be.
 func (e Entry) Skew() time.Duration {
-	if e.Kind != Spot || e.Stated.IsZero() {
+	if e.Kind != Spot || e.Stated.IsZero() || e.Capped {
 		return 0
 	}
 	return max(0, e.Stated.Sub(e.Deadline))
@@ -67,6 +70,8 @@ func (e Entry) Skew() time.Duration {
 // the machine has just booted from.
 func (n Notice) over(now time.Time, firstReport bool) bool {
 	switch {
+	case n.Kind == Upcoming && !n.Deadline.IsZero():
+		return !n.Deadline.After(now)
 	case n.Kind != Reboot && n.Kind != Maintenance, n.Deadline.IsZero():
 		return false
 	case n.Deadline.Equal(Begun()):
@@ -87,7 +92,7 @@ func (e Entry) String() string {
 // settle gives a notice that is seen for the first time its deadline.
 func (p Policy) settle(now time.Time, source SourceName, n Notice) Entry {
 	e := Entry{Key: Key{source, n.ID}, Kind: n.Kind, Detail: n.Detail, Heard: now, Stated: n.Deadline.UTC()}
-	e.Returnable, e.Holding, e.Unreliable = n.Returnable, n.Holding, n.Unreliable
+	e.Returnable, e.Holding, e.Unreliable, e.Advisory = n.Returnable, n.Holding, n.Unreliable, n.Advisory
 	switch {
 	case n.Kind == Spot && n.Window > 0 && n.Deadline.Sub(now) > n.Window+rounding:
 		e.Deadline = now.Add(n.Window) // One of the two clocks is wrong.
@@ -112,7 +117,7 @@ func revise(known, seen Entry) Entry {
 		return seen
 	}
 	known.Kind, known.Detail = seen.Kind, seen.Detail
-	known.Returnable, known.Holding, known.Unreliable = seen.Returnable, seen.Holding, seen.Unreliable
+	known.Returnable, known.Holding, known.Unreliable, known.Advisory = seen.Returnable, seen.Holding, seen.Unreliable, seen.Advisory
 	return known
 }
 
@@ -146,7 +151,7 @@ func (p Policy) expiresAt(e Entry) time.Time {
 	case e.Kind == Rebalance:
 		return e.Heard.Add(p.RebalanceTTL)
 	case e.Kind == Spot && e.Hard(): // A time that is still to come would make it new again.
-		return e.Deadline.Add(e.Skew() + spotLinger)
+		return slices.MaxFunc([]time.Time{e.Deadline, e.Stated}, time.Time.Compare).Add(spotLinger)
 	default:
 		return time.Time{}
 	}

@@ -1,6 +1,7 @@
 package notice
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -59,6 +60,31 @@ func (s *Set) Goal(now time.Time) Goal {
 	}
 	goal.Changes = alarm.At
 	return goal
+}
+
+// Prospect is what lies ahead of a node.
+type Prospect struct {
+	Entry
+	Action Action
+	// Start is when the action is due, or was.
+	Start time.Time
+}
+
+// Prospect returns the notice that matters most: the goal's if a drain is due,
+// else that of the next drain, else the next of those that ask for the most.
+func (s *Set) Prospect(now time.Time, goal Goal) (best Prospect) {
+	if goal.Action == Drain {
+		return Prospect{goal.Cause, Drain, goal.Start}
+	}
+	strength := func(a Action) int { return slices.Index([]Action{ReportOnly, Cordon, Drain}, a) }
+	for _, e := range s.entries {
+		action, start := s.Intent(e)
+		better := strength(action) > strength(best.Action) || (action == best.Action && outranks(now, e, best.Entry))
+		if better && !e.Stale && !e.Advisory {
+			best = Prospect{e, action, start}
+		}
+	}
+	return best
 }
 
 // outranks puts the next deadline first, then the one that passed last, and

@@ -36,6 +36,8 @@ type Notice struct {
 	Holding bool
 	// Unreliable means that the machine may go long before its Window is over.
 	Unreliable bool
+	// Advisory means that nothing is to be done about it, whatever --on says.
+	Advisory bool
 	// Detail is a few words for people. It may come from outside.
 	Detail string
 }

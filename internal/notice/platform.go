@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // DMIDir is where Linux shows the firmware's description of the machine.
@@ -34,12 +36,26 @@ type Platform struct {
 	// or nothing. Instance asks the metadata service for the same name.
 	InstanceOf func(providerID string) string
 	Instance   func(context.Context, Options) (string, error)
+	// Examine, if set, returns what doctor is to warn of.
+	Examine func(context.Context, Options, Machine) []Advice
 	// Present recognises a service of the host.
 	Present func() bool
 }
 
 // Cloud reports whether the platform is a cloud, of which a machine has one at most.
 func (p Platform) Cloud() bool { return p.URL != nil }
+
+// Machine is what Examine may know beyond the platform's own flags.
+type Machine struct {
+	Node model.Node
+	// HoldsShutdown means that logind is a source.
+	HoldsShutdown bool
+}
+
+// Advice is a setting of the machine that would spoil a drain, and its fix.
+type Advice struct{ Problem, Fix string }
+
+func (a Advice) String() string { return a.Problem + ": " + a.Fix }
 
 // Options are the settings that all platforms share.
 type Options struct {

@@ -3,6 +3,7 @@ package notice
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 )
@@ -12,10 +13,17 @@ const (
 	promptReply = time.Second
 	// patientReply covers Azure's first reply, which can take two minutes.
 	patientReply = 130 * time.Second
+	// After a 429, polls come no faster than throttledBeat for throttledFor. It is
+	// the rate that Azure advises; any slower would eat into its 30 s.
+	throttledBeat = time.Second
+	throttledFor  = time.Minute
 )
 
 // ErrNoReply is reported while a poll is overdue.
 var ErrNoReply = errors.New("the metadata service has not answered within 1s")
+
+// ErrThrottled means that the machine's programs together ask too often.
+var ErrThrottled = errors.New("throttled")
 
 // Poll returns a source that asks at a fixed interval. fetch may run twice at once.
 //
@@ -63,6 +71,7 @@ func (p poller) watch(ctx context.Context, report func(Report)) {
 	}
 
 	var current, overdue request
+	var throttled time.Time
 	began := time.Now()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -81,8 +90,15 @@ func (p poller) watch(ctx context.Context, report func(Report)) {
 			}
 			report(r)
 			beat := p.interval
-			if r.Err != nil {
+			switch {
+			case errors.Is(r.Err, ErrThrottled):
+				// The jitter takes us out of step with whoever else is asking.
+				throttled, began, beat = time.Now(), time.Now(), throttledBeat+rand.N(throttledBeat)
+			case r.Err != nil:
 				beat = min(beat, promptReply)
+			}
+			if time.Since(throttled) < throttledFor {
+				beat = max(beat, throttledBeat)
 			}
 			// Waking up costs more than a poll. Keeping to the beat, whatever
 			// the reply took, lets pollers that began together wake together.

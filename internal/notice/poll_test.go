@@ -64,3 +64,20 @@ func TestPollerKeepsToItsBeat(t *testing.T) {
 		assert.Equal(t, []time.Duration{0, 250 * ms, 500 * ms, 1000 * ms, 1250 * ms}, sent, "a slow reply skips a beat, and shifts none")
 	})
 }
+
+func TestPollerSlowsDownForAMinuteAfterA429(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		var sent []time.Time
+		Poll("", time.Second/2, func(context.Context) Report {
+			if sent = append(sent, time.Now()); len(sent) == 1 {
+				return Report{Err: ErrThrottled}
+			}
+			return Report{}
+		}).Watch(ctx, func(Report) {})
+		assert.WithinRange(t, sent[1], sent[0].Add(time.Second), sent[0].Add(2*time.Second))
+		assert.Equal(t, 50*time.Second, sent[52].Sub(sent[2]))
+		assert.Equal(t, 5*time.Second, sent[110].Sub(sent[100]))
+	})
+}

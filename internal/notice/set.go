@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -106,6 +107,23 @@ func (s *Set) Resume(now time.Time, entries []Entry, handled []Key, rebooted boo
 	}
 }
 
+// Fit applies a source's Fit to what it reported before the Node was known.
+func (s *Set) Fit(source Source, node model.Node) {
+	r, spoke := s.latest[source.Name]
+	if !spoke || source.Fit == nil {
+		return
+	}
+	r = source.Fitted(r, node)
+	s.latest[source.Name] = r
+	for _, n := range r.Notices {
+		if i := Index(s.entries, Key{source.Name, n.ID}); i >= 0 && !s.entries[i].Stale {
+			heard := s.entries[i].Heard
+			n.Detail = s.entries[i].Detail
+			s.entries[i] = s.capped(heard, s.policy.settle(heard, source.Name, n))
+		}
+	}
+}
+
 // Apply takes in a source's report.
 func (s *Set) Apply(now time.Time, source SourceName, r Report) {
 	before, spoke := s.latest[source]
@@ -203,8 +221,8 @@ func (s *Set) Advance(now time.Time, slowest time.Duration) {
 		far := e.hasLead() && e.Deadline.Sub(e.Heard) > usualLead
 		if _, start := s.Intent(e); far && s.policy.Lead == 0 && e.Due.IsZero() && !now.Before(start) {
 			e.Due = now
-			s.put(e)
 		}
+		s.put(s.capped(now, e))
 	}
 	s.doubted = slices.DeleteFunc(s.doubted, func(k Key) bool {
 		i := Index(s.entries, k)
@@ -212,9 +230,24 @@ func (s *Set) Advance(now time.Time, slowest time.Duration) {
 	})
 }
 
+// capped applies --max-window to an entry that has come due. To do so sooner
+// would drain today for maintenance that is weeks away.
+func (s *Set) capped(now time.Time, e Entry) Entry {
+	most := s.policy.MaxWindows[e.Kind]
+	action, start := s.Intent(e)
+	if most == 0 || action == ReportOnly || now.Before(start) || e.Deadline.Sub(now) <= most {
+		return e
+	}
+	if start.After(e.Heard) {
+		e.Due = now
+	}
+	e.Deadline, e.Capped = now.Add(most), true
+	return e
+}
+
 // Intent returns what is to be done about an entry, and from when.
 func (s *Set) Intent(e Entry) (Action, time.Time) {
-	if e.Stale {
+	if e.Stale || e.Advisory {
 		return ReportOnly, e.Heard
 	}
 	return s.policy.Actions.For(e.Kind), s.policy.startsAt(e, s.slowest)

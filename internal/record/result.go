@@ -29,10 +29,15 @@ const (
 	Cancelled Ending = "cancelled"
 	// Unreachable means that the API server was away and the machine could not wait.
 	Unreachable Ending = "unreachable"
+	// Interrupted means that the agent was stopped first. If another starts, it
+	// resumes the drain and gives a second result.
+	Interrupted Ending = "interrupted"
 )
 
 // Endings lists every ending.
-func Endings() []Ending { return []Ending{Complete, Partial, Missed, Failed, Cancelled, Unreachable} }
+func Endings() []Ending {
+	return []Ending{Complete, Partial, Missed, Failed, Cancelled, Unreachable, Interrupted}
+}
 
 // TooLate reports whether the pods that remain will go down with the machine.
 func (e Ending) TooLate() bool { return e == Missed || e == Unreachable }

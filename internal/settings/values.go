@@ -37,6 +37,11 @@ func (v value[T]) Set(s string) error {
 	return err
 }
 
+// Parsed is a value of a type of the caller's, which help calls kind.
+func Parsed[T any](target *T, kind string, parse func(string) (T, error), format func(T) string) pflag.Value {
+	return value[T]{target, kind, parse, format}
+}
+
 func plain[T ~string](s T) string { return string(s) }
 
 // Bool adds a boolean flag that also takes yes/no and on/off.

@@ -38,6 +38,14 @@ type NodeChanges struct {
 	Exclude bool        `json:"excludeFromLoadBalancers,omitempty"`
 }
 
+// Holding returns the changes without a taint that only steers pods elsewhere.
+func (c NodeChanges) Holding() NodeChanges {
+	if c.Taint.Effect == model.PreferNoSchedule {
+		c.Taint = model.Taint{}
+	}
+	return c
+}
+
 // Reconcile returns the node with exactly the wanted changes of ours, and with s
 // stored beside them. A change that is already there is someone else's: it is
 // not recorded, and so is never removed.

@@ -8,5 +8,6 @@ purge) rm -f /var/lib/lastcall-removed ;;
 *) exit 0 ;;
 esac
 [ -d /run/systemd/system ] || exit 0
+rm -f /run/systemd/logind.conf.d/*_lastcall.conf
 systemctl daemon-reload
 systemctl kill -s HUP --kill-who=main systemd-logind.service || true

@@ -21,16 +21,20 @@ type Key string
 
 // The keys that lastcall reads.
 const (
-	AWSSpot        Key = "/latest/meta-data/spot/instance-action"
-	AWSRebalance   Key = "/latest/meta-data/events/recommendations/rebalance"
-	AWSMaintenance Key = "/latest/meta-data/events/maintenance/scheduled"
-	AWSLifecycle   Key = "/latest/meta-data/autoscaling/target-lifecycle-state"
-	GCPPreempted   Key = "/computeMetadata/v1/instance/preempted"
-	GCPMaintenance Key = "/computeMetadata/v1/instance/maintenance-event"
-	AzureEvents    Key = "/metadata/scheduledevents"
-	AzureName      Key = "/metadata/instance/compute/name"
-	AlibabaSpot    Key = "/latest/meta-data/instance/spot/termination-time"
-	TencentSpot    Key = "/latest/meta-data/spot/termination-time"
+	AWSSpot          Key = "/latest/meta-data/spot/instance-action"
+	AWSRebalance     Key = "/latest/meta-data/events/recommendations/rebalance"
+	AWSMaintenance   Key = "/latest/meta-data/events/maintenance/scheduled"
+	AWSLifecycle     Key = "/latest/meta-data/autoscaling/target-lifecycle-state"
+	GCPPreempted     Key = "/computeMetadata/v1/instance/preempted"
+	GCPMaintenance   Key = "/computeMetadata/v1/instance/maintenance-event"
+	GCPUpcoming      Key = "/computeMetadata/v1/instance/upcoming-maintenance"
+	GCPMachineType   Key = "/computeMetadata/v1/instance/machine-type"
+	GCPOnMaintenance Key = "/computeMetadata/v1/instance/scheduling/on-host-maintenance"
+	GCPPreemptible   Key = "/computeMetadata/v1/instance/scheduling/preemptible"
+	AzureEvents      Key = "/metadata/scheduledevents"
+	AzureName        Key = "/metadata/instance/compute/name"
+	AlibabaSpot      Key = "/latest/meta-data/instance/spot/termination-time"
+	TencentSpot      Key = "/latest/meta-data/spot/termination-time"
 	// Token is where AWS and Alibaba hand out tokens.
 	Token Key = "/latest/api/token"
 )
@@ -68,7 +72,7 @@ func NewOn(listener net.Listener) *Server {
 	s := &Server{changed: make(chan struct{}), versions: map[Key]int{}, requests: map[Key]int{}, token: rand.Text(), values: map[Key]string{
 		AWSMaintenance: "[]", GCPPreempted: "FALSE", GCPMaintenance: "NONE", AzureEvents: AzureDocument(), AzureName: Machine,
 		"/latest/meta-data/instance-id": Instance, "/latest/meta-data/placement/region": "eu-west-1",
-		"/computeMetadata/v1/instance/name": Machine,
+		"/computeMetadata/v1/instance/name": Machine, GCPMachineType: "projects/1/machineTypes/g2-standard-8", GCPOnMaintenance: "TERMINATE", GCPPreemptible: "TRUE",
 	}}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
 	if listener != nil {

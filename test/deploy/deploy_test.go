@@ -58,7 +58,7 @@ func TestChart(t *testing.T) {
 	for values, c := range map[string]struct{ has, lacks []string }{
 		"port=9740": {
 			has:   []string{"runAsNonRoot: true", "--listen=127.0.0.1:9740", "verbs: [delete]", "deployments", "ValidatingAdmissionPolicy"},
-			lacks: []string{"hostPath", "PodMonitor", "FlowSchema"},
+			lacks: []string{"hostPath", "PodMonitor", "FlowSchema", "ResourceQuota", "PrometheusRule", "ConfigMap", "appArmor", "ClusterFirst"},
 		},
 		"flags.override-budgets=false,flags.surge=off,flags.endpoint-delay=0": {
 			has:   []string{"--override-budgets=false", "--endpoint-delay=0"},
@@ -70,11 +70,17 @@ func TestChart(t *testing.T) {
 		"flags.override-budgets=false,flags.surge=auto,flags.endpoint-delay=0s": {
 			has: []string{"resources: [pods], verbs: [patch]", "statefulsets"}, lacks: []string{"resources: [pods/status]"},
 		},
-		"flags.dry-run=true":                       {lacks: []string{"verbs: [patch]", "verbs: [create]", "kind: Role\n"}},
+		"flags.dry-run=true": {lacks: []string{"verbs: [patch]", "verbs: [create]", "kind: Role\n"}},
+		"flags.surge=off,flags.notify=true,flags.node-conditions=false": {has: []string{"resources: [pods], verbs: [patch]"}, lacks: []string{"resources: [nodes/status]"}},
+		"updateStrategy.type=OnDelete":                                  {has: []string{"type: OnDelete"}, lacks: []string{"rollingUpdate"}},
+		// As after helm upgrade --reuse-values from a release that lacks them.
+		"daemonSet=null,records=null,updateStrategy=null,podLabels=null,dashboard=null,prometheusRule=null,resourceQuota=null,serviceAccount.create=null": {
+			has: []string{"kind: DaemonSet", "kind: ServiceAccount", "maxUnavailable: 10%"},
+		},
 		"flags.max-concurrent=3":                   {has: []string{"lastcall-soft-drain-2"}},
 		"flags.on={rebalance=drain,freeze=cordon}": {has: []string{`"--on=rebalance=drain"`, `"--on=freeze=cordon"`}},
 		"flags.taint=example.com/going:NoSchedule": {has: []string{`,"example.com/going"]`}},
-		"logind.enabled=true,flags.source=aws":     {has: []string{"runAsUser: 0", "path: /run/dbus, type: Directory", "--source=aws,logind", "drop: [ALL]"}},
+		"logind.enabled=true,flags.source=aws":     {has: []string{"runAsUser: 0", "path: /run/dbus, type: Directory", "--source=aws,logind", "appArmorProfile: {type: Unconfined}", "drop: [ALL]"}},
 		"daemonSet.enabled=false":                  {has: []string{"kind: ServiceAccount", "ValidatingAdmissionPolicy"}, lacks: []string{"kind: DaemonSet"}},
 		"logind.enabled=true,flags.reboot-sentinel=/run/reboot-required": {
 			has: []string{"--reboot-sentinel=/sentinel/reboot-required", `path: "/run"`, "mountPath: /sentinel, readOnly: true"},
@@ -92,9 +98,15 @@ func TestChart(t *testing.T) {
 			assert.NotContains(t, output, part, values)
 		}
 	}
-	output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set=flags.reboot-sentinel=/run/reboot-required")
-	require.Error(t, err)
-	assert.Contains(t, output, "needs logind.enabled=true")
+	for values, fix := range map[string]string{
+		"flags.reboot-sentinel=/run/reboot-required": "needs logind.enabled=true",
+		"updateStrategy.rollingUpdate.maxSurge=1":    "raise maxUnavailable",
+		"serviceAccount.create=false":                "needs serviceAccount.name",
+	} {
+		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
+		require.Error(t, err, values)
+		assert.Contains(t, output, fix)
+	}
 	for _, values := range []string{"flag.surge=all", "flags.surge=some", "flags.listen=:1", "port=http"} {
 		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
 		require.Error(t, err, values)

@@ -99,7 +99,7 @@ func TestPlanSaysWhatItMayNotRead(t *testing.T) {
 
 	output, code = lastcall(s, "plan", node.Name, "--kubeconfig="+s.Kubeconfig(t, s.URL, s.As(t, "system:node:"+node.Name, "system:nodes")))
 	assert.Equal(t, 1, code)
-	assert.Contains(t, output, "pods is forbidden")
+	assert.Contains(t, output, " is forbidden")
 }
 
 func TestStatusAndWebhookFollowADrain(t *testing.T) {

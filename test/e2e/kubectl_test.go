@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,10 +75,17 @@ func TestDrainDoesWhatKubectlDoes(t *testing.T) {
 		{"owned twice", ds, false},
 		{"owned blocked", ds + "--dry-run=client", true},
 		{"owned", ds + "--dry-run=server", true},
+		{"owned", ds + "--dry-run=true", true},
+		{"owned emptydir", "--ignore_daemonsets --delete_emptydir_data --dry-run=false -n other -v=0 --request-timeout=30s", true},
+		{"owned", ds + "--as=nobody", false},
+		{"owned", ds + "--as=somebody --as-group=system:masters", true},
 		{"stuck", ds + "--skip-wait-for-delete-timeout=1", true},
 	} {
 		t.Run(c.pods+" "+c.flags, func(t *testing.T) {
 			s, theirs := scene(t)
+			if rig.Oldest() { // Its kubectl takes every kind of DaemonSet for the built-in one.
+				c.pods = strings.TrimSuffix(c.pods, " custom")
+			}
 			ours := s.AddNode("b")
 			type outcome struct {
 				Code     int
@@ -115,6 +125,55 @@ func TestDrainDoesWhatKubectlDoes(t *testing.T) {
 			assert.Equal(t, want, drain(ours, "ours", func(args ...string) (string, int) { return lastcall(s, args...) }))
 		})
 	}
+}
+
+// Each flag that kubectl lists is given to both programs, with a value that works.
+func TestEveryFlagOfKubectlIsTaken(t *testing.T) {
+	s, node := scene(t)
+	pem := writeFile(t, "admin.pem", string(s.As(t, s.Name, "system:masters").ClientCertificateData))
+	lines := map[string]string{
+		"as": "--as=x --as-group=system:masters", "as-group": "--as=x --as-group=system:masters", "as-uid": "--as=x --as-group=system:masters --as-uid=1",
+		"cache-dir": "--cache-dir=" + t.TempDir(), "certificate-authority": "--certificate-authority=" + filepath.Join(s.Dir, "ca.crt"),
+		"client-certificate": "--client-certificate=" + pem + " --client-key=" + pem, "client-key": "--client-certificate=" + pem + " --client-key=" + pem,
+		"kuberc":  "--kuberc=" + writeFile(t, "kuberc", "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n"),
+		"cluster": "--cluster=rig", "context": "--context=rig", "user": "--user=rig", "kubeconfig": "--kubeconfig=" + s.Admin,
+		"namespace": "-n other", "server": "-s " + s.URL, "token": "--token=" + s.AdminToken().Token, "v": "-v 1", "dry-run": "--dry-run=client",
+	}
+	help := s.Kubectl(t, "options") + s.Kubectl(t, "drain", "--help")
+	flags := regexp.MustCompile(`(?m)^    (?:-., )?--([a-z-]+)=(.*):$`).FindAllStringSubmatch(help, -1)
+	require.Greater(t, len(flags), 35)
+	var all []string
+	for _, flag := range flags {
+		line := cmp.Or(lines[flag[1]], "--"+flag[1]+"="+strings.Trim(flag[2], "'[]"))
+		all = append(all, strings.Fields(line)...)
+	}
+	for _, name := range []string{"no/", "Node/", "nodes.v1./"} {
+		args := slices.Concat([]string{"drain", name + node.Name}, all, []string{"--ignore-daemonsets", "--timeout=-1s"})
+		assert.Contains(t, s.Kubectl(t, args...), node.Name+" drained (dry run)")
+		output, code := lastcall(s, args...)
+		assert.Zero(t, code, output)
+		assert.Contains(t, output, node.Name+" drained (dry run)")
+	}
+}
+
+func TestKubectlsConnectionFlagsTakeEffect(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(rig.App{Name: "web", StopsIn: 5 * second})
+	for line, want := range map[string]string{
+		"--token=wrong --kubeconfig=" + s.Admin: "Unauthorized", "--user=absent": "absent", "--as=nobody": `User "nobody" cannot`,
+		"--request-timeout=soon": "timeout value",
+	} {
+		output, code := lastcall(s, append([]string{"cordon", node.Name}, strings.Fields(line)...)...)
+		assert.Equal(t, 1, code, line)
+		assert.Contains(t, output, want, line)
+	}
+
+	// There is no kubeconfig, the flags come first, and the pod outlasts a request.
+	output := rig.Shell(t, rig.Command(s.Binary, "--insecure-skip-tls-verify", "-s", s.URL, "--token", s.AdminToken().Token, "-n", "other",
+		"drain", node.Name, "--ignore-daemonsets", "--request-timeout=3s", "--timeout=-1s", "-v=6"))
+	requireClean(t, node.AwaitGone("web"), 1)
+	assert.Contains(t, output, "/eviction")
+	assert.NotContains(t, output, s.AdminToken().Token)
 }
 
 func TestRefusalListsEveryPodWithItsFlag(t *testing.T) {

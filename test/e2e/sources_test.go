@@ -6,12 +6,15 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
@@ -75,7 +78,7 @@ func TestFarMaintenanceIsAnEventAndFollowsAReschedule(t *testing.T) {
 	node.Start(rig.Launch{Source: "auto"})
 	assert.Contains(t, node.AwaitEvent("NoticeHeard")[0].Message, "in 14d; will drain at")
 	node.AwaitPhase(state.Noticed)
-	assert.Empty(t, node.NodeChanges())
+	assert.Equal(t, []string{"planned"}, node.NodeChanges())
 
 	due := time.Now().Add(6 * second)
 	schedule(30*time.Minute + 7*second)
@@ -109,6 +112,8 @@ func TestRebalanceHint(t *testing.T) {
 type autoScaling struct {
 	mu    sync.Mutex
 	calls []url.Values
+	// begun means that the hook holds the instance.
+	begun atomic.Bool
 }
 
 func (a *autoScaling) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -116,8 +121,14 @@ func (a *autoScaling) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer a.mu.Unlock()
 	action := r.FormValue("Action")
 	a.calls = append(a.calls, r.Form)
+	if strings.Contains(action, "LifecycleAction") && !a.begun.Load() {
+		w.WriteHeader(http.StatusBadRequest)
+		fmt.Fprint(w, `<ErrorResponse><Error><Code>ValidationError</Code><Message>No active Lifecycle Action found</Message></Error></ErrorResponse>`)
+		return
+	}
 	fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><AutoScalingInstances><member><AutoScalingGroupName>pool</AutoScalingGroupName>`+
-		`</member></AutoScalingInstances></%[1]sResult></%[1]sResponse>`, action)
+		`</member></AutoScalingInstances><LifecycleHooks><member><LifecycleHookName>drain</LifecycleHookName>`+
+		`<HeartbeatTimeout>3600</HeartbeatTimeout></member></LifecycleHooks></%[1]sResult></%[1]sResponse>`, action)
 }
 
 func (a *autoScaling) find(action string) url.Values {
@@ -156,6 +167,10 @@ func TestLifecycleHookIsKeptAliveAndThenCompleted(t *testing.T) {
 	assert.Equal(t, []string{"pool", "drain", cloud.Instance, "CONTINUE"},
 		[]string{call.Get("AutoScalingGroupName"), call.Get("LifecycleHookName"), call.Get("InstanceId"), call.Get("LifecycleActionResult")})
 	requireClean(t, node.Lives(), 1)
+
+	api.begun.Store(true)
+	node.AwaitEvent("MachineHandedBack")
+	assert.Empty(t, rig.Filter(s.Events(t, "default", node.Name), func(e corev1.Event) bool { return e.Reason == "Problem" }))
 }
 
 func TestTerminationWaitsForAnEmptyNode(t *testing.T) {

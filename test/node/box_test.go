@@ -114,7 +114,7 @@ func (m *machine) awaitLock() { m.await("systemd-inhibit --list", "lastcall") }
 // setLimit overrides the packaged drop-in, as the guide says to.
 func (m *machine) setLimit(seconds int) {
 	m.sh(fmt.Sprintf(`mkdir -p /etc/systemd/logind.conf.d && printf '[Login]\nInhibitDelayMaxSec=%d\n' >/etc/systemd/logind.conf.d/zz-lastcall.conf &&
-		systemctl kill -s HUP --kill-whom=main systemd-logind`, seconds))
+		systemctl kill -s HUP --kill-who=main systemd-logind`, seconds))
 	m.await(limitQuery, fmt.Sprintf("t %d000000", seconds))
 }
 

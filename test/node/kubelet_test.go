@@ -56,7 +56,7 @@ func TestChartOnARealKubelet(t *testing.T) {
 	install := func(extra ...string) {
 		helm(append([]string{
 			"upgrade", "--install", release, filepath.Join(rig.Root(), "deploy", "helm"), "--create-namespace",
-			"--set=image.repository=localhost/lastcall,image.tag=" + version + ",dnsPolicy=Default",
+			"--set=image.repository=localhost/lastcall,image.tag=" + version,
 			"--set=nodeSelector.kubernetes\\.io/hostname=" + node.Name + ",flags.source=aws,flags.metadata-url=" + node.Cloud.URL,
 			apiServerValues(t, cluster),
 		}, extra...)...)

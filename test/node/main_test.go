@@ -19,7 +19,7 @@ var cluster *rig.Cluster
 func TestMain(m *testing.M) {
 	code := 1
 	rig.Run(func(t rig.T) {
-		cluster = rig.StartCluster(t, rig.Options{Empty: true})
+		cluster = rig.StartCluster(t, rig.Options{Empty: true, CriticalNeedsQuota: true})
 		code = m.Run()
 	})
 	os.Exit(code)

@@ -73,7 +73,7 @@ func joinMachine(t *testing.T) (m *machine, out string) {
 
 func (m *machine) installChart(namespace string, values ...string) {
 	rig.Shell(m.t, exec.Command(rig.Tool(m.t, "helm"), append([]string{
-		"install", "lastcall", filepath.Join(rig.Root(), "deploy", "helm"), "--kubeconfig=" + m.Admin, "--namespace=" + namespace, "--create-namespace",
+		"upgrade", "--install", "lastcall", filepath.Join(rig.Root(), "deploy", "helm"), "--kubeconfig=" + m.Admin, "--namespace=" + namespace, "--create-namespace",
 		"--set=records.installCRD=false,records.keep=",
 	}, values...)...))
 }
@@ -83,7 +83,7 @@ func TestTheDaemonSetRebootsItsMachine(t *testing.T) {
 	m.sh("dpkg -P lastcall")
 	m.Deploy(rig.App{Name: "worker", Edit: container("/share/out", "trap 'echo done >/out/worker; exit' TERM")})
 	m.installChart("pods", apiServerValues(t, cluster),
-		"--set=image.repository=localhost/lastcall,image.tag="+version+",dnsPolicy=Default,nodeSelector.scene="+m.Name,
+		"--set=image.repository=localhost/lastcall,image.tag="+version+",nodeSelector.scene="+m.Name,
 		"--set=logind.enabled=true,flags.source=none,flags.metadata-url="+m.Node.Cloud.URL+",flags.reboot-sentinel=/run/reboot-required",
 		"--set=flags.maintenance-window=00:00-24:00 Europe/Berlin,flags.max-drained=100%,flags.max-unready=100")
 	m.awaitLock()

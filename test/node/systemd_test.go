@@ -3,6 +3,7 @@
 package node
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"testing"
@@ -61,7 +62,7 @@ func TestShutdownThatBypassesLogindDrains(t *testing.T) {
 func TestRestartsUpgradesAndForgedSignalsNeverDrain(t *testing.T) {
 	m := newMachine(t)
 	m.Deploy(rig.App{Name: "web"})
-	assert.Equal(t, "t 120000000", m.sh(limitQuery))
+	m.await(limitQuery, "t 120000000")
 	assert.Empty(t, m.sh("systemd-analyze verify lastcall.service"))
 	score := regexp.MustCompile(`lastcall.service: (\d+\.\d)`).FindStringSubmatch(m.sh("systemd-analyze security --offline=true /usr/lib/systemd/system/lastcall.service"))
 	require.NotNil(t, score)
@@ -154,4 +155,30 @@ func TestMachineGoesWhenTheAPIServerHasGone(t *testing.T) {
 	off := m.awaitOff()
 	assert.True(t, off.Before(stored.Deadline.Add(-time.Minute)), "the shutdown was held to no purpose")
 	t.Logf("off %s after the drain began", off.Sub(stored.Started))
+}
+
+func TestThePackageNeverLowersLogindsLimit(t *testing.T) {
+	m := newMachine(t)
+	const etc, reread = "/etc/systemd/logind.conf", "systemctl kill -s HUP --kill-who=main systemd-logind"
+	for _, c := range []struct {
+		file, value, then string
+		seconds           int
+	}{
+		{etc + ".d/99-kubelet.conf", "150", reread, 150}, // As a kubelet does that joins later.
+		{etc + ".d/99-kubelet.conf", "2min 40s", "dpkg -i /root/lastcall.deb && " + reread, 160},
+		{etc + ".d/99-kubelet.conf", "30", "systemctl restart lastcall", 120},
+		{etc, "10min", "systemctl restart lastcall", 600},
+		{"/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", "30", "systemctl restart lastcall", 120},
+		{etc + ".d/zz-lastcall.conf", "7", "systemctl restart lastcall", 7},
+	} {
+		m.sh(fmt.Sprintf(`mkdir -p $(dirname %s) && printf '[Login]\nInhibitDelayMaxSec=%s\n' >%[1]s && %[3]s`, c.file, c.value, c.then))
+		m.await(limitQuery, fmt.Sprintf("t %d000000", c.seconds))
+		m.sh("rm " + c.file)
+	}
+
+	calls := m.sh("timeout 3 dbus-monitor --system interface=org.freedesktop.DBus.Properties || true")
+	assert.Contains(t, calls, "PreparingForShutdown")
+	assert.NotContains(t, calls, "GetAll")
+
+	assert.Contains(t, m.sh("dpkg -P lastcall && systemctl mask lastcall && dpkg -i /root/lastcall.deb"), "lastcall.service is masked")
 }

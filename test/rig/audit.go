@@ -23,8 +23,8 @@ rules:
 
 // Request is an entry of the API server's audit log.
 type Request struct {
-	Stage, Verb, RequestURI, UserAgent string
-	User                               struct {
+	AuditID, Stage, Verb, RequestURI, UserAgent string
+	User                                        struct {
 		Username string
 		Extra    map[string][]string
 	}
@@ -64,6 +64,8 @@ type auditLog struct {
 	mu       sync.Mutex
 	offset   int64
 	requests []Request
+	// seen is needed because Kubernetes 1.30 logs the start of a watch twice.
+	seen map[string]bool
 }
 
 // Requests returns what an actor has asked of the API server since a time.
@@ -81,8 +83,8 @@ func (c *Cluster) Requests(t T, actor string, since time.Time) []Request {
 		}
 		a.offset += int64(len(line))
 		var r Request
-		if json.Unmarshal(line, &r) == nil && (r.Verb == "watch") == (r.Stage == "ResponseStarted") {
-			a.requests = append(a.requests, r)
+		if json.Unmarshal(line, &r) == nil && (r.Verb == "watch") == (r.Stage == "ResponseStarted") && !a.seen[r.AuditID] {
+			a.requests, a.seen[r.AuditID] = append(a.requests, r), true
 		}
 	}
 	return Filter(a.requests, func(r Request) bool { return r.Actor() == actor && !r.Received.Before(since) })

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/test/tools"
 )
 
 // AgentUser is the service account of the shipped manifest.
@@ -31,6 +33,21 @@ const AgentUser = "system:serviceaccount:kube-system:lastcall"
 
 // ServiceRange holds the addresses of Services.
 const ServiceRange = "10.96.0.0/16"
+
+const criticalNeedsQuota = `apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: ResourceQuota
+  configuration:
+    apiVersion: apiserver.config.k8s.io/v1
+    kind: ResourceQuotaConfiguration
+    limitedResources:
+    - resource: pods
+      matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-node-critical]}]
+`
+
+// Oldest reports whether the cluster is of the oldest version that the chart takes.
+func Oldest() bool { return strings.HasPrefix(tools.KubernetesVersion(), "1.30.") }
 
 // Cluster is a running control plane.
 type Cluster struct {
@@ -62,11 +79,13 @@ type Options struct {
 	Address string
 	// StockRates leaves the controllers and the scheduler their request rates.
 	StockRates bool
+	// CriticalNeedsQuota admits a node-critical pod only under a quota for its class, as GKE does.
+	CriticalNeedsQuota bool
 }
 
 // StartCluster starts a control plane that lasts as long as t.
 func StartCluster(t T, o Options) *Cluster {
-	c := &Cluster{Binary: o.Binary, Dir: TempDir(t), adminToken: rand.Text()}
+	c := &Cluster{Binary: o.Binary, Dir: TempDir(t), adminToken: rand.Text(), audit: auditLog{seen: map[string]bool{}}}
 	if c.Binary == "" {
 		c.Binary = Build(t, o.Race)
 	}
@@ -88,7 +107,14 @@ func StartCluster(t T, o Options) *Cluster {
 	require.NoError(t, err)
 	signer := file("sa.key", Must(keyutil.MakeEllipticPrivateKeyPEM())(t))
 	c.URL, c.audit.path = "https://"+net.JoinHostPort(host, port), filepath.Join(c.Dir, "audit.log")
-	server := Start(t, Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd,
+	gates, admission := "", ""
+	if o.CriticalNeedsQuota {
+		admission = file("admission.yaml", []byte(criticalNeedsQuota))
+	}
+	if Oldest() { // lastcall credential needs it, and it is on from 1.31.
+		gates = "ServiceAccountTokenNodeBinding=true"
+	}
+	server := Start(t, Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd, "--feature-gates="+gates,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+file("ca.crt", certificate), "--tls-private-key-file="+file("tls.key", key),
 		"--client-ca-file="+file("client-ca.crt", c.newClientCA(t)),
@@ -96,6 +122,7 @@ func StartCluster(t T, o Options) *Cluster {
 		"--service-account-key-file="+signer, "--service-account-signing-key-file="+signer, "--service-account-issuer=https://kubernetes.default.svc",
 		"--service-cluster-ip-range="+ServiceRange, "--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
+		"--admission-control-config-file="+admission,
 		"--audit-policy-file="+file("audit.yaml", []byte(auditPolicy)), "--audit-log-path="+c.audit.path, "--audit-log-maxsize=4096"))
 
 	c.Admin = c.Kubeconfig(t, c.URL, api.AuthInfo{Token: c.adminToken})

@@ -157,8 +157,8 @@ func (n *Node) NodeChanges() (marks []string) {
 	if node.Spec.Unschedulable {
 		marks = append(marks, "cordon")
 	}
-	if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == state.DefaultTaintKey }) {
-		marks = append(marks, "taint")
+	for _, taint := range Filter(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == state.DefaultTaintKey }) {
+		marks = append(marks, map[bool]string{false: "taint", true: "planned"}[taint.Effect == corev1.TaintEffectPreferNoSchedule])
 	}
 	if _, excluded := node.Labels[state.ExcludeLabel]; excluded {
 		marks = append(marks, "label")

@@ -3,6 +3,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,11 @@ import (
 )
 
 const (
-	kubernetesVersion = "1.34.3"
-	etcdVersion       = "3.4.16"
-	prometheusVersion = "2.42.0"
+	// KubernetesVariable names another version of Kubernetes to test on.
+	KubernetesVariable = "KUBERNETES_VERSION"
+	usualKubernetes    = "1.34.3"
+	etcdVersion        = "3.4.16"
+	prometheusVersion  = "2.42.0"
 )
 
 // bundle is a set of programs that are installed together, by the first of
@@ -31,10 +34,19 @@ type bundle struct {
 	// debian is a package that is unpacked, not installed.
 	debian   string
 	releases []release
+	// exact means that a program on PATH will not do.
+	exact bool
+}
+
+// KubernetesVersion returns the version that is installed for the tests.
+func KubernetesVersion() string {
+	return strings.TrimPrefix(cmp.Or(os.Getenv(KubernetesVariable), usualKubernetes), "v")
 }
 
 func bundles() []bundle {
+	kubernetesVersion := KubernetesVersion()
 	kubernetes := bundle{
+		exact:    os.Getenv(KubernetesVariable) != "",
 		name:     "kubernetes-" + kubernetesVersion,
 		programs: []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl"},
 		conda:    []string{"kubernetes-server=" + kubernetesVersion, "kubernetes-client=" + kubernetesVersion},
@@ -63,6 +75,7 @@ func bundles() []bundle {
 			name: "golangci-lint-2.12.2", programs: []string{"golangci-lint"}, conda: []string{"golangci-lint=2.12.2"},
 			module: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2",
 		},
+		{name: "actionlint-1.7.12", programs: []string{"actionlint"}, conda: []string{"actionlint=1.7.12"}, module: "github.com/rhysd/actionlint/cmd/actionlint@v1.7.12"},
 		{name: "nfpm-2.48.0", programs: []string{"nfpm"}, module: "github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0"},
 		{name: "ec2-metadata-mock-1.13.0", programs: []string{"ec2-metadata-mock"}, module: "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0"},
 	}
@@ -87,7 +100,7 @@ func (b bundle) find(ctx context.Context, cache, program string) (string, error)
 		_, err := exec.LookPath(p)
 		return err != nil && p != "kubelet" && p != "kube-proxy"
 	}
-	if !slices.ContainsFunc(b.programs, missing) {
+	if !b.exact && !slices.ContainsFunc(b.programs, missing) {
 		if path, err := exec.LookPath(program); err == nil {
 			return path, nil
 		}

@@ -34,3 +34,44 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
+
+{{/* Values that a release may lack are read with dig, as helm upgrade --reuse-values drops new defaults. */}}
+{{- define "lastcall.runsPods" -}}
+{{- if dig "daemonSet" "enabled" true .Values.AsMap }}true{{ end }}
+{{- end }}
+
+{{- define "lastcall.serviceAccount" -}}
+{{- $name := dig "serviceAccount" "name" "" .Values.AsMap }}
+{{- if not (or $name (dig "serviceAccount" "create" true .Values.AsMap)) }}
+{{- fail "serviceAccount.create=false needs serviceAccount.name, the account to give the agent's rights to" }}
+{{- end }}
+{{- $name | default (include "lastcall.name" .) }}
+{{- end }}
+
+{{/* The keys of the agent's taint as JSON: the default, and any that --taint names. */}}
+{{- define "lastcall.taintKeys" -}}
+{{- $keys := list "status-taint.cluster-autoscaler.kubernetes.io/lastcall" }}
+{{- $key := regexFind "^[^=:]*" (toString (get .Values.flags "taint")) }}
+{{- if not (regexMatch "^(|none|false|f|no|n|off|0)$" (lower $key)) }}{{ $keys = append $keys $key }}{{ end }}
+{{- toJson (uniq $keys) }}
+{{- end }}
+
+{{/* A pod is not made again on a node whose taint it does not tolerate, ours included. */}}
+{{- define "lastcall.tolerations" -}}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- if not (has (dict "operator" "Exists") $tolerations) }}
+{{- range include "lastcall.taintKeys" . | fromJsonArray }}
+{{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+{{- end }}
+{{- end }}
+{{- toYaml $tolerations }}
+{{- end }}
+
+{{/* Fargate runs no DaemonSet. Any one term admits a node, so each has to say so. */}}
+{{- define "lastcall.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- $notFargate := dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate") }}
+{{- $terms := dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" list $affinity | default (list dict) }}
+{{- range $terms }}{{ $_ := set . "matchExpressions" (append (.matchExpressions | default list) $notFargate) }}{{ end }}
+{{- toYaml (mergeOverwrite $affinity (dict "nodeAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms)))) }}
+{{- end }}

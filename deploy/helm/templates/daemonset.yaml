@@ -1,4 +1,4 @@
-{{- if .Values.daemonSet.enabled }}
+{{- if include "lastcall.runsPods" . }}
 {{- $flags := include "lastcall.flags" . | fromJson -}}
 {{- $loopback := not .Values.podMonitor.enabled -}}
 {{- $sentinel := get $flags "reboot-sentinel" | toString -}}
@@ -9,6 +9,11 @@
 {{- fail "flags.reboot-sentinel must be the whole path of a file in a folder, such as /run/reboot-required" }}
 {{- end }}
 {{- if $sentinel }}{{ $_ := set $flags "reboot-sentinel" (printf "/sentinel/%s" (base $sentinel)) }}{{ end }}
+{{- $template := dig "webhook" "templateConfigMap" "" .Values.AsMap }}
+{{- $strategy := .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" "10%")) }}
+{{- if not (has (toString (dig "rollingUpdate" "maxSurge" 0 $strategy)) (list "0" "0%")) }}
+{{- fail "updateStrategy.rollingUpdate.maxSurge must be 0, as two agents on one node would undo each other's changes; raise maxUnavailable instead" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -18,14 +23,15 @@ metadata:
 spec:
   selector:
     matchLabels: {{- include "lastcall.labels" . | nindent 6 }}
-  # A node must never have two agents, so there is no surge.
-  updateStrategy:
-    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+  updateStrategy: {{- toYaml (ternary (pick $strategy "type") $strategy (eq (get $strategy "type") "OnDelete")) | nindent 4 }}
   template:
     metadata:
-      labels: {{- include "lastcall.labels" . | nindent 8 }}
+      labels: {{- toYaml (merge (include "lastcall.labels" . | fromYaml) (.Values.podLabels | default dict)) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
-      serviceAccountName: {{ include "lastcall.name" . }}
+      serviceAccountName: {{ include "lastcall.serviceAccount" . }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
       # EC2's token reply crosses one hop, and GKE's proxy for pods hides preemptions.
       hostNetwork: true
@@ -33,10 +39,8 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       nodeSelector: {{- toYaml (merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux")) | nindent 8 }}
-      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
-      {{- with .Values.affinity }}
-      affinity: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      tolerations: {{- include "lastcall.tolerations" . | nindent 8 }}
+      affinity: {{- include "lastcall.affinity" . | nindent 8 }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -45,6 +49,8 @@ spec:
         # The bus drops a user that the host does not know.
         runAsUser: 0
         runAsGroup: 0
+        # Under AppArmor it refuses a confined container.
+        appArmorProfile: {type: Unconfined}
         {{- else }}
         runAsNonRoot: true
         runAsUser: 65532
@@ -64,6 +70,9 @@ spec:
             {{- end }}
             {{- if .Values.webhook.secretName }}
             - --webhook-url-file=/etc/lastcall/webhook/{{ .Values.webhook.urlKey }}
+            {{- end }}
+            {{- if $template }}
+            - --webhook-template-file=/etc/lastcall/template/{{ dig "webhook" "templateKey" "template" .Values.AsMap }}
             {{- end }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
@@ -97,7 +106,7 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          {{- if or .Values.logind.enabled .Values.webhook.secretName $sentinel }}
+          {{- if or .Values.logind.enabled .Values.webhook.secretName $sentinel $template .Values.extraVolumes .Values.extraVolumeMounts }}
           volumeMounts:
             {{- if $sentinel }}
             - {name: sentinel, mountPath: /sentinel, readOnly: true}
@@ -107,6 +116,12 @@ spec:
             {{- end }}
             {{- if .Values.webhook.secretName }}
             - {name: webhook, mountPath: /etc/lastcall/webhook, readOnly: true}
+            {{- end }}
+            {{- if $template }}
+            - {name: template, mountPath: /etc/lastcall/template, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         {{- if $sentinel }}
@@ -119,6 +134,12 @@ spec:
         {{- end }}
         {{- if .Values.webhook.secretName }}
         - {name: webhook, secret: {secretName: {{ .Values.webhook.secretName | quote }}}}
+        {{- end }}
+        {{- if $template }}
+        - {name: template, configMap: {name: {{ $template | quote }}}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
           {{- end }}
 {{- end }}

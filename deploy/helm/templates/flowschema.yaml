@@ -13,7 +13,7 @@ spec:
   rules:
     - subjects:
         - kind: ServiceAccount
-          serviceAccount: {name: {{ include "lastcall.name" . }}, namespace: {{ .Release.Namespace }}}
+          serviceAccount: {name: {{ include "lastcall.serviceAccount" . }}, namespace: {{ .Release.Namespace }}}
       resourceRules:
         - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
 {{- end }}

@@ -1,7 +1,4 @@
-{{- if .Values.admissionPolicy.enabled }}
-{{- $flags := include "lastcall.flags" . | fromJson }}
-{{- $taints := list "status-taint.cluster-autoscaler.kubernetes.io/lastcall" }}
-{{- with $flags.taint }}{{ $taints = append $taints (regexFind "^[^=:]*" (toString .)) }}{{ end -}}
+{{- if .Values.admissionPolicy.enabled -}}
 # Confines the agent's token to its own node, and to the fields that it uses.
 # Evictions are not confined: admission does not see which node they are for.
 apiVersion: admissionregistration.k8s.io/v1
@@ -13,13 +10,13 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status, pods/status]}
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
       - {apiGroups: [lastcall-agent.github.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [drains]}
   matchConditions:
     - name: agent
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "lastcall.name" . }}'
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "lastcall.serviceAccount" . }}'
   variables:
     - name: target
       expression: >-
@@ -38,7 +35,7 @@ spec:
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
         variables.target == 'pods' ? ['pod-template-hash'] : []
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released'] : []"
+      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice'] : []"
     # Each of these holds the value before and after the write.
     {{- range $name, $path := dict "labelSets" "metadata.?labels.orValue({})" "annotationSets" "metadata.?annotations.orValue({})" "owners" "metadata.?ownerReferences.orValue([])" "taints" "spec.?taints.orValue([])" "conditions" "status.?conditions.orValue([])" }}
     - name: {{ $name }}
@@ -55,7 +52,7 @@ spec:
       reason: Forbidden
       expression: >-
         variables.target in ['leases', 'drains'] ||
-        (variables.target == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
+        (request.resource.resource == 'nodes' ? variables.old.metadata.name : variables.old.spec.?nodeName.orValue(''))
         in variables.nodes
     - message: lastcall may write only its own node's records
       reason: Forbidden
@@ -97,9 +94,23 @@ spec:
         variables.target != 'nodes' ||
         [variables.old.spec, variables.new.spec].all(spec, spec.all(key, key in ['unschedulable', 'taints'] ||
         variables.old.spec[?key] == variables.new.spec[?key])) &&
-        variables.taints.all(list, list.all(t, t.key in {{ toJson $taints }} && t.effect != 'NoExecute' ||
+        variables.taints.all(list, list.all(t, t.key in {{ include "lastcall.taintKeys" . }} && t.effect != 'NoExecute' ||
         t in variables.taints[0] && (t in variables.taints[1] || t.effect != 'NoExecute' &&
         t.?timeAdded.orValue('') == '2000-01-01T00:00:00Z')))
+    - message: lastcall may change a node's status only in the conditions that it has set
+      reason: Forbidden
+      expression: >-
+        variables.target != 'nodes/status' ||
+        [variables.old.status, variables.new.status].all(status, status.all(key, key == 'conditions' ||
+        variables.old.status[?key] == variables.new.status[?key])) &&
+        variables.conditions.all(list, list.all(c, c in variables.conditions[0] && c in variables.conditions[1] ||
+        c.type in ['MaintenancePlanned', 'DrainInProgress', 'Drained'] && c.?reason.orValue('') == 'SetByLastcall'))
+    - message: lastcall may give the notice only to a pod that asks for it
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods' || !('lastcall/notice' in variables.annotationSets[1]) ||
+        'lastcall/notify' in variables.annotationSets[0] ||
+        variables.annotationSets[0][?'lastcall/notice'] == variables.annotationSets[1][?'lastcall/notice']
     - message: lastcall may not change a pod's spec
       reason: Forbidden
       expression: variables.target != 'pods' || variables.old.spec == variables.new.spec

@@ -4,15 +4,17 @@
 {{- $withdraws := not (regexMatch "^(0+(\\.0*)?[a-z]*)+$" (toString (get $flags "endpoint-delay"))) -}}
 {{- $dry := get $flags "dry-run" -}}
 {{- $records := include "lastcall.records" . -}}
+{{- if dig "serviceAccount" "create" true .Values.AsMap -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "lastcall.name" . }}
+  name: {{ include "lastcall.serviceAccount" . }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "lastcall.labels" . | nindent 4 }}
   {{- with .Values.serviceAccount.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -27,6 +29,9 @@ rules:
   # Cordon, evict and report.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  {{- if ne (toString (get $flags "node-conditions")) "false" }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
   # See lastcall pause.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [lastcall-pause]}
   {{- if $overrides }}
@@ -37,8 +42,8 @@ rules:
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
-  {{- if $surges }}
-  # Start replacements first.
+  {{- if or $surges $flags.notify }}
+  # Start replacements first, and give pods the notice.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
   {{- end }}
@@ -67,7 +72,7 @@ metadata:
   labels: {{- include "lastcall.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "lastcall.clusterName" . }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ include "lastcall.name" . }}, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "lastcall.serviceAccount" . }}, namespace: {{ .Release.Namespace }}}
 {{- if not $dry }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -95,5 +100,5 @@ metadata:
   labels: {{- include "lastcall.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "lastcall.clusterName" . }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ include "lastcall.name" . }}, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "lastcall.serviceAccount" . }}, namespace: {{ .Release.Namespace }}}
 {{- end }}

@@ -65,6 +65,8 @@ type Doctor struct {
 	Sources func(providerID string) []notice.Source
 	// Machine is the function of that name, for the clouds in use.
 	Machine func(context.Context, model.Node) error
+	// Platforms returns what those in use warn of.
+	Platforms func(context.Context, notice.Machine) []notice.Advice
 	// CanReboot says why the machine could not be rebooted.
 	CanReboot func(context.Context) error
 	// Bus is logind's address, if logind is a source.
@@ -95,6 +97,11 @@ func (d *Doctor) Examine(ctx context.Context) {
 	node, pods := d.cluster(ctx)
 	sources := d.Sources(node.ProviderID)
 	d.sources(ctx, sources)
+	asking, cancel := context.WithTimeout(ctx, sourceTimeout)
+	defer cancel()
+	for _, advice := range d.Platforms(asking, notice.Machine{Node: node, HoldsShutdown: d.Bus != ""}) {
+		d.add(Warn, "platform", advice.Problem, advice.Fix)
+	}
 	if d.Features.Reboots {
 		d.reboot(ctx)
 	}
@@ -130,12 +137,12 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	} else {
 		d.add(Pass, "node", node.Name+" exists", "")
 	}
-	if d.rights(ctx, cluster, identity); d.Features.Record {
+	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights reports any failure.
+	if d.rights(ctx, cluster, identity, pods); d.Features.Record {
 		d.records(ctx, cluster)
 	}
 	d.add(skewVerdict(skew, d.Rules.Margin), "clock", fmt.Sprintf("%s off the API server's", text.Duration(skew.Abs().Round(time.Second))),
 		"turn on time synchronisation; a cloud's deadline is read against this clock")
-	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights has reported any failure.
 	return node, pods
 }
 
@@ -183,11 +190,8 @@ func skewVerdict(ahead, margin time.Duration) Verdict {
 	}
 }
 
-func (d *Doctor) rights(ctx context.Context, cluster Cluster, identity model.Identity) {
-	steps := d.Features.Steps()
-	if d.Features.Record { // The agent itself says so at its first drain, and only once.
-		steps = append(steps, recordStep())
-	}
+func (d *Doctor) rights(ctx context.Context, cluster Cluster, identity model.Identity, pods []model.Pod) {
+	steps := append(d.Features.Steps(), d.Features.rareSteps(identity, pods)...)
 	if err := Review(ctx, cluster, steps); err != nil {
 		d.add(Warn, "rights", "cannot be checked: "+err.Error(), "allow create on selfsubjectaccessreviews")
 		return

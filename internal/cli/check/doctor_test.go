@@ -26,12 +26,14 @@ type patient struct {
 	identity                                             model.Identity
 	ahead                                                time.Duration
 	denied                                               string
+	advice                                               []notice.Advice
+	pods                                                 []model.Pod
 	reports                                              []notice.Report
 }
 
 func (p *patient) Node(context.Context, string) (model.Node, error)  { return p.node, p.nodeErr }
 func (p *patient) Identity(context.Context) (model.Identity, error)  { return p.identity, nil }
-func (p *patient) Pods(context.Context, string) ([]model.Pod, error) { return nil, nil }
+func (p *patient) Pods(context.Context, string) ([]model.Pod, error) { return p.pods, nil }
 func (p *patient) ClockSkew(context.Context) (time.Duration, error)  { return p.ahead, nil }
 
 func (p *patient) Drain(context.Context, string) (record.Stored, error) {
@@ -51,6 +53,7 @@ func (p *patient) sources(string) (sources []notice.Source) {
 
 func TestVerdicts(t *testing.T) {
 	broken, unknown := errors.New("broken"), &model.CallError{Reply: model.Reply{Outcome: model.Unsupported}}
+	asking := []model.Pod{{Annotations: model.Annotations{Notify: true}}}
 	for name, c := range map[string]struct {
 		ailment func(*patient)
 		want    []string
@@ -66,6 +69,13 @@ func TestVerdicts(t *testing.T) {
 		"no right to delete":        {func(p *patient) { p.denied = "delete pods" }, []string{"warn rights"}},
 		"the same with no override": {func(p *patient) { p.denied, p.OverrideBudgets = "delete pods", false }, nil},
 		"no right to record":        {func(p *patient) { p.denied = "patch drains" }, []string{"warn rights"}},
+		"no right to claims":        {func(p *patient) { p.denied = "get persistentvolumeclaims" }, []string{"warn rights"}},
+		"no right to volumes":       {func(p *patient) { p.denied = "get persistentvolumes" }, []string{"warn rights"}},
+		"the same for a kubelet":    {func(p *patient) { p.denied, p.identity, p.Taint = "get persistentvolumes", "system:node:a", false }, nil},
+		"no right to conditions":    {func(p *patient) { p.denied, p.Conditions = "patch nodes/status", true }, []string{"warn rights"}},
+		"no right to notify":        {func(p *patient) { p.denied, p.Notify = "patch pods", true }, nil},
+		"the same when a pod asks":  {func(p *patient) { p.denied, p.Notify, p.pods = "patch pods", true, asking }, []string{"warn rights"}},
+		"a platform's warning":      {func(p *patient) { p.advice = []notice.Advice{{Problem: "a", Fix: "b"}} }, []string{"warn platform"}},
 		"no Drain resource":         {func(p *patient) { p.drainErr = unknown }, []string{"warn records"}},
 		"the same with no records":  {func(p *patient) { p.drainErr, p.Record = unknown, false }, nil},
 		"no access reviews":         {func(p *patient) { p.reviewErr = broken }, []string{"warn rights"}},
@@ -90,7 +100,8 @@ func TestVerdicts(t *testing.T) {
 			d := Doctor{
 				Connect:  func() (Examined, error) { return p, p.connectErr },
 				Features: p.Features, Rules: plan.Rules{Margin: 5 * time.Second}, Sources: p.sources,
-				Machine: func(context.Context, model.Node) error { return p.machineErr }, CanReboot: func(context.Context) error { return broken },
+				Platforms: func(context.Context, notice.Machine) []notice.Advice { return p.advice },
+				Machine:   func(context.Context, model.Node) error { return p.machineErr }, CanReboot: func(context.Context) error { return broken },
 			}
 			d.Examine(t.Context())
 			var got []string

@@ -31,6 +31,8 @@ type Features struct {
 	Taint           bool
 	DryRun          bool
 	Record          bool
+	Conditions      bool
+	Notify          bool
 	// Reboots means that the settings expect them.
 	Reboots bool
 }
@@ -66,6 +68,8 @@ func (f Features) Steps() []Step {
 	}
 	add(true, "evict pods", "", model.Permission{Verb: "create", Resource: "pods", Subresource: "eviction"})
 	add(true, "cordon the node", "evicted pods may come straight back, and a restart forgets the deadline", rights(node, "patch")...)
+	add(f.Conditions, "set the node's conditions", "other tools do not see the drain",
+		model.Permission{Verb: "patch", Resource: "nodes", Subresource: "status", Name: f.Node})
 	add(f.OverrideBudgets, "override budgets", "a pod that its budget holds past its cutoff dies with the machine",
 		model.Permission{Verb: "delete", Resource: "pods"})
 	add(f.OverrideBudgets, "mark deleted pods", "a Job counts a deleted pod as a failure",
@@ -94,10 +98,23 @@ func (f Features) Steps() []Step {
 	return steps
 }
 
-func recordStep() Step {
-	return Step{Name: "record drains", Loss: "lastcall history will not have them", Permissions: []model.Permission{
-		{Verb: "create", Group: record.Group, Resource: "drains"}, {Verb: "patch", Group: record.Group, Resource: "drains"},
-	}}
+// rareSteps lists those that the agent itself warns of only when a drain meets them.
+func (f Features) rareSteps(identity model.Identity, pods []model.Pod) (steps []Step) {
+	if f.Record {
+		steps = append(steps, Step{Name: "record drains", Loss: "lastcall history will not have them", Permissions: []model.Permission{
+			{Verb: "create", Group: record.Group, Resource: "drains"}, {Verb: "patch", Group: record.Group, Resource: "drains"},
+		}})
+	}
+	if !identity.Kubelet() { // A kubelet may get those of its own pods, which a review of all would deny.
+		steps = append(steps, Step{
+			Name: "read claims and volumes", Loss: "no pod that has one is replaced first, and unmounts are not waited for",
+			Permissions: []model.Permission{{Verb: "get", Resource: "persistentvolumeclaims"}, {Verb: "get", Resource: "persistentvolumes"}},
+		})
+	}
+	if f.Notify && slices.ContainsFunc(pods, func(pod model.Pod) bool { return pod.Annotations.Notify }) {
+		steps = append(steps, Step{Name: "notify pods", Loss: "those that ask get no " + model.NoticeAnnotation, Permissions: []model.Permission{{Verb: "patch", Resource: "pods"}}})
+	}
+	return steps
 }
 
 // Review asks the server about every right of every step.

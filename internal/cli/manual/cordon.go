@@ -79,6 +79,9 @@ func (o Operator) lift(ctx context.Context, node model.Node, force bool) error {
 		edit = state.Erase
 	}
 	after, err := o.edit(ctx, node, edit)
+	if force && err == nil && o.DryRun != ClientDryRun {
+		_, err = o.Cluster.SetConditions(ctx, after, nil)
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot uncordon node %q: %w", node.Name, err)
@@ -114,6 +117,11 @@ func (o Operator) putPodsBack(ctx context.Context, node string, all bool) error 
 		// If this fails, the kubelet does it within 10 s.
 		if plan.LeftOut(pod, model.Node{}) && (pod.Withdrawn == model.ByHand || all) && o.Cluster.Restore(ctx, pod) == nil {
 			o.say("pod/%s marked Ready again", pod.Name)
+		}
+		if all && pod.Annotations.Notice != "" {
+			if err := o.Cluster.Notify(ctx, pod, ""); err != nil && !model.Is(err, model.Gone) {
+				return fmt.Errorf("cannot take %s off pod %s: %w", model.NoticeAnnotation, pod, err)
+			}
 		}
 		if plan.Stranded(pod, model.Node{}) && (pod.Release.Manual || all) {
 			if err := o.Cluster.Readopt(ctx, pod); err != nil && !model.Is(err, model.Gone) {

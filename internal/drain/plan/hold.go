@@ -48,8 +48,10 @@ func (p *pass) hold(e *Entry, c course) Status {
 // spared the waits that would leave them all to go at the same cutoff.
 func (p *pass) wait(e *Entry, c course) Status {
 	switch {
-	case e.Annotations.Evict == model.EvictLate && (!e.Annotations.Borrowed || !c.takesTurns):
+	case p.runsLate(e) && (!e.Annotations.Borrowed || !c.takesTurns):
 		return RunsLate
+	case p.Rules.Notify && e.Annotations.Notify && p.waitUntil(p.Cordoned.Add(noticeTime)):
+		return HearsNotice
 	case c.wait == Pinned:
 		return Pinned
 	case Wave(e.Pod) > p.front && !c.takesTurns && (!c.withdraws || p.timeToHoldTwice(e)):
@@ -59,6 +61,11 @@ func (p *pass) wait(e *Entry, c course) Status {
 	default:
 		return c.wait
 	}
+}
+
+func (p *pass) runsLate(e *Entry) bool {
+	a := e.Annotations
+	return a.Evict == model.EvictLate && (a.LateFor == 0 || p.waitUntil(e.Started.Add(a.LateFor)))
 }
 
 // holdsLaterWaves leaves out the pods that may themselves be waiting for a

@@ -151,3 +151,42 @@ func TestStopTime(t *testing.T) {
 		assert.Equal(t, OwnGrace(c.pod.Pod), c.rules.Grace(start, lasting(c.rules.WindowFor(c.pod.Pod)), c.pod.Pod), name)
 	}
 }
+
+func TestKarpentersDurationCountsFromThePodsStart(t *testing.T) {
+	for age, wait := range map[time.Duration]time.Duration{time.Hour: 0, 25 * time.Minute: 5 * time.Minute, time.Minute: 10*time.Minute - 15*s} {
+		in := scenario{rules: graceFirst, window: 10 * time.Minute, apps: []*app{pod("p", 10*s, 0, func(a *app) {
+			a.Started, a.Annotations = start.Add(-age), model.ParseAnnotations(map[string]string{"karpenter.sh/do-not-disrupt": "30m"})
+		})}}.input()
+		assert.Equal(t, start.Add(wait), firstRemoval(in), age)
+	}
+}
+
+func TestAPodThatAsksForTheNoticeIsStoppedAtItsStopAt(t *testing.T) {
+	rules := graceFirst
+	rules.Notify = true
+	for name, c := range map[string]struct {
+		window     time.Duration
+		evict      model.EvictMode
+		unreliable bool
+		want       time.Duration
+	}{
+		"a plain pod":             {time.Minute, "", false, noticeTime},
+		"a late one":              {time.Minute, model.EvictLate, false, 45 * s},
+		"a cutoff that is sooner": {15 * s, "", false, 2 * s},
+		"one that has passed":     {5 * s, "", false, 0},
+		"on GKE":                  {time.Minute, model.EvictLate, true, 0},
+	} {
+		p := pod("p", 10*s, 0, func(a *app) { a.Annotations = model.Annotations{Notify: true, Evict: c.evict} })
+		in := scenario{rules: rules, window: c.window, apps: []*app{p}}.input()
+		in.Window.Unreliable, in.Cordoned = c.unreliable, start
+		assert.Equal(t, start.Add(c.want), firstRemoval(in), name)
+		assert.Equal(t, start.Add(c.want), rules.StopAt(start, in.Window, p.Pod), name)
+	}
+}
+
+func firstRemoval(in Input) time.Time {
+	for p := Next(in); len(p.Actions) == 0 && !p.Wake.IsZero(); p = Next(in) {
+		in.Now = p.Wake
+	}
+	return in.Now
+}

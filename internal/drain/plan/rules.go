@@ -36,6 +36,8 @@ type Rules struct {
 	// LBDelay holds evictions while load balancers let go of the node.
 	LBDelay      time.Duration
 	AwaitVolumes bool
+	// Notify means that the pods which ask are given the notice before they are stopped.
+	Notify bool
 	// Self is the agent's own pod.
 	Self model.Ref
 
@@ -152,6 +154,28 @@ func (r Rules) Cutoff(w Window, pod model.Pod) time.Time {
 		return time.Time{}
 	}
 	return r.end(w, pod).Add(-r.StopTimeOf(w, pod))
+}
+
+// noticeTime lets the kubelet write a pod's notice to its file, and the pod read it.
+const noticeTime = 3 * time.Second
+
+// StopAt returns the earliest time at which a drain that begins at start stops a
+// pod that asks for the notice. It is zero if the drain has no plan to.
+func (r Rules) StopAt(start time.Time, w Window, pod model.Pod) time.Time {
+	_, exempt := r.Exempt(pod)
+	at, cutoff := start.Add(noticeTime), r.Cutoff(w, pod)
+	switch a := pod.Annotations; {
+	case exempt, !w.Hard() && pod.Bare():
+		return time.Time{}
+	case w.Unreliable, workload.OperatorOf(pod).AtOnce && (a.Evict == "" || a.Borrowed):
+		return start
+	case a.Evict == model.EvictLate && !a.Borrowed && !w.Hard():
+		return time.Time{}
+	case w.Hard() && (cutoff.Before(at) || (a.Evict == model.EvictLate && !a.Borrowed)):
+		return latest(start, cutoff)
+	default:
+		return at
+	}
 }
 
 // lateness is how far past its cutoff a pod keeps its whole stop time. Grace is

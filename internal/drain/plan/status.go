@@ -38,6 +38,7 @@ const (
 	AwaitsTraffic     Status = "waiting for load balancers"
 	AwaitsWave        Status = "waiting for earlier pods"
 	AwaitsReplacement Status = "waiting for its replacement"
+	HearsNotice       Status = "being given the notice"
 	RunsLate          Status = "allowed to run on"
 	Asking            Status = "being evicted"
 	Refused           Status = "eviction refused"

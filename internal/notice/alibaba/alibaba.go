@@ -60,12 +60,12 @@ func (s *source) get(ctx context.Context, key string) ([]byte, error) {
 	token := s.token.Load()
 	if token == nil {
 		// Tokens are optional by default, so a failure here is not yet an error.
-		body, _, _ := s.client.Fetch(ctx, metadata.Request{
+		body, _, err := s.client.Fetch(ctx, metadata.Request{
 			Method: http.MethodPut, Path: "/latest/api/token",
 			Header: map[string]string{"X-aliyun-ecs-metadata-token-ttl-seconds": "21600"},
 		})
 		token = new("")
-		if fields := strings.Fields(string(body)); len(fields) == 1 {
+		if fields := strings.Fields(string(body)); err == nil && len(fields) == 1 {
 			*token = fields[0]
 		}
 		s.token.Store(token)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/noticetest"
 	"github.com/lastcall-agent/lastcall/test/cloud"
@@ -86,13 +87,40 @@ func TestWarmPool(t *testing.T) {
 	assert.Len(t, l.parse([]byte("Warmed:Stopped")).Notices, 1, "a scale-in")
 }
 
+func TestSystemMaintenanceCanReboot(t *testing.T) {
+	event := []byte(`[{"EventId":"e","Code":"system-maintenance","State":"active"}]`)
+	assert.Equal(t, notice.Drain, notice.Actions{}.For(new(options).parseMaintenance(event).Notices[0].Kind))
+	assert.Equal(t, notice.Freeze, (&options{systemMaintenance: notice.Freeze}).parseMaintenance(event).Notices[0].Kind)
+}
+
+func TestTheWindowOfAScaleIn(t *testing.T) {
+	const m = time.Minute
+	managed := model.Node{Labels: map[string]string{managedGroupLabel: "pool"}}
+	for name, c := range map[string]struct {
+		source     *lifecycle
+		node       model.Node
+		window     time.Duration
+		unreliable bool
+	}{
+		"nothing is known":     {&lifecycle{}, model.Node{}, 5 * m, true},
+		"a hook":               {&lifecycle{hooked: true}, model.Node{}, 5 * m, false},
+		"a window":             {&lifecycle{window: m}, model.Node{}, m, false},
+		"a managed group":      {&lifecycle{}, managed, 15 * m, false},
+		"the same with a flag": {&lifecycle{window: m}, managed, m, false},
+	} {
+		n := c.source.fit(c.source.parse([]byte("Terminated")).Notices[0], c.node)
+		assert.Equal(t, c.window, n.Window, name)
+		assert.Equal(t, c.unreliable, n.Unreliable, name)
+	}
+}
+
 func FuzzSpot(f *testing.F) {
 	noticetest.Fuzz(f, parseSpot, `{"action":"stop","time":"2030-03-04T05:00:00Z"}`)
 }
 func FuzzRebalance(f *testing.F) {
 	noticetest.Fuzz(f, parseRebalance, `{"noticeTime":"2030-03-04T05:00:00Z"}`)
 }
-func FuzzMaintenance(f *testing.F) { noticetest.Fuzz(f, parseMaintenance, maintenance) }
+func FuzzMaintenance(f *testing.F) { noticetest.Fuzz(f, new(options).parseMaintenance, maintenance) }
 func FuzzLifecycle(f *testing.F) {
 	noticetest.Fuzz(f, new(lifecycle).parse, "InService", "Warmed:Running")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -13,6 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/smithy-go"
 )
+
+var errNoSuchHook = errors.New("there is no lifecycle hook")
 
 // group is this instance's Auto Scaling group. Credentials, region and
 // endpoint follow the SDK's usual rules; nothing is loaded until it is needed.
@@ -69,6 +72,30 @@ func (g *group) find(ctx context.Context) (*member, error) {
 	return m, nil
 }
 
+// timeout returns how long the hook waits for a heartbeat.
+func (g *group) timeout(ctx context.Context) (time.Duration, error) {
+	m, err := g.find(ctx)
+	if err != nil {
+		return 0, err
+	}
+	found, err := m.api.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: m.group})
+	if err != nil {
+		return 0, err
+	}
+	for _, hook := range found.LifecycleHooks {
+		if aws.ToString(hook.LifecycleHookName) == g.hook {
+			return time.Duration(aws.ToInt32(hook.HeartbeatTimeout)) * time.Second, nil
+		}
+	}
+	return 0, fmt.Errorf("%w %q in group %s; check --aws-lifecycle-hook", errNoSuchHook, g.hook, aws.ToString(m.group))
+}
+
+// notHolding reports whether an error says that no lifecycle action is under way.
+func notHolding(err error) bool {
+	refused, ok := errors.AsType[smithy.APIError](err)
+	return ok && strings.Contains(refused.ErrorMessage(), "No active Lifecycle Action")
+}
+
 func (g *group) heartbeat(ctx context.Context) error {
 	m, err := g.find(ctx)
 	if err == nil {
@@ -86,9 +113,6 @@ func (g *group) complete(ctx context.Context) error {
 			AutoScalingGroupName: m.group, InstanceId: m.instance, LifecycleHookName: &g.hook,
 			LifecycleActionResult: aws.String("CONTINUE"), // ABANDON would skip other people's hooks.
 		})
-	}
-	if refused, ok := errors.AsType[smithy.APIError](err); ok && strings.Contains(refused.ErrorMessage(), "No active Lifecycle Action") {
-		return fmt.Errorf("hook %q is not holding the instance; check --aws-lifecycle-hook: %w", g.hook, err)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -43,7 +44,7 @@ func parseRebalance(body []byte) notice.Report {
 	return notice.Report{Notices: []notice.Notice{{ID: "rebalance", Kind: notice.Rebalance}}}
 }
 
-func parseMaintenance(body []byte) notice.Report {
+func (o *options) parseMaintenance(body []byte) notice.Report {
 	var entries []json.RawMessage
 	if json.Unmarshal(body, &entries) != nil || entries == nil {
 		return notice.Report{Err: metadata.Unexpected(body)}
@@ -52,7 +53,7 @@ func parseMaintenance(body []byte) notice.Report {
 	for _, entry := range entries {
 		var event struct{ EventID, Code, State, NotBefore metadata.Text }
 		err := json.Unmarshal(entry, &event)
-		kind := maintenanceKind(event.Code)
+		kind := o.maintenanceKind(event.Code)
 		switch state := strings.ToLower(string(event.State)); {
 		case state == "completed", state == "canceled", state == "cancelled":
 		case err != nil, event.EventID == "", kind == "", state != "active":
@@ -67,14 +68,14 @@ func parseMaintenance(body []byte) notice.Report {
 	return r
 }
 
-func maintenanceKind(code metadata.Text) notice.Kind {
+func (o *options) maintenanceKind(code metadata.Text) notice.Kind {
 	switch code {
 	case "instance-reboot", "system-reboot":
 		return notice.Reboot
 	case "instance-stop", "instance-retirement":
 		return notice.Maintenance
-	case "system-maintenance": // Network or power work, which the instance survives.
-		return notice.Freeze
+	case "system-maintenance": // Network work, or power work, which reboots. The code does not say which.
+		return cmp.Or(o.systemMaintenance, notice.Reboot)
 	default:
 		return ""
 	}

@@ -20,8 +20,9 @@ const (
 
 // options are the platform's flags.
 type options struct {
-	ipv6, terminate bool
-	hook            string
+	ipv6, terminate   bool
+	hook              string
+	systemMaintenance notice.Kind
 	// lifecycleWindow is the time that Auto Scaling gives, which the metadata
 	// does not state. It is zero unless somebody knows.
 	lifecycleWindow time.Duration
@@ -29,7 +30,7 @@ type options struct {
 
 // Platform declares EC2.
 func Platform() notice.Platform {
-	o := &options{}
+	o := &options{systemMaintenance: notice.Reboot}
 	return notice.Platform{
 		Name: "aws", AddFlags: o.addFlags, Needed: o.needed, Sources: o.sources, URL: o.url,
 		ProviderID: notice.Scheme("aws"),
@@ -45,8 +46,9 @@ func Platform() notice.Platform {
 
 func (o *options) addFlags(flags *pflag.FlagSet) {
 	settings.Bool(flags, &o.ipv6, "aws-ipv6", "use EC2's IPv6 metadata endpoint")
-	flags.Var(settings.Duration(&o.lifecycleWindow, time.Second), "aws-lifecycle-window", "time to drain in when Auto Scaling takes the instance (default 5m)")
+	flags.Var(settings.Duration(&o.lifecycleWindow, time.Second), "aws-lifecycle-window", "time to drain in when Auto Scaling takes the instance (default 5m, or 15m in an EKS managed group)")
 	flags.StringVar(&o.hook, "aws-lifecycle-hook", "", "lifecycle hook to keep alive during the drain and complete after it")
+	flags.Var(settings.OneOf(&o.systemMaintenance, notice.Reboot, notice.Freeze), "aws-system-maintenance", "the kind of a system-maintenance event: reboot or freeze")
 	settings.Bool(flags, &o.terminate, "aws-terminate", "after a soft drain, terminate the instance in its Auto Scaling group")
 }
 
@@ -83,7 +85,7 @@ func (o *options) sources(shared notice.Options) []notice.Source {
 	return []notice.Source{
 		spot.poller("aws", "spot/instance-action", spotEvery, parseSpot),
 		slow.poller("aws-rebalance", "events/recommendations/rebalance", slowEvery, parseRebalance),
-		slow.poller("aws-maintenance", "events/maintenance/scheduled", slowEvery, parseMaintenance),
+		slow.poller("aws-maintenance", "events/maintenance/scheduled", slowEvery, o.parseMaintenance),
 		scaling,
 	}
 }

@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	eventsPath = "/metadata/scheduledevents?api-version=2020-07-01"
-	namePath   = "/metadata/instance/compute/name?api-version=2021-02-01&format=text"
+	// Only the newer version has rebalance events, and not every host knows it.
+	newerEvents = "/metadata/scheduledevents?api-version=2024-07-09"
+	olderEvents = "/metadata/scheduledevents?api-version=2020-07-01"
+	namePath    = "/metadata/instance/compute/name?api-version=2021-02-01&format=text"
 	// pollEvery stays well under the limit of five requests a second per machine.
 	pollEvery = 500 * time.Millisecond
 )
@@ -70,6 +72,8 @@ type events struct {
 	approve bool
 	// machine is this machine's name in Azure, which is not its Node's name.
 	machine atomic.Pointer[string]
+	// older is set once the older version has worked where the newer did not.
+	older atomic.Bool
 }
 
 // newSource returns the source. With approve, an event that names this machine
@@ -98,11 +102,31 @@ func (s *events) fetch(ctx context.Context) notice.Report {
 		}
 		s.machine.Store(&name)
 	}
-	body, err := s.call(ctx, http.MethodGet, eventsPath, nil)
-	if err != nil {
-		return notice.Report{Err: err}
+	path := s.path()
+	r, unknown := s.read(ctx, path)
+	if unknown && path == newerEvents {
+		if r, _ = s.read(ctx, olderEvents); r.Err == nil {
+			s.older.Store(true)
+		}
 	}
-	return parse(body, *s.machine.Load(), s.approve)
+	return r
+}
+
+func (s *events) path() string {
+	if s.older.Load() {
+		return olderEvents
+	}
+	return newerEvents
+}
+
+// read also reports whether the host, or we, may not know the version.
+func (s *events) read(ctx context.Context, path string) (r notice.Report, unknown bool) {
+	body, err := s.call(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return notice.Report{Err: err}, metadata.HasStatus(err, http.StatusBadRequest) || metadata.HasStatus(err, http.StatusNotFound)
+	}
+	r = parse(body, *s.machine.Load(), s.approve)
+	return r, r.Err != nil
 }
 
 // start approves an event.
@@ -112,7 +136,7 @@ func (s *events) start(ctx context.Context, id notice.ID) error {
 	}
 	body, err := json.Marshal(map[string][]start{"StartRequests": {{id}}})
 	if err == nil {
-		_, err = s.call(ctx, http.MethodPost, eventsPath, body)
+		_, err = s.call(ctx, http.MethodPost, s.path(), body)
 	}
 	return err
 }

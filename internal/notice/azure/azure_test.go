@@ -1,6 +1,8 @@
 package azure
 
 import (
+	"io"
+	"net/http"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 	"github.com/lastcall-agent/lastcall/internal/notice/noticetest"
 	"github.com/lastcall-agent/lastcall/test/cloud"
 )
@@ -43,6 +46,42 @@ func TestSeveralEvents(t *testing.T) {
 
 	require.NoError(t, source.HandBack(t.Context(), "alone"))
 	assert.Equal(t, []string{`{"StartRequests":[{"EventId":"alone"}]}`}, server.Approvals())
+}
+
+func TestTheNewerVersionComesFirst(t *testing.T) {
+	hint := cloud.AzureDocument(cloud.AzureEvent("hint", "SpotRebalanceRecommendation", when, cloud.Machine))
+	answer := func(code int, body string) cloud.Fault {
+		return func(w http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Query().Get("api-version") != "2024-07-09" {
+				return false
+			}
+			w.WriteHeader(code)
+			_, _ = io.WriteString(w, body)
+			return true
+		}
+	}
+	for name, c := range map[string]struct {
+		newer cloud.Fault
+		want  notice.ID
+		path  string
+	}{
+		"it is known":   {answer(http.StatusOK, hint), "hint", newerEvents},
+		"404":           {answer(http.StatusNotFound, ""), "alone", olderEvents},
+		"400":           {answer(http.StatusBadRequest, ""), "alone", olderEvents},
+		"another shape": {answer(http.StatusOK, `{"Other":[]}`), "alone", olderEvents},
+		"a passing 429": {answer(http.StatusTooManyRequests, ""), "", newerEvents},
+	} {
+		server := noticetest.Server(t)
+		server.Set(cloud.AzureEvents, document)
+		server.Break(c.newer)
+		s := &events{client: metadata.New(server.URL)}
+		if r := s.fetch(t.Context()); c.want == "" {
+			assert.ErrorIs(t, r.Err, notice.ErrThrottled, name)
+		} else if assert.NoError(t, r.Err, name) {
+			assert.Equal(t, c.want, r.Notices[0].ID, name)
+		}
+		assert.Equal(t, c.path, s.path(), name)
+	}
 }
 
 func TestApprovalIsOptIn(t *testing.T) {

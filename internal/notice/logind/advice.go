@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -12,24 +13,20 @@ import (
 // across directories, so "zz-" has the last word.
 const DropIn = "/etc/systemd/logind.conf.d/zz-lastcall.conf"
 
-// Advice is a setting of the machine that would spoil a drain, and its fix.
-type Advice struct{ Problem, Fix string }
-
-func (a Advice) String() string { return a.Problem + ": " + a.Fix }
-
 // KubeletAdvice is given when the kubelet holds a delay lock too.
-func KubeletAdvice() Advice {
-	return Advice{
+func KubeletAdvice() notice.Advice {
+	return notice.Advice{
 		Problem: "the kubelet's own graceful shutdown is on, and will kill pods without regard to their budgets while we drain",
-		Fix:     "set shutdownGracePeriod to 0s in the kubelet's configuration, usually /var/lib/kubelet/config.yaml",
+		Fix: "remove all of shutdownGracePeriod, shutdownGracePeriodCriticalPods and shutdownGracePeriodByPodPriority from the kubelet's " +
+			"configuration, usually /var/lib/kubelet/config.yaml; with only the first gone, the kubelet does not start",
 	}
 }
 
 // LimitAdvice says how to raise logind's limit for a pod that needs more.
-func LimitAdvice(limit time.Duration, pod model.Ref, needs time.Duration) Advice {
-	return Advice{
+func LimitAdvice(limit time.Duration, pod model.Ref, needs time.Duration) notice.Advice {
+	return notice.Advice{
 		Problem: fmt.Sprintf("logind holds a shutdown for %s, but pod %s needs %s", text.Duration(limit), pod, text.Duration(needs)),
-		Fix: fmt.Sprintf("set InhibitDelayMaxSec=%d under [Login] in %s, then run: systemctl kill -s HUP --kill-whom=main systemd-logind",
+		Fix: fmt.Sprintf("set InhibitDelayMaxSec=%d under [Login] in %s, then run: systemctl kill -s HUP --kill-who=main systemd-logind",
 			(needs+time.Second-1)/time.Second, DropIn),
 	}
 }

@@ -72,16 +72,33 @@ type status struct {
 	// limit is how long a delay lock can hold a shutdown.
 	limit time.Duration
 	// scheduled is the kind of a shutdown that is set for later, at due.
-	scheduled string
-	due       time.Time
+	scheduled       string
+	due             time.Time
+	scheduleUnknown bool
 }
 
 func (b bus) status(ctx context.Context) (status, error) {
-	var properties map[string]dbus.Variant
-	if err := b.call(ctx, "org.freedesktop.DBus.Properties.GetAll", manager).Store(&properties); err != nil {
-		return status{}, fmt.Errorf("ask logind: %w", err)
+	return readStatus(func(name string) (value dbus.Variant, err error) {
+		err = b.call(ctx, "org.freedesktop.DBus.Properties.Get", manager, name).Store(&value)
+		return value, err
+	})
+}
+
+// readStatus asks for each property by itself. GetAll has logind probe the EFI
+// partition every time, and fails whole if any one property does.
+func readStatus(get func(name string) (dbus.Variant, error)) (status, error) {
+	properties := map[string]dbus.Variant{}
+	for _, name := range []string{"PreparingForShutdown", "InhibitDelayMaxUSec"} {
+		var err error
+		if properties[name], err = get(name); err != nil {
+			return status{}, fmt.Errorf("ask logind for %s: %w", name, err)
+		}
 	}
-	return parseStatus(properties)
+	var unread error
+	properties["ScheduledShutdown"], unread = get("ScheduledShutdown")
+	s, err := parseStatus(properties)
+	s.scheduleUnknown = unread != nil
+	return s, err
 }
 
 func parseStatus(properties map[string]dbus.Variant) (status, error) {

@@ -82,6 +82,10 @@ func (s *inhibitor) session(ctx context.Context, report func(notice.Report)) err
 		return err
 	}
 	defer b.Close()
+	// Talos has a stand-in for logind, on which a lock of ours would drop the kubelet's.
+	if _, err := b.status(ctx); err != nil {
+		return err
+	}
 	signals := make(chan *dbus.Signal, 16)
 	b.Signal(signals)
 	subscribing, cancel := context.WithTimeout(ctx, callTimeout)
@@ -164,7 +168,9 @@ func (s *inhibitor) interpret(now status) notice.Report {
 		s.window = 0
 		r.Notices = []notice.Notice{{ID: scheduledID, Kind: notice.Shutdown, Deadline: now.due, Detail: "scheduled " + now.scheduled}}
 	default:
-		s.window = 0
+		if s.window = 0; now.scheduleUnknown {
+			r.Unsure = []notice.ID{scheduledID}
+		}
 	}
 	return r
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
 )
 
 func properties(limit uint64, kind string, due uint64) map[string]dbus.Variant {
@@ -32,6 +33,22 @@ func TestParseStatus(t *testing.T) {
 
 	_, err = parseStatus(nil)
 	require.ErrorIs(t, err, errIncomplete)
+}
+
+func TestAScheduleThatCannotBeReadSpoilsNothingElse(t *testing.T) {
+	got, err := readStatus(func(name string) (dbus.Variant, error) {
+		if name == "ScheduledShutdown" {
+			return dbus.Variant{}, os.ErrInvalid
+		}
+		return properties(5e6, "", 0)[name], nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, notice.Report{Limit: 5 * time.Second, Unsure: []notice.ID{scheduledID}}, new(inhibitor).interpret(got))
+}
+
+func TestAdviceWorksOnEveryHost(t *testing.T) {
+	assert.Contains(t, KubeletAdvice().Fix, "shutdownGracePeriod, shutdownGracePeriodCriticalPods and shutdownGracePeriodByPodPriority")
+	assert.Contains(t, LimitAdvice(0, model.Ref{}, time.Minute).Fix, "--kill-who=main", "--kill-whom takes systemd 252")
 }
 
 func TestWindow(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -71,10 +72,15 @@ func (e StatusError) Error() string {
 	return fmt.Sprintf("status %d %s", e.Code, http.StatusText(e.Code))
 }
 
+// Is lets a poller recognise a 429.
+func (e StatusError) Is(target error) bool {
+	return target == notice.ErrThrottled && e.Code == http.StatusTooManyRequests
+}
+
 // HasStatus reports whether err is a reply with the given status.
 func HasStatus(err error, code int) bool { return errors.Is(err, StatusError{code}) }
 
-// Fetch returns the body and the header of a 200 reply.
+// Fetch returns the body and the header of a reply, and an error unless it is a 200.
 func (c *Client) Fetch(ctx context.Context, r Request) ([]byte, http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, r.Method, c.base+r.Path, bytes.NewReader(r.Body))
 	if err != nil {
@@ -88,10 +94,10 @@ func (c *Client) Fetch(ctx context.Context, r Request) ([]byte, http.Header, err
 		return nil, nil, fmt.Errorf("%s: %w", request.URL.Path, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, nil, fmt.Errorf("%s: %w", request.URL.Path, StatusError{response.StatusCode})
-	}
 	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %w", request.URL.Path, StatusError{response.StatusCode})
+	}
 	return body, response.Header, err
 }
 

@@ -39,6 +39,7 @@ type Options struct {
 	Conditions []string
 	// Taints are taint keys.
 	Taints []string
+	Labels Labels
 	// MaxAge is off if zero.
 	MaxAge time.Duration
 }
@@ -47,6 +48,7 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(settings.List(&o.Conditions), "drain-on-condition", "node conditions that ask for a soft drain while True")
 	flags.Var(settings.List(&o.Taints), "drain-on-taint", "taint keys that ask for a soft drain")
+	flags.Var(&o.Labels, "drain-on-label", "node labels that ask for a drain, which is hard if it has a window")
 	flags.Var(settings.Duration(&o.MaxAge, 0), "max-node-age", "soft-drain the node in the last tenth of this age")
 }
 
@@ -72,6 +74,11 @@ func (o Options) read(serverTime time.Time, node model.Node) notice.Report {
 	for _, key := range o.Taints {
 		if slices.ContainsFunc(node.Taints, func(t model.Taint) bool { return t.Key == key }) {
 			soft(notice.Taint, key)
+		}
+	}
+	for _, label := range o.Labels {
+		if label.on(node) {
+			r.Notices = append(r.Notices, notice.Notice{ID: "label:" + notice.ID(label.selector()), Kind: notice.Label, Window: label.Window, Detail: label.selector()})
 		}
 	}
 	if o.MaxAge > 0 && serverTime.Sub(node.Created) >= o.MaxAge-backoff.Jitter(string(node.UID), o.MaxAge/ageJitter) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -58,5 +59,23 @@ func TestWhichValuesAskForAReboot(t *testing.T) {
 		"": false, "false": false, `"No"`: false, "never": false, "2030-03-04T05:00:01Z": false,
 	} {
 		assert.Equal(t, want, AsksForReboot(now, value), value)
+	}
+}
+
+func TestLabels(t *testing.T) {
+	var o Options
+	require.NoError(t, o.Labels.Set("qos.coreweave.cloud/pending-preemption=true:2m, retire"))
+	read := func(key, value string) []notice.Notice {
+		return o.read(time.Now(), model.Node{Labels: map[string]string{key: value}}).Notices
+	}
+	const selector = "qos.coreweave.cloud/pending-preemption=true"
+	assert.Equal(t, []notice.Notice{{ID: "label:" + selector, Kind: notice.Label, Window: 2 * time.Minute, Detail: selector}},
+		read("qos.coreweave.cloud/pending-preemption", "true"))
+	assert.Empty(t, read("qos.coreweave.cloud/pending-preemption", "false"))
+	assert.Equal(t, []notice.Notice{{ID: "label:retire", Kind: notice.Label, Detail: "retire"}}, read("retire", ""))
+	assert.Empty(t, read("retire", "false"))
+	assert.Empty(t, read("other", "true"))
+	for _, bad := range []string{"=true:2m", "a:", "a:0", "a=b:soon", "a=b=c", "a/b/c"} {
+		assert.ErrorContains(t, new(Labels).Set(bad), "KEY[=VALUE][:WINDOW]", bad)
 	}
 }
