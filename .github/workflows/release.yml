@@ -32,12 +32,12 @@ jobs:
           PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
         run: |
           : "${REGISTRY:?set the repository variable REGISTRY}"
-          buildah login --username "$LOGIN" --password-stdin "$REGISTRY" <<<"$PASSWORD"
-          "$(go run ./test/cmd/tool helm)" registry login --username "$LOGIN" --password-stdin "$REGISTRY" <<<"$PASSWORD"
+          sudo buildah login --username "$LOGIN" --password-stdin "$REGISTRY" <<<"$PASSWORD"
+          sudo "$(go run ./test/cmd/tool helm)" registry login --username "$LOGIN" --password-stdin "$REGISTRY" <<<"$PASSWORD"
       - name: Push the image and the chart
         run: |
           owner=$REGISTRY/${GITHUB_REPOSITORY_OWNER,,}
-          make publish VERSION="${GITHUB_REF_NAME#v}" IMAGE="$owner/lastcall" CHARTS="$owner/charts"
+          sudo env "PATH=$PATH" make publish VERSION="${GITHUB_REF_NAME#v}" IMAGE="$owner/lastcall" CHARTS="$owner/charts"
       - name: Publish the files
         env:
           GH_TOKEN: ${{ github.token }}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +21,14 @@ import (
 func skewed(s *rig.Scene, ahead time.Duration) *rig.Proxy {
 	proxy := s.NewProxy(s.T)
 	proxy.Skew(ahead)
+	// As JSON and under the race detector, all scenes' cordoned nodes take longer
+	// to read than a drain waits for a fact.
+	proxy.Break(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.Contains(r.URL.RawQuery, "spec.unschedulable") {
+			r.URL.RawQuery += "&labelSelector=scene%3D" + s.Name
+		}
+		return false
+	})
 	return proxy
 }
 

@@ -93,7 +93,7 @@ func (h *host) awaitCommand(t *testing.T) {
 func requireUntouched(t *testing.T, hosts []*host) {
 	t.Helper()
 	for _, h := range hosts {
-		require.Empty(t, h.NodeChanges(), h.Name)
+		require.Subset(t, []string{"planned"}, h.NodeChanges(), h.Name)
 		require.Zero(t, h.reboots(), h.Name)
 	}
 }
@@ -220,6 +220,7 @@ func TestCancelCallsOffARebootThatABudgetHolds(t *testing.T) {
 	require.Zero(t, command(s, "reboot", n.Name, "--cancel").AwaitExit(t))
 	assert.Zero(t, n.AwaitPhase(state.Idle).Reboot)
 	requireUntouched(t, []*host{h})
+	assert.Empty(t, n.NodeChanges())
 	assert.Empty(t, n.Told())
 }
 

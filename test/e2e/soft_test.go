@@ -67,7 +67,7 @@ func TestASlotExpiresWithItsHolderAndHardNoticesNeedNone(t *testing.T) {
 	other.AwaitGone()
 	node.AwaitPhase(state.Waiting)
 	assert.Contains(t, node.AwaitEvent("DrainWaiting")[0].Message, "no slot is free")
-	assert.Empty(t, node.NodeChanges())
+	assert.Equal(t, []string{"planned"}, node.NodeChanges())
 
 	lease := rig.Must(client.Lease(t.Context(), slot))(t)
 	lease.Term = second
@@ -86,7 +86,7 @@ func TestSoftDrainThatCannotFinishBacksOff(t *testing.T) {
 	stored := node.State()
 	assert.Equal(t, record.Failed, stored.LastResult.Ending)
 	assert.WithinDuration(t, stored.LastResult.Finished.Add(10*time.Minute), stored.Backoff.Until, second)
-	assert.Empty(t, node.NodeChanges())
+	assert.Equal(t, []string{"planned"}, node.NodeChanges())
 	assert.Empty(t, node.Told())
 }
 

@@ -1,4 +1,4 @@
-{{- $critical := and (hasPrefix "system-" .Values.priorityClassName) (ne .Release.Namespace "kube-system") }}
+{{- $critical := and (hasPrefix "system-" (toString .Values.priorityClassName)) (ne .Release.Namespace "kube-system") }}
 {{- if and $critical (include "lastcall.runsPods" .) (dig "resourceQuota" "enabled" true .Values.AsMap) -}}
 # Outside kube-system, GKE admits a pod of a system priority class only under a
 # quota for that class. This one limits nothing.
