@@ -2,10 +2,10 @@ package e2e
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -38,9 +38,7 @@ func TestTwoReleasesServeTwoPools(t *testing.T) {
 			name, account = pods[0].Name, pods[0].Spec.ServiceAccountName
 			return true
 		})
-		return name, api.AuthInfo{Token: rig.Must(s.CoreV1().ServiceAccounts(s.Name).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{
-			Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: name}},
-		}, metav1.CreateOptions{}))(t).Status.Token}
+		return name, s.PodToken(s.Name, account, name)
 	}
 	// The shipped DaemonSet's pods hold the default port.
 	assert.Contains(t, install("spot", "--set=port=9741,flags.dry-run=true"), "exec ds/spot-lastcall -- lastcall doctor")
@@ -59,7 +57,10 @@ func TestTwoReleasesServeTwoPools(t *testing.T) {
 	s.Kubectl(t, "delete", "pod", pod, "-n", s.Name)
 	_, token = podOn(gpu, "gpu") // It is made again under its own taint.
 
-	cordon := rig.KubectlCommand(t, s.Kubeconfig(t, s.URL, token), "cordon", spot.Name)
-	refusal, _ := cordon.CombinedOutput() // The message tells.
-	assert.Contains(t, string(refusal), "lastcall may write only its own node")
+	// The API server takes a moment to load a new policy.
+	kubeconfig := s.Kubeconfig(t, s.URL, token)
+	rig.Await(t, "the policy to keep it from the other pool", func() bool {
+		refusal, _ := rig.KubectlCommand(t, kubeconfig, "cordon", spot.Name, "--dry-run=server").CombinedOutput() // The message tells.
+		return strings.Contains(string(refusal), "lastcall may write only its own node")
+	})
 }

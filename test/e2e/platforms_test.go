@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"syscall"
@@ -11,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lastcall-agent/lastcall/internal/kube"
+	"github.com/lastcall-agent/lastcall/internal/cli/history"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/cloud"
@@ -90,7 +89,9 @@ func TestASIGTERMDuringAHardDrainLosesNoResult(t *testing.T) {
 		require.Len(t, receiver.Results(), 1)
 		result := receiver.Results()[0]
 		assert.Equal(t, result.Ending, node.State().LastResult.Ending)
-		assert.Equal(t, result.Ending, endingOnRecord(s, node))
+		records := drainsOf(t, s, node.Name)
+		require.Len(t, records, 1)
+		assert.Equal(t, result.Ending, records[0].Ending)
 		return s, node, result
 	}
 	t.Run("the pods stop soon", func(t *testing.T) {
@@ -106,13 +107,7 @@ func TestASIGTERMDuringAHardDrainLosesNoResult(t *testing.T) {
 		node.Run()
 		s.Kubectl(t, "delete", "pdb", "-n", s.Name, "--all")
 		assert.Equal(t, result.Started, node.AwaitPhase(state.Drained).LastResult.Started)
-		rig.Await(t, "the record to be complete", func() bool { return endingOnRecord(s, node) == record.Complete })
+		awaitRecord(t, s, node, func(d history.Drain) bool { return d.Ending == record.Complete })
+		assert.Len(t, drainsOf(t, s, node.Name), 1)
 	})
-}
-
-func endingOnRecord(s *rig.Scene, node *rig.Node) record.Ending {
-	client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Admin}))(s.T)
-	records := rig.Must(client.Drains(context.Background(), node.Name, time.Time{}))(s.T)
-	require.Len(s.T, records, 1)
-	return records[0].Ending
 }

@@ -10,10 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -82,10 +79,7 @@ func TestChartOnARealKubelet(t *testing.T) {
 	s.Deploy(rig.App{Name: "foreign", Kind: rig.Loose, Node: s.AddNode("b")})
 	s.Kubectl(t, "cordon", s.Name+"-b")
 	s.Deploy(rig.App{Name: "own", Kind: rig.Loose, Grace: second, Edit: container(out, ":")})
-	token := rig.Must(s.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), release+"-lastcall", &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: agent}},
-	}, metav1.CreateOptions{}))(t).Status.Token
-	s.RequireConfined(api.AuthInfo{Token: token}, node.Name, s.Name+"-b", namespace)
+	s.RequireConfined(s.PodToken(namespace, release+"-lastcall", agent), node.Name, s.Name+"-b", namespace)
 
 	deadline := node.Cloud.Spot(40 * second)
 	node.AwaitPhase(state.Draining)

@@ -24,7 +24,7 @@ type Agent struct {
 // Credential returns what the shipped DaemonSet's pod on this node would have:
 // a token for its service account that is bound to the node.
 func (n *Node) Credential() api.AuthInfo {
-	s, ctx := n.scene, context.Background()
+	s := n.scene
 	var pod string
 	Await(s.T, "the DaemonSet's pod on "+n.Name, func() bool {
 		for _, life := range s.Lives(metav1.NamespaceSystem) {
@@ -34,10 +34,15 @@ func (n *Node) Credential() api.AuthInfo {
 		}
 		return pod != ""
 	})
+	return s.PodToken(metav1.NamespaceSystem, "lastcall", pod)
+}
+
+// PodToken returns a service account's token as a pod has it.
+func (s *Scene) PodToken(namespace, account, pod string) api.AuthInfo {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod},
 	}}
-	return api.AuthInfo{Token: Must(s.CoreV1().ServiceAccounts(metav1.NamespaceSystem).CreateToken(ctx, "lastcall", request, metav1.CreateOptions{}))(s.T).Status.Token}
+	return api.AuthInfo{Token: Must(s.CoreV1().ServiceAccounts(namespace).CreateToken(context.Background(), account, request, metav1.CreateOptions{}))(s.T).Status.Token}
 }
 
 // Launch is how an agent is started. The zero value hears AWS, with the
