@@ -38,7 +38,7 @@ type Config struct {
 	Discover func(model.Node) []notice.Source
 	// Identified brings who the API server takes us for, once that is known.
 	Identified <-chan model.Identity
-	// Dismissed is closed when the process is asked to stop.
+	// Dismissed brings word that the process is asked to stop.
 	Dismissed <-chan struct{}
 	Sinks     report.Sinks
 	Health    Health
@@ -76,19 +76,13 @@ type agent struct {
 }
 
 // Run is the agent. It returns when ctx ends, or soon after it is dismissed. It
-// leaves the node as it is, so that stopping or replacing the agent
-// neither starts a drain nor undoes one.
+// leaves the node as it is, so that stopping or replacing the agent neither
+// starts a drain nor undoes one.
 func Run(ctx context.Context, cfg Config) {
 	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex(), place: record.Place{Cluster: cfg.ClusterName}}
 	a.view = drain.NewView(a.loop, cfg.Cluster, cfg.Lifecycle.Node, a)
 	loop.Receive(a.loop, cfg.Identified, func(identity model.Identity) { a.identity = identity })
-	a.loop.Go(func(ctx context.Context) {
-		select {
-		case <-cfg.Dismissed:
-			a.loop.Post(func() { a.tell(lifecycle.Dismissed{}) })
-		case <-ctx.Done():
-		}
-	})
+	loop.Receive(a.loop, cfg.Dismissed, func(struct{}) { a.tell(lifecycle.Dismissed{}) })
 	a.listen(cfg.Sources)
 	a.loop.Run(a.step)
 	a.signOff(ctx)

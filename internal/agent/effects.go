@@ -53,7 +53,9 @@ func (a *agent) perform(effect lifecycle.Effect) {
 	case lifecycle.WriteNode:
 		a.writeNode(e)
 	case lifecycle.WriteConditions:
-		a.writeConditions(e.Conditions)
+		a.amendNode(writePatience, func(ctx context.Context, node model.Node) (model.Node, error) {
+			return cluster.SetConditions(ctx, node, e.Conditions)
+		}, func(err error) lifecycle.Event { return lifecycle.ConditionsWritten{Err: err} })
 	case lifecycle.NotifyPod:
 		a.call(writePatience, func(ctx context.Context) lifecycle.Event {
 			return lifecycle.PodNotified{NotifyPod: e, Err: cluster.Notify(ctx, e.Pod, e.Notice)}
@@ -139,15 +141,16 @@ func (a *agent) writeNode(write lifecycle.WriteNode) {
 	})
 }
 
-func (a *agent) writeConditions(wanted []model.DrainCondition) {
+// amendNode is call for a write of the Node beside the state's, which the view takes in.
+func (a *agent) amendNode(timeout time.Duration, write func(context.Context, model.Node) (model.Node, error), answer func(error) lifecycle.Event) {
 	node := a.view.Node
-	a.loop.Call(writePatience, func(ctx context.Context) func() {
-		written, err := a.cfg.Cluster.SetConditions(ctx, node, wanted)
+	a.loop.Call(timeout, func(ctx context.Context) func() {
+		written, err := write(ctx, node)
 		return func() {
 			if err == nil {
 				a.view.Written(written)
 			}
-			a.tell(lifecycle.ConditionsWritten{Err: err})
+			a.tell(answer(err))
 		}
 	})
 }

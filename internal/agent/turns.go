@@ -44,19 +44,12 @@ func (a *agent) acquireTurn(r fleet.Request) {
 }
 
 func (a *agent) clearRequest(value string) {
-	current := a.view.Node
-	a.loop.Call(loop.WriteLimit, func(ctx context.Context) func() {
-		written, err := a.cfg.Cluster.UpdateNode(ctx, current, func(n model.Node) model.Node {
+	a.amendNode(loop.WriteLimit, func(ctx context.Context, current model.Node) (model.Node, error) {
+		return a.cfg.Cluster.UpdateNode(ctx, current, func(n model.Node) model.Node {
 			if n = n.Clone(); n.Annotations[node.RebootAnnotation] == value {
 				delete(n.Annotations, node.RebootAnnotation)
 			}
 			return n
 		})
-		return func() {
-			if err == nil {
-				a.view.Written(written)
-			}
-			a.tell(lifecycle.RequestCleared{Err: err})
-		}
-	})
+	}, func(err error) lifecycle.Event { return lifecycle.RequestCleared{Err: err} })
 }

@@ -104,7 +104,7 @@ func (a runner) run(signalled context.Context) error {
 	}
 	go func() { fail(a.monitor.AwaitStall(ctx)) }()
 	a.log.Info("lastcall is starting", "version", a.version, "node", a.node, "sources", names(cfg.Sources), "dry_run", a.dryRun)
-	dismissed, ended := make(chan struct{}), make(chan struct{})
+	dismissed, ended := make(chan struct{}, 1), make(chan struct{})
 	cfg.Dismissed = dismissed
 	go func() {
 		defer close(ended)
@@ -133,7 +133,7 @@ func (a runner) run(signalled context.Context) error {
 			source.BeforeExit(ctx, a.systemd.Stopping)
 		}
 	}
-	close(dismissed)
+	dismissed <- struct{}{}
 	select {
 	case <-ended:
 	case <-time.After(lifecycle.ExitWithin + time.Second): // It may be signing off, or stuck.

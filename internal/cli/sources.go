@@ -118,14 +118,17 @@ func (o *sourceOptions) shared(p notice.Platform) notice.Options {
 	return options
 }
 
-// checkMachine asks only a cloud that is listened to anyway.
-func (o *sourceOptions) checkMachine(ctx context.Context, node model.Node) error {
-	return check.Machine(ctx, node, append(o.known(), o.detected(node.ProviderID)...), o.shared)
+// inUse returns the platforms that are listened to on a node. No other is asked anything.
+func (o *sourceOptions) inUse(node model.Node) []notice.Platform {
+	return append(o.known(), o.detected(node.ProviderID)...)
 }
 
-// examine likewise.
+func (o *sourceOptions) checkMachine(ctx context.Context, node model.Node) error {
+	return check.Machine(ctx, node, o.inUse(node), o.shared)
+}
+
 func (o *sourceOptions) examine(ctx context.Context, m notice.Machine) (advice []notice.Advice) {
-	for _, p := range append(o.known(), o.detected(m.Node.ProviderID)...) {
+	for _, p := range o.inUse(m.Node) {
 		if p.Examine != nil {
 			advice = append(advice, p.Examine(ctx, o.shared(p), m)...)
 		}

@@ -13,9 +13,7 @@ func (p *pass) hold(e *Entry, c course) Status {
 	switch {
 	case p.inUse(e):
 		return AwaitsUsers
-	case p.Window.Unreliable:
-		return undecided
-	case workload.OperatorOf(e.Pod).AtOnce && (e.Annotations.Evict == "" || e.Annotations.Borrowed):
+	case waitsForNothing(p.Window, e.Pod):
 		return undecided
 	case c.wait == AwaitsFacts:
 		return AwaitsFacts
@@ -42,6 +40,10 @@ func (p *pass) hold(e *Entry, c course) Status {
 		return AwaitsTriage
 	}
 	return wait
+}
+
+func waitsForNothing(w Window, pod model.Pod) bool {
+	return w.Unreliable || (workload.OperatorOf(pod).AtOnce && (pod.Annotations.Evict == "" || pod.Annotations.Borrowed))
 }
 
 // wait returns what a pod waits for, if anything. Replicas that take turns are

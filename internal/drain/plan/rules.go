@@ -164,14 +164,15 @@ const noticeTime = 3 * time.Second
 func (r Rules) StopAt(start time.Time, w Window, pod model.Pod) time.Time {
 	_, exempt := r.Exempt(pod)
 	at, cutoff := start.Add(noticeTime), r.Cutoff(w, pod)
-	switch a := pod.Annotations; {
+	// Another tool's annotation promises nothing, as the pod may have to take turns.
+	switch late := pod.Annotations.Evict == model.EvictLate && !pod.Annotations.Borrowed; {
 	case exempt, !w.Hard() && pod.Bare():
 		return time.Time{}
-	case w.Unreliable, workload.OperatorOf(pod).AtOnce && (a.Evict == "" || a.Borrowed):
+	case waitsForNothing(w, pod):
 		return start
-	case a.Evict == model.EvictLate && !a.Borrowed && !w.Hard():
+	case late && !w.Hard():
 		return time.Time{}
-	case w.Hard() && (cutoff.Before(at) || (a.Evict == model.EvictLate && !a.Borrowed)):
+	case w.Hard() && (cutoff.Before(at) || late):
 		return latest(start, cutoff)
 	default:
 		return at

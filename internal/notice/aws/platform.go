@@ -30,7 +30,7 @@ type options struct {
 
 // Platform declares EC2.
 func Platform() notice.Platform {
-	o := &options{systemMaintenance: notice.Reboot}
+	o := &options{}
 	return notice.Platform{
 		Name: "aws", AddFlags: o.addFlags, Needed: o.needed, Sources: o.sources, URL: o.url,
 		ProviderID: notice.Scheme("aws"),
@@ -48,7 +48,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	settings.Bool(flags, &o.ipv6, "aws-ipv6", "use EC2's IPv6 metadata endpoint")
 	flags.Var(settings.Duration(&o.lifecycleWindow, time.Second), "aws-lifecycle-window", "time to drain in when Auto Scaling takes the instance (default 5m, or 15m in an EKS managed group)")
 	flags.StringVar(&o.hook, "aws-lifecycle-hook", "", "lifecycle hook to keep alive during the drain and complete after it")
-	flags.Var(settings.OneOf(&o.systemMaintenance, notice.Reboot, notice.Freeze), "aws-system-maintenance", "the kind of a system-maintenance event: reboot or freeze")
+	flags.Var(settings.OneOf(&o.systemMaintenance, notice.Reboot, notice.Freeze), "aws-system-maintenance", "the kind of a system-maintenance event: reboot (default) or freeze")
 	settings.Bool(flags, &o.terminate, "aws-terminate", "after a soft drain, terminate the instance in its Auto Scaling group")
 }
 
