@@ -93,8 +93,9 @@ dist: packages image chart
 	cd dist && sha256sum lastcall[-_.]* > SHA256SUMS
 
 # What the release workflow pushes. CHARTS is a folder of an OCI registry.
-publish: dist push
+publish:
 	@test -n '$(CHARTS)' || { echo 'usage: make publish IMAGE=registry.example.com/lastcall CHARTS=registry.example.com/charts'; exit 1; }
+	$(MAKE) dist push
 	"$$($(TOOL) helm)" push dist/lastcall-$(VERSION).tgz oci://$(CHARTS) $(HELMFLAGS)
 	cd dist && sha256sum daemonset.yaml >> SHA256SUMS
 

@@ -40,7 +40,8 @@ func Platform() notice.Platform {
 		},
 		Sources: func(o notice.Options) []notice.Source {
 			client := metadata.New(o.URL)
-			return []notice.Source{p.source(client), newMaintenance(client), newUpcoming(client)}
+			// A client keeps two idle connections, which the long polls take.
+			return []notice.Source{p.source(client), newMaintenance(client), newUpcoming(metadata.New(o.URL))}
 		},
 		URL:        func() string { return "http://169.254.169.254" },
 		ProviderID: notice.Scheme("gce"),

@@ -82,10 +82,6 @@ func (s *inhibitor) session(ctx context.Context, report func(notice.Report)) err
 		return err
 	}
 	defer b.Close()
-	// Talos has a stand-in for logind, on which a lock of ours would drop the kubelet's.
-	if _, err := b.status(ctx); err != nil {
-		return err
-	}
 	signals := make(chan *dbus.Signal, 16)
 	b.Signal(signals)
 	subscribing, cancel := context.WithTimeout(ctx, callTimeout)
@@ -96,12 +92,19 @@ func (s *inhibitor) session(ctx context.Context, report func(notice.Report)) err
 	}
 
 	var checked time.Time
-	var rival bool
+	var rival, genuine bool
 	for {
 		if time.Since(checked) > lockCheckEvery {
 			checked, rival = time.Now(), b.kubeletHoldsLock(ctx)
 		}
-		r := s.poll(ctx, b)
+		// Talos has a stand-in for logind, on which a lock of ours would drop the kubelet's.
+		var r notice.Report
+		if !genuine {
+			_, r.Err = b.status(ctx)
+		}
+		if genuine = r.Err == nil; genuine {
+			r = s.poll(ctx, b)
+		}
 		if rival {
 			r.Warnings = append(r.Warnings, KubeletAdvice().String())
 		}
