@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
@@ -11,12 +10,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
-const (
-	// markPatience is how long a delete waits for the status patch that goes before it.
-	markPatience = 500 * time.Millisecond
-	// lateList is the age at which a list no longer explains a conflict.
-	lateList = 200 * time.Millisecond
-)
+// markPatience is how long a delete waits for the status patch that goes before it.
+const markPatience = 500 * time.Millisecond
 
 // start makes a call. It is not cancelled for being slow: the server may have
 // debited a budget already, which would then stay spent with no pod stopped.
@@ -95,31 +90,8 @@ func (d *Drain) answered(a plan.Action, answer model.Reply, late bool) {
 	} else {
 		d.progress.Answered(d.now(), a, answer)
 	}
-	if answer.Outcome == model.Conflict && d.now().Sub(d.freshness.lastRefresh) > lateList {
-		d.refresh() // The pod may have been replaced behind a stale watch.
+	if answer.Outcome == model.Conflict {
+		d.freshness.doubted = d.now() // The pod may have been replaced behind a stale watch.
 	}
 	d.recordAnswer(a, answer)
-}
-
-// answerQueries follows what the plan and the tally ask about, and nothing else.
-func (d *Drain) answerQueries() {
-	begun, ended := d.progress.Ask(d.now(), slices.Concat(d.plan.Queries, d.account.status.Queries))
-	for _, q := range ended {
-		d.following[q]()
-		delete(d.following, q)
-	}
-	l, cluster, version := d.cfg.Loop, d.cfg.Cluster, d.cfg.View.Node.Version
-	for _, q := range begun {
-		ctx, stop := context.WithCancel(l.Context())
-		d.following[q] = stop
-		l.Go(func(context.Context) {
-			cluster.Follow(ctx, q, version, func(facts model.Facts) {
-				l.Post(func() {
-					if ctx.Err() == nil {
-						d.progress.Learn(q, facts)
-					}
-				})
-			})
-		})
-	}
 }

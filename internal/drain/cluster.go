@@ -30,6 +30,5 @@ type Cluster interface {
 	Notify(ctx context.Context, pod model.Pod, notice string) error
 
 	// Follow answers a query until ctx ends or there is no more to say.
-	// Cordoned nodes are read as of nodeVersion or later.
-	Follow(ctx context.Context, q model.Query, nodeVersion string, deliver func(model.Facts))
+	Follow(ctx context.Context, q model.Query, scope model.Scope, deliver func(model.Facts))
 }

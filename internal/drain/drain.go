@@ -37,9 +37,8 @@ type Drain struct {
 	// cordoned is when the node was cordoned, or when we stop waiting for that.
 	cordoned time.Time
 	// excluded is when the node could first be taken out of load balancers.
-	excluded time.Time
-	// following stops the answers to each query.
-	following map[model.Query]context.CancelFunc
+	excluded  time.Time
+	following map[model.Query]*follower
 	// outdated ends the wait for the calls that were planned for this window.
 	outdated context.Context
 	outdate  context.CancelFunc
@@ -58,7 +57,7 @@ type Drain struct {
 func New(cfg Config, origin Origin, orders Orders) *Drain {
 	d := &Drain{
 		cfg: cfg, origin: origin, orders: orders, progress: plan.NewProgress(), journal: newJournal(origin), account: newAccount(),
-		opened: cfg.Loop.Now(), cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]context.CancelFunc{},
+		opened: cfg.Loop.Now(), cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]*follower{},
 	}
 	d.outdated, d.outdate = context.WithCancel(context.Background())
 	d.calledOff, d.callOff = context.WithCancel(context.Background())
@@ -77,6 +76,9 @@ func (d *Drain) now() time.Time { return d.cfg.Loop.Now() }
 // Observe takes in a pod that is on the node. One that the drain's first list
 // brings may have been hidden by a stale watch, and is no arrival.
 func (d *Drain) Observe(pod model.Pod) {
+	if d.progress.Entry(pod.UID) == nil {
+		d.widenScopes(pod)
+	}
 	if d.origin.Emptied || !d.freshness.listed.IsZero() {
 		d.progress.Arrive(d.now(), pod)
 	} else {
@@ -150,9 +152,9 @@ func (d *Drain) replan() {
 	if model.Is(d.cfg.View.PodErr, model.Unreachable) {
 		d.progress.Outage(d.now())
 	}
+	d.freshness.away = d.freshness.away || d.cfg.View.PodErr != nil
 	if asked := d.cfg.View.PodsAsOf; !asked.Before(d.opened) && !asked.Equal(d.freshness.listed) {
-		d.freshness.listed = asked
-		d.progress.Listed(asked)
+		d.listed(asked)
 	}
 	d.plan = plan.Next(plan.Input{
 		Now: d.now(), Rules: d.cfg.Rules, Window: d.orders.Window, Cordon: d.orders.Cordon, Cordoned: d.cordoned, Excluded: d.excluded,
@@ -198,7 +200,7 @@ func (d *Drain) Close() {
 	d.recordUnseen()
 	d.publishIfChanged()
 	time.AfterFunc(lastWait, d.callOff)
-	for _, stop := range d.following {
-		stop()
+	for _, f := range d.following {
+		f.stop()
 	}
 }

@@ -19,7 +19,14 @@ const (
 const (
 	echoTimeout = 500 * time.Millisecond
 	checkPause  = time.Second
+	// lateList is the age at which a list no longer explains a conflict.
+	lateList = 200 * time.Millisecond
 )
+
+// listRest is how many times as long as the latest list took must pass before
+// one that is only a check. A server that is slow because many nodes drain at
+// once would otherwise be kept slow by their checks.
+const listRest = 10
 
 // returnTime is how long a pod that the cordon does not keep out gets to come back.
 const returnTime = 2 * time.Second
@@ -29,6 +36,13 @@ type freshness struct {
 	// lastRefresh is when a list was last asked for, and listed the same for
 	// the latest that has come.
 	lastRefresh, listed time.Time
+	// rested is when the latest list has had its listRest.
+	rested time.Time
+	// away means that a list has failed since the latest came, so that the time
+	// of the next says nothing of its cost.
+	away bool
+	// doubted is when a reply last showed that the view may be wrong.
+	doubted time.Time
 	// emptied is when the plan was first done.
 	emptied time.Time
 	// confirming is the list that has to show the node empty, and done that it has.
@@ -48,6 +62,12 @@ func (d *Drain) verify() {
 		}
 	case view.podsRefreshed >= f.confirming:
 		f.done = true
+	}
+	if view.Err() == nil && (f.listed.Before(f.lastRefresh) || d.alarm.WaitUntil(now, f.rested)) {
+		return
+	}
+	if f.doubted.Sub(f.lastRefresh) > lateList {
+		d.refresh()
 	}
 	if unseen := d.plan.Unseen; !unseen.IsZero() && !f.lastRefresh.After(unseen) &&
 		!d.alarm.WaitUntil(now, unseen.Add(echoTimeout)) && !d.alarm.WaitUntil(now, f.lastRefresh.Add(checkPause)) {
@@ -73,6 +93,20 @@ func (d *Drain) verify() {
 	if f.lastRefresh.IsZero() || (!d.alarm.WaitUntil(now, f.lastRefresh.Add(pause)) && !d.alarm.WaitUntil(now, view.Heard.Add(pause))) {
 		d.refresh()
 	}
+}
+
+// listed takes in a list of the pods that was asked for at a time.
+func (d *Drain) listed(asked time.Time) {
+	f, now, window := &d.freshness, d.now(), d.orders.Window
+	rest := min(listRest*now.Sub(asked), maxRefreshPause)
+	if window.Hard() {
+		rest = min(rest, window.Deadline.Sub(now)/4)
+	}
+	if f.listed = asked; !f.away {
+		f.rested = now.Add(rest)
+	}
+	f.away = false
+	d.progress.Listed(asked)
 }
 
 func (d *Drain) refresh() model.RefreshID {

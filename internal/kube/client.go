@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,22 +42,15 @@ type Client struct {
 	dryRun bool
 }
 
-// newScheme registers the kinds that lastcall reads or writes, and no others:
+// newScheme registers the kinds that lastcall gets, watches or writes, and no others:
 // each costs memory on every node of the cluster.
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	for version, kinds := range map[schema.GroupVersion][]runtime.Object{
-		corev1.SchemeGroupVersion: {
-			&corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{},
-			&corev1.ServiceList{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{},
-			&corev1.PersistentVolumeClaimList{}, &corev1.PersistentVolumeList{}, &corev1.ResourceQuotaList{},
-		},
-		appsv1.SchemeGroupVersion: {
-			&appsv1.Deployment{}, &appsv1.DeploymentList{}, &appsv1.DaemonSet{},
-			&appsv1.StatefulSet{}, &appsv1.StatefulSetList{},
-		},
-		batchv1.SchemeGroupVersion:          {&batchv1.Job{}, &batchv1.JobList{}},
-		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}},
+		corev1.SchemeGroupVersion:           {&corev1.Node{}, &corev1.Pod{}, &corev1.Event{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}},
+		appsv1.SchemeGroupVersion:           {&appsv1.Deployment{}},
+		batchv1.SchemeGroupVersion:          {&batchv1.Job{}},
+		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudget{}},
 		coordinationv1.SchemeGroupVersion:   {&coordinationv1.Lease{}},
 		authorizationv1.SchemeGroupVersion:  {&authorizationv1.SelfSubjectAccessReview{}},
 		authenticationv1.SchemeGroupVersion: {&authenticationv1.SelfSubjectReview{}},
@@ -120,13 +114,25 @@ func (c *Client) DryRun() *Client {
 
 // do makes one call and decodes the reply into out, unless that is nil.
 func (c *Client) do(ctx context.Context, request *rest.Request, out runtime.Object) error {
+	if out == nil { // The reply to a patch or a delete is the whole pod.
+		return c.stream(ctx, request, func(body io.Reader) error {
+			_, _ = io.Copy(io.Discard, body) // The status code was the answer.
+			return nil
+		})
+	}
+	// client-go would otherwise sleep through ten Retry-Afters.
+	return c.call(ctx, func(ctx context.Context) error { return request.MaxRetries(0).Do(ctx).Into(out) })
+}
+
+// stream is do for a reply that is not held whole.
+func (c *Client) stream(ctx context.Context, request *rest.Request, read func(body io.Reader) error) error {
 	return c.call(ctx, func(ctx context.Context) error {
-		// client-go would otherwise sleep through ten Retry-Afters.
-		result := request.MaxRetries(0).Do(ctx)
-		if out == nil {
-			return result.Error()
+		body, err := request.MaxRetries(0).Stream(ctx)
+		if err != nil {
+			return err
 		}
-		return result.Into(out)
+		defer body.Close()
+		return read(body)
 	})
 }
 

@@ -152,11 +152,3 @@ func toNode(n *corev1.Node) model.Node {
 	}
 	return node
 }
-
-func convertAll[A, B any](items []A, convert func(*A) B) []B {
-	converted := make([]B, len(items))
-	for i := range items {
-		converted[i] = convert(&items[i])
-	}
-	return converted
-}

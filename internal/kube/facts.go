@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -24,12 +24,14 @@ const (
 	// watchDelay spares the server a watch where the list settles the matter.
 	// Nothing is missed, as the watch starts from the list's version.
 	watchDelay = 100 * time.Millisecond
+	// maxSelector keeps a URL within the 8 KB that proxies take, once it is escaped.
+	maxSelector = 4096
 )
 
 // Follow answers a query, and answers again whenever a watched resource
 // changes. It retries until ctx ends or the server refuses, which is an answer
-// too. Cordoned nodes are read as of nodeVersion or later.
-func (c *Client) Follow(ctx context.Context, q model.Query, nodeVersion string, deliver func(model.Facts)) {
+// too.
+func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, deliver func(model.Facts)) {
 	if !q.Resource.Watched() {
 		for {
 			facts := c.Read(ctx, q)
@@ -45,10 +47,14 @@ func (c *Client) Follow(ctx context.Context, q model.Query, nodeVersion string, 
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	source := c.source(q, nodeVersion)
+	source := c.source(q, scope.NodeVersion)
+	matters := func(object fact) bool { return !q.Resource.Scoped() || scope.Includes(gather([]fact{object})) }
 	f := (&listWatch[fact]{
 		request: source.request, convert: toFact, version: source.version, maxPause: maxFactPause, watchDelay: watchDelay,
-		list: func(ctx context.Context, version string) ([]fact, string, error) { return c.list(ctx, source, version) },
+		list: func(ctx context.Context, version string) ([]fact, string, error) {
+			return c.listFacts(ctx, source, version)
+		},
+		narrow: func(listed []fact) string { return leaveOut(listed, matters) },
 	}).start(ctx)
 	set := map[string]fact{}
 	for {
@@ -62,11 +68,34 @@ func (c *Client) Follow(ctx context.Context, q model.Query, nodeVersion string, 
 			deliver(model.Facts{Reply: reply})
 			return
 		}
-		if change.Type != model.Broken {
-			c.apply(ctx, q, set, change)
+		news := isNews(set, change, matters)
+		if c.apply(ctx, q, set, change); news {
 			deliver(gather(slices.Collect(maps.Values(set))))
 		}
 	}
+}
+
+// leaveOut returns a field selector against as many of the objects that do not
+// matter as fit. A selector cannot name several that do, and those would not
+// include the ones that are yet to be made.
+func leaveOut(objects []fact, matters func(fact) bool) string {
+	var selector strings.Builder
+	for _, object := range objects {
+		if term := ",metadata.name!=" + object.name; selector.Len()+len(term) <= maxSelector && !matters(object) {
+			selector.WriteString(term)
+		}
+	}
+	return strings.TrimPrefix(selector.String(), ",")
+}
+
+// isNews leaves out the many events that change nothing that we use.
+func isNews(set map[string]fact, change model.Change[fact], matters func(fact) bool) bool {
+	if change.Type != model.Updated && change.Type != model.Deleted {
+		return change.Type == model.Listed
+	}
+	object := change.Objects[0]
+	before, known := set[object.name]
+	return (change.Type == model.Deleted || !reflect.DeepEqual(before, object)) && (matters(object) || (known && matters(before)))
 }
 
 func (c *Client) apply(ctx context.Context, q model.Query, set map[string]fact, change model.Change[fact]) {
@@ -106,7 +135,7 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 	default:
 	}
 	source := c.source(q, "")
-	objects, _, err := c.list(ctx, source, source.version)
+	objects, _, err := c.listFacts(ctx, source, source.version)
 	facts := gather(objects)
 	facts.Reply = model.ReplyOf(err)
 	return facts
@@ -115,7 +144,7 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 // source is where a query's objects come from.
 type source struct {
 	request func() *rest.Request
-	empty   runtime.Object
+	empty   item
 	// version is the oldest that will do: "0" for any, and "" for the latest.
 	version string
 }
@@ -126,70 +155,75 @@ func (c *Client) source(q model.Query, nodeVersion string) source {
 	}
 	switch q.Resource {
 	case model.Services:
-		return source{in(c.core, "services"), &corev1.ServiceList{}, "0"}
+		return source{in(c.core, "services"), &corev1.Service{}, "0"}
 	case model.Budgets:
-		return source{in(c.policy, "poddisruptionbudgets"), &policyv1.PodDisruptionBudgetList{}, "0"}
+		return source{in(c.policy, "poddisruptionbudgets"), &policyv1.PodDisruptionBudget{}, "0"}
 	case model.Deployments:
-		return source{in(c.apps, "deployments"), &appsv1.DeploymentList{}, "0"}
+		return source{in(c.apps, "deployments"), &appsv1.Deployment{}, "0"}
 	case model.StatefulSets:
-		return source{in(c.apps, "statefulsets"), &appsv1.StatefulSetList{}, "0"}
+		return source{in(c.apps, "statefulsets"), &appsv1.StatefulSet{}, "0"}
 	case model.Replicas:
-		return source{func() *rest.Request { return in(c.core, "pods")().Param("labelSelector", q.Selector) }, &corev1.PodList{}, ""}
+		return source{func() *rest.Request { return in(c.core, "pods")().Param("labelSelector", q.Selector) }, &corev1.Pod{}, ""}
 	default:
 		return source{func() *rest.Request {
 			return c.core.Get().Resource("nodes").Param("fieldSelector", "spec.unschedulable=true")
-		}, &corev1.NodeList{}, nodeVersion}
+		}, &corev1.Node{}, nodeVersion}
 	}
 }
 
-func (c *Client) list(ctx context.Context, s source, version string) (objects []fact, listed string, err error) {
-	list := s.empty.DeepCopyObject()
-	if err := c.do(ctx, notOlderThan(s.request(), version), list); err != nil {
+func (c *Client) listFacts(ctx context.Context, s source, version string) (objects []fact, listed string, err error) {
+	meta, err := list(ctx, c, notOlderThan(s.request(), version), s.empty, func(object item) {
+		if converted, ok := toFact(object); ok {
+			objects = append(objects, converted)
+		}
+	})
+	if err != nil {
 		return nil, "", err
 	}
-	err = meta.EachListItem(list, func(item runtime.Object) error {
-		if object, ok := toFact(item); ok {
-			objects = append(objects, object)
-		}
-		return nil
-	})
-	if err == nil {
-		listed, err = meta.NewAccessor().ResourceVersion(list)
-	}
-	return objects, listed, err
+	return objects, meta.ResourceVersion, nil
 }
 
-// fact is one object of an answer.
+// fact is one object of an answer. A Node has nothing but its name.
 type fact struct {
-	name  string
-	addTo func(*model.Facts)
+	name       string
+	service    *model.Service
+	budget     *model.Budget
+	controller *model.Controller
+	pod        *model.Pod
 }
 
 func toFact(object runtime.Object) (fact, bool) {
 	switch o := object.(type) {
 	case *corev1.Service:
-		service := toService(o)
-		return fact{o.Name, func(f *model.Facts) { f.Services = append(f.Services, service) }}, len(service.Selector) > 0
+		return fact{name: o.Name, service: new(toService(o))}, len(o.Spec.Selector) > 0
 	case *policyv1.PodDisruptionBudget:
-		budget := toBudget(o)
-		return fact{o.Name, func(f *model.Facts) { f.Budgets = append(f.Budgets, budget) }}, true
+		return fact{name: o.Name, budget: new(toBudget(o))}, true
 	case *appsv1.Deployment:
-		return controllerFact(toDeployment(o)), true
+		return fact{name: o.Name, controller: new(toDeployment(o))}, true
 	case *appsv1.StatefulSet:
-		return controllerFact(toStatefulSet(o)), true
+		return fact{name: o.Name, controller: new(toStatefulSet(o))}, true
 	case *corev1.Pod:
-		pod := toPod(o)
-		return fact{o.Name, func(f *model.Facts) { f.Pods = append(f.Pods, pod) }}, true
+		return fact{name: o.Name, pod: new(toPod(o))}, true
 	case *corev1.Node:
-		name := o.Name
-		return fact{name, func(f *model.Facts) { f.Nodes = append(f.Nodes, name) }}, true
+		return fact{name: o.Name}, true
 	default:
 		return fact{}, false
 	}
 }
 
-func controllerFact(c model.Controller) fact {
-	return fact{c.Name, func(f *model.Facts) { f.Controllers = append(f.Controllers, c) }}
+func (f fact) addTo(facts *model.Facts) {
+	switch {
+	case f.service != nil:
+		facts.Services = append(facts.Services, *f.service)
+	case f.budget != nil:
+		facts.Budgets = append(facts.Budgets, *f.budget)
+	case f.controller != nil:
+		facts.Controllers = append(facts.Controllers, *f.controller)
+	case f.pod != nil:
+		facts.Pods = append(facts.Pods, *f.pod)
+	default:
+		facts.Nodes = append(facts.Nodes, f.name)
+	}
 }
 
 // gather returns the objects as an answer, in order of name.

@@ -9,9 +9,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
@@ -20,25 +18,6 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
-
-const pageSize = "500"
-
-// each lists a resource page by page.
-func each[T runtime.Object](ctx context.Context, c *Client, request func() *rest.Request, empty runtime.Object, visit func(T)) error {
-	for page := ""; ; {
-		list := empty.DeepCopyObject()
-		if err := c.do(ctx, request().Param("limit", pageSize).Param("continue", page), list); err != nil {
-			return err
-		}
-		err := meta.EachListItem(list, func(item runtime.Object) error {
-			visit(item.(T))
-			return nil
-		})
-		if page = list.(metav1.ListInterface).GetContinue(); err != nil || page == "" {
-			return err
-		}
-	}
-}
 
 func everywhere(client *rest.RESTClient, resource string) func() *rest.Request {
 	return func() *rest.Request { return client.Get().Resource(resource) }
@@ -67,7 +46,7 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 
 	for _, r := range []model.Resource{model.Replicas, model.Services, model.Budgets, model.Deployments, model.StatefulSets} {
 		source := c.source(model.Query{Resource: r}, "")
-		inventory.Listed[r] = listed(string(r), each(ctx, c, source.request, source.empty, func(object runtime.Object) {
+		inventory.Listed[r] = listed(string(r), each(ctx, c, source.request, source.empty, func(object item) {
 			if fact, ok := toFact(object); ok {
 				answer(model.Query{Resource: r, Namespace: object.(metav1.Object).GetNamespace()}, fact.addTo)
 			}
@@ -79,20 +58,20 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 			return inventory, failures[0]
 		}
 	}
-	inventory.Listed[model.Jobs] = listed("Jobs", each(ctx, c, everywhere(c.batch, "jobs"), &batchv1.JobList{}, func(job *batchv1.Job) {
+	inventory.Listed[model.Jobs] = listed("Jobs", each(ctx, c, everywhere(c.batch, "jobs"), &batchv1.Job{}, func(job *batchv1.Job) {
 		answer(model.Query{Resource: model.Jobs, Namespace: job.Namespace, Name: job.Name}, func(f *model.Facts) { f.Job = toJob(job) })
 	}))
 
 	volumes := map[string]corev1.PersistentVolume{}
-	inventory.Listed[model.Claims] = listed("volumes", each(ctx, c, everywhere(c.core, "persistentvolumes"), &corev1.PersistentVolumeList{},
+	inventory.Listed[model.Claims] = listed("volumes", each(ctx, c, everywhere(c.core, "persistentvolumes"), &corev1.PersistentVolume{},
 		func(volume *corev1.PersistentVolume) { volumes[volume.Name] = *volume },
-	)) && listed("claims", each(ctx, c, everywhere(c.core, "persistentvolumeclaims"), &corev1.PersistentVolumeClaimList{},
+	)) && listed("claims", each(ctx, c, everywhere(c.core, "persistentvolumeclaims"), &corev1.PersistentVolumeClaim{},
 		func(claim *corev1.PersistentVolumeClaim) {
 			answer(model.Query{Resource: model.Claims, Namespace: claim.Namespace, Name: claim.Name},
 				func(f *model.Facts) { f.Claim = toClaim(claim, new(volumes[claim.Spec.VolumeName])) })
 		}))
 
-	hasQuotas := listed("quotas", each(ctx, c, everywhere(c.core, "resourcequotas"), &corev1.ResourceQuotaList{}, func(quota *corev1.ResourceQuota) {
+	hasQuotas := listed("quotas", each(ctx, c, everywhere(c.core, "resourcequotas"), &corev1.ResourceQuota{}, func(quota *corev1.ResourceQuota) {
 		inventory.Quotas[quota.Namespace] = tighten(inventory.Quotas[quota.Namespace], quota)
 	}))
 	var err error

@@ -24,7 +24,7 @@ func (c *Client) Node(ctx context.Context, name string) (model.Node, error) {
 // Nodes lists the nodes that match a label selector, or all if it is empty.
 func (c *Client) Nodes(ctx context.Context, selector string) (nodes []model.Node, err error) {
 	request := func() *rest.Request { return c.core.Get().Resource("nodes").Param("labelSelector", selector) }
-	err = each(ctx, c, request, &corev1.NodeList{}, func(node *corev1.Node) { nodes = append(nodes, toNode(node)) })
+	err = each(ctx, c, request, &corev1.Node{}, func(node *corev1.Node) { nodes = append(nodes, toNode(node)) })
 	return nodes, err
 }
 

@@ -29,7 +29,7 @@ func (c *Client) Pods(ctx context.Context, node string) (pods []model.Pod, err e
 	if node == "" {
 		request = everywhere(c.core, "pods")
 	}
-	err = each(ctx, c, request, &corev1.PodList{}, func(pod *corev1.Pod) { pods = append(pods, toPod(pod)) })
+	err = each(ctx, c, request, &corev1.Pod{}, func(pod *corev1.Pod) { pods = append(pods, toPod(pod)) })
 	return pods, err
 }
 

@@ -2,8 +2,8 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -22,14 +21,10 @@ import (
 const (
 	minRelistPause = 200 * time.Millisecond
 	maxRelistPause = 5 * time.Second
-	// shortWatch is the life below which a watch counts as having failed.
-	shortWatch  = time.Second
-	watchBuffer = 64
+	watchBuffer    = 64
 	// catchUpTime is how long a watch gets to reach the list that has replaced it.
 	catchUpTime = time.Second
 )
-
-var errWatchClosed = errors.New("the watch was closed at once")
 
 // listWatch is a list followed by a watch. Unlike an informer it keeps no cache,
 // never backs off for more than a few seconds, says when it is broken, and
@@ -39,6 +34,10 @@ type listWatch[T any] struct {
 	// list reads the whole set, as of the given version or later.
 	list    func(ctx context.Context, notOlderThan string) ([]T, string, error)
 	convert func(runtime.Object) (T, bool)
+	// narrow, if set, returns a field selector for the watch that follows a list.
+	narrow func(listed []T) string
+	// uid tells objects apart. It is needed only for Refresh.
+	uid func(T) model.UID
 	// maxPause bounds the pause after a failure.
 	maxPause time.Duration
 	// watchDelay is the pause between a list and its watch.
@@ -54,20 +53,6 @@ type listWatch[T any] struct {
 	version string
 	// answered is the latest refresh that a list has answered.
 	answered model.RefreshID
-	// replaced is the watch that the next list replaces, if it is still open.
-	replaced *stream[T]
-}
-
-// stream is a watch that has been opened.
-type stream[T any] struct {
-	events chan event[T]
-	stop   context.CancelFunc
-}
-
-// event is one message of a stream. A bookmark has no objects, and an error is the last.
-type event[T any] struct {
-	model.Change[T]
-	version string
 }
 
 // WatchNode follows one node until ctx ends.
@@ -79,11 +64,9 @@ func (c *Client) WatchNode(ctx context.Context, name string) model.Watch[model.N
 		request: request,
 		// Selected by name, a consistent list is a single read.
 		list: func(ctx context.Context, _ string) ([]model.Node, string, error) {
-			var list corev1.NodeList
-			err := c.do(ctx, request(), &list)
-			return convertAll(list.Items, toNode), list.ResourceVersion, err
+			return listAll(ctx, c, request(), &corev1.Node{}, toNode)
 		},
-		convert: converter(toNode), maxPause: maxRelistPause,
+		convert: converter(toNode), uid: func(n model.Node) model.UID { return n.UID }, maxPause: maxRelistPause,
 	}).start(ctx)
 }
 
@@ -94,11 +77,9 @@ func (c *Client) WatchPods(ctx context.Context, node string) model.Watch[model.P
 		// Naming a version lets the server answer from its cache, which is
 		// indexed by node. Before 1.31 it otherwise scans every pod in etcd.
 		list: func(ctx context.Context, version string) ([]model.Pod, string, error) {
-			var list corev1.PodList
-			err := c.do(ctx, notOlderThan(c.podsOn(node), version), &list)
-			return convertAll(list.Items, toPod), list.ResourceVersion, err
+			return listAll(ctx, c, notOlderThan(c.podsOn(node), version), &corev1.Pod{}, toPod)
 		},
-		convert: converter(toPod), maxPause: maxRelistPause,
+		convert: converter(toPod), uid: func(p model.Pod) model.UID { return p.UID }, maxPause: maxRelistPause,
 		version: "0", lastVersions: true,
 	}).start(ctx)
 }
@@ -157,7 +138,8 @@ func (w *listWatch[T]) run(ctx context.Context) {
 			w.version = "" // The server may have been restored to before our version.
 		}
 		w.send(ctx, model.Change[T]{Type: model.Broken, Err: err})
-		pause := max(backoff.Pause(time.Since(brokenSince), minRelistPause, w.maxPause), model.ReplyOf(err).RetryAfter)
+		pause := backoff.Pause(time.Since(brokenSince), minRelistPause, w.maxPause)
+		backoff.Sleep(ctx, model.ReplyOf(err).RetryAfter) // No refresh cuts this part short.
 		select {
 		case <-ctx.Done():
 		case <-w.poke:
@@ -166,64 +148,113 @@ func (w *listWatch[T]) run(ctx context.Context) {
 	}
 }
 
-// follow lists and then watches. It returns nil when a new list is called for.
+// follow lists and then watches. It returns nil when the watch has fallen too far behind.
 func (w *listWatch[T]) follow(ctx context.Context) error {
-	select {
-	case <-w.poke: // The list below answers it.
-	default:
+	listed := w.read(ctx, w.version, w.answered)
+	if listed.Err != nil {
+		return listed.Err
 	}
-	asked := model.RefreshID(w.asked.Load())
-	if asked > w.answered {
-		w.version = "" // The server's cache may be as stale as its watch.
-	}
-	objects, version, err := w.list(ctx, w.version)
-	if err == nil {
-		w.version, w.answered = version, asked
-		w.send(ctx, model.Change[T]{Type: model.Listed, Objects: objects, Refresh: asked})
-	}
-	if w.replaced != nil {
-		go w.catchUp(ctx, w.replaced, version)
-		w.replaced = nil
-	}
-	if err != nil {
-		return err
-	}
+	w.version, w.answered = listed.version, listed.Refresh
+	w.send(ctx, listed.Change)
+	s := w.open(ctx, listed)
+	defer func() { s.stop() }()
 
-	s := w.open(ctx, version)
+	// The watch runs on beside a refresh, which a busy server may keep waiting.
+	refreshing, stopRefresh := context.WithCancel(ctx)
+	defer stopRefresh()
+	poke, refreshed := w.poke, make(chan event[T], 1)
+	var meanwhile []event[T]
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-w.poke:
-			if w.replaced = s; !w.lastVersions {
-				s.stop()
-				w.replaced = nil
+		case <-poke:
+			poke = nil
+			go func() { refreshed <- w.refresh(refreshing) }()
+		case listed := <-refreshed:
+			if listed.Err != nil {
+				return listed.Err
 			}
-			return nil
+			listed = w.update(listed, meanwhile)
+			w.version, w.answered, poke, meanwhile = listed.version, listed.Refresh, w.poke, nil
+			w.send(ctx, listed.Change)
+			go w.catchUp(ctx, s, w.version)
+			s = w.open(ctx, listed)
 		case e := <-s.events:
-			if e.Err != nil {
-				if s.stop(); apierrors.IsResourceExpired(e.Err) || apierrors.IsGone(e.Err) {
-					backoff.Sleep(ctx, minRelistPause)
-					return nil
-				}
+			if apierrors.IsResourceExpired(e.Err) || apierrors.IsGone(e.Err) {
+				backoff.Sleep(ctx, minRelistPause)
+				return nil
+			} else if e.Err != nil {
 				return classify(e.Err, true)
 			}
 			if w.version = e.version; len(e.Objects) > 0 {
 				w.send(ctx, e.Change)
 			}
+			if poke == nil {
+				meanwhile = append(meanwhile, e)
+			}
 		}
 	}
+}
+
+// read lists the set. If a refresh has been asked for since the one that was
+// answered, that is a consistent read: the server's cache may be as stale as its watch.
+func (w *listWatch[T]) read(ctx context.Context, version string, answered model.RefreshID) event[T] {
+	select {
+	case <-w.poke: // This list answers it.
+	default:
+	}
+	e := event[T]{Change: model.Change[T]{Type: model.Listed, Refresh: model.RefreshID(w.asked.Load())}}
+	if e.Refresh > answered {
+		version = ""
+	}
+	e.Objects, e.version, e.Err = w.list(ctx, version)
+	return e
+}
+
+// refresh is read for as long as the server is too busy to answer.
+func (w *listWatch[T]) refresh(ctx context.Context) event[T] {
+	for {
+		e := w.read(ctx, "", 0)
+		reply := model.ReplyOf(e.Err)
+		pause := max(reply.RetryAfter, time.Second)
+		if (reply.Outcome != model.Throttled && reply.Outcome != model.TimedOut) || !backoff.Sleep(ctx, pause+rand.N(pause/2)) {
+			return e
+		}
+	}
+}
+
+// update adds to a list those events that are newer, so that no object goes back in time.
+func (w *listWatch[T]) update(listed event[T], events []event[T]) event[T] {
+	for _, e := range events {
+		if !newer(e.version, listed.version) {
+			continue
+		}
+		listed.version = e.version
+		for _, object := range e.Objects {
+			listed.Objects = slices.DeleteFunc(listed.Objects, func(old T) bool { return w.uid(old) == w.uid(object) })
+			if e.Type != model.Deleted {
+				listed.Objects = append(listed.Objects, object)
+			}
+		}
+	}
+	return listed
+}
+
+func newer(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
+	return err == nil && order > 0
 }
 
 // catchUp passes on the deletions that a stream has up to a list's version, and stops it.
 func (w *listWatch[T]) catchUp(ctx context.Context, s *stream[T], listed string) {
 	defer s.stop()
-	for timeUp := time.After(catchUpTime); ; {
+	for timeUp := time.After(catchUpTime); w.lastVersions; {
 		select {
 		case <-timeUp:
 			return
 		case e := <-s.events:
-			if order, err := resourceversion.CompareResourceVersion(e.version, listed); err != nil || order > 0 {
+			if e.Err != nil || newer(e.version, listed) {
 				return
 			}
 			if e.Type == model.Deleted {
@@ -231,68 +262,6 @@ func (w *listWatch[T]) catchUp(ctx context.Context, s *stream[T], listed string)
 			}
 		}
 	}
-}
-
-func (w *listWatch[T]) open(ctx context.Context, version string) *stream[T] {
-	ctx, stop := context.WithCancel(ctx)
-	s := &stream[T]{events: make(chan event[T]), stop: stop}
-	emit := func(e event[T]) {
-		select {
-		case s.events <- e:
-		case <-ctx.Done():
-		}
-	}
-	go func() { emit(event[T]{Change: model.Change[T]{Err: w.watch(ctx, version, emit)}}) }()
-	return s
-}
-
-// watch emits events, renewing the watch whenever the server ends it.
-func (w *listWatch[T]) watch(ctx context.Context, version string, emit func(event[T])) error {
-	if !backoff.Sleep(ctx, w.watchDelay) {
-		return errWatchClosed
-	}
-	for {
-		began := time.Now()
-		watcher, err := w.request().Param("watch", "true").Param("allowWatchBookmarks", "true").
-			Param("resourceVersion", version).MaxRetries(0).Watch(ctx)
-		if err != nil {
-			return err
-		}
-		err = w.relay(watcher, func(e event[T]) {
-			version = e.version
-			emit(e)
-		})
-		watcher.Stop()
-		switch {
-		case err != nil:
-			return err
-		case time.Since(began) < shortWatch, ctx.Err() != nil:
-			return errWatchClosed
-		}
-	}
-}
-
-func (w *listWatch[T]) relay(watcher watch.Interface, emit func(event[T])) error {
-	for received := range watcher.ResultChan() {
-		if received.Type == watch.Error {
-			return apierrors.FromObject(received.Object)
-		}
-		object, ok := w.convert(received.Object)
-		meta, versioned := received.Object.(metav1.Object)
-		if !ok || !versioned {
-			continue
-		}
-		e := event[T]{version: meta.GetResourceVersion()}
-		switch received.Type {
-		case watch.Added, watch.Modified:
-			e.Change = model.Change[T]{Type: model.Updated, Objects: []T{object}}
-		case watch.Deleted:
-			e.Change = model.Change[T]{Type: model.Deleted, Objects: []T{object}}
-		default:
-		}
-		emit(e)
-	}
-	return nil
 }
 
 func (w *listWatch[T]) send(ctx context.Context, change model.Change[T]) {

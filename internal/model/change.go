@@ -32,7 +32,7 @@ type RefreshID uint64
 // Watch follows a set of objects.
 type Watch[T any] interface {
 	Changes() <-chan Change[T]
-	// Refresh drops the watch, which may have gone stale, and lists again. That
-	// list is a consistent read.
+	// Refresh lists again, and then replaces the watch, which may have gone
+	// stale. That list is a consistent read.
 	Refresh() RefreshID
 }

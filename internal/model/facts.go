@@ -29,6 +29,18 @@ func (r Resource) Watched() bool {
 	return r != Services && r != StatefulSets && r != Claims && r != Jobs
 }
 
+// Scoped reports whether only those objects are followed that a Scope takes in.
+func (r Resource) Scoped() bool { return r == Budgets || r == Deployments }
+
+// Scope is how much of a query's answer has to be kept up to date.
+type Scope struct {
+	// NodeVersion is the oldest version that will do for cordoned nodes.
+	NodeVersion string
+	// Includes is asked about each object of a scoped resource, as an answer of
+	// its own. The others may stay as they were first listed.
+	Includes func(Facts) bool
+}
+
 // Query names a set of objects.
 type Query struct {
 	Resource  Resource

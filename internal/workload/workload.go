@@ -62,6 +62,14 @@ func OfAll(pods []model.Pod, controllers []model.Controller, services []model.Se
 	return w
 }
 
+// Involves reports whether the facts hold a part of some pod's workload.
+func Involves(pods []model.Pod, facts model.Facts) bool {
+	return slices.ContainsFunc(pods, func(pod model.Pod) bool {
+		w := Of(pod, facts.Controllers, facts.Services, facts.Budgets)
+		return w.Controller != nil || w.InDemand()
+	})
+}
+
 // Controllers returns the resource among which a pod's controller may be.
 func Controllers(pod model.Pod) (model.Resource, bool) {
 	switch {
