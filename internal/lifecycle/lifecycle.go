@@ -23,9 +23,10 @@ import (
 
 const (
 	// Steps come at least this often, so that a late one shows a pause. Timers
-	// stand still while a machine hibernates.
-	idleBeat = 2 * time.Second
-	busyBeat = 500 * time.Millisecond
+	// stand still while a machine hibernates. With no notice, a pause outdates nothing.
+	quietBeat = 5 * time.Second
+	idleBeat  = 2 * time.Second
+	busyBeat  = 500 * time.Millisecond
 	// pauseAfter is how late a step must be to count as the end of a pause.
 	pauseAfter = time.Second
 )
@@ -145,11 +146,20 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 		s.exitIfDismissed()
 	}
 
-	if s.alarm.Set(now.Add(idleBeat)); s.goal.Action != notice.ReportOnly || s.reboot.UnderWay() {
-		s.alarm.Set(now.Add(busyBeat))
-	}
+	s.alarm.Set(now.Add(s.beat()))
 	s.Wake = s.alarm.At
 	return s.State, s.effects
+}
+
+func (s *step) beat() time.Duration {
+	switch {
+	case s.goal.Action != notice.ReportOnly || s.reboot.UnderWay():
+		return busyBeat
+	case s.Stage == Idle:
+		return quietBeat
+	default:
+		return idleBeat
+	}
 }
 
 func (s *step) do(e Effect) { s.effects = append(s.effects, e) }

@@ -14,6 +14,9 @@ const (
 	// gathering events, so that a burst of them is not planned one by one.
 	restShare = 9
 	maxRest   = 25 * time.Millisecond
+	// freeRest is how much of that a loop that has been idle does without. The
+	// first steps of a drain follow each other at once.
+	freeRest = 100 * time.Millisecond
 	// WriteLimit ends a write that cannot be working any more: the API server
 	// gives up on a request after a minute.
 	WriteLimit = 65 * time.Second
@@ -53,14 +56,17 @@ func (l *Loop) tick() { l.now = time.Now().UTC().Round(0) }
 func (l *Loop) Run(step func() (wake time.Time)) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	var rested time.Time
 	for l.ctx.Err() == nil {
 		began := time.Now()
 		l.tick()
 		wake := step()
 		cost := time.Since(began)
 		timer.Reset(wake.Sub(l.now) - cost)
+		// What a step owes beyond maxRest is forgiven.
+		rested = began.Add(min(max(0, rested.Sub(began))+cost*restShare, freeRest+cost+maxRest))
 		if l.receive(timer.C) {
-			timer.Reset(min(cost*restShare-time.Since(began), maxRest))
+			timer.Reset(time.Until(rested) - freeRest)
 			for l.receive(timer.C) {
 			}
 		}

@@ -11,8 +11,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/smithy-go"
+
+	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 )
 
 var errNoSuchHook = errors.New("there is no lifecycle hook")
@@ -20,8 +23,7 @@ var errNoSuchHook = errors.New("there is no lifecycle hook")
 // group is this instance's Auto Scaling group. Credentials, region and
 // endpoint follow the SDK's usual rules; nothing is loaded until it is needed.
 type group struct {
-	metadata *client
-	hook     string
+	url, hook string
 
 	mu     sync.Mutex
 	member *member
@@ -35,7 +37,12 @@ type member struct {
 
 // newGroup returns the group of the instance whose metadata is at url. hook
 // names the lifecycle hook that holds a terminating instance for us.
-func newGroup(url, hook string) *group { return &group{metadata: newClient(url), hook: hook} }
+func newGroup(url, hook string) *group { return &group{url: url, hook: hook} }
+
+// roleClient fetches the instance role's credentials, with no proxy and no redirect.
+func roleClient(url string) *imds.Client {
+	return imds.New(imds.Options{Endpoint: url, HTTPClient: metadata.New(url), ClientEnableState: imds.ClientEnabled})
+}
 
 func (g *group) find(ctx context.Context) (*member, error) {
 	g.mu.Lock()
@@ -43,17 +50,18 @@ func (g *group) find(ctx context.Context) (*member, error) {
 	if g.member != nil {
 		return g.member, nil
 	}
-	id, err := g.metadata.get(ctx, "instance-id")
+	keys := newClient(g.url)
+	id, err := keys.get(ctx, "instance-id")
 	if err != nil {
 		return nil, err
 	}
 	cfg, err := config.LoadDefaultConfig(ctx,
-		config.WithEC2RoleCredentialOptions(func(o *ec2rolecreds.Options) { o.Client = g.metadata.imds }))
+		config.WithEC2RoleCredentialOptions(func(o *ec2rolecreds.Options) { o.Client = roleClient(g.url) }))
 	if err != nil {
 		return nil, fmt.Errorf("load the AWS configuration: %w", err)
 	}
 	if cfg.Region == "" {
-		region, err := g.metadata.get(ctx, "placement/region")
+		region, err := keys.get(ctx, "placement/region")
 		if err != nil {
 			return nil, err
 		}

@@ -31,9 +31,9 @@ type lifecycle struct {
 
 // newLifecycle returns the source. With a group, lifecycle actions are kept
 // alive and then completed.
-func newLifecycle(c *client, g *group, window time.Duration) notice.Source {
+func newLifecycle(c client, g *group, window time.Duration) notice.Source {
 	l := &lifecycle{window: window, hooked: g != nil}
-	source := c.poller("aws-autoscaling", "autoscaling/target-lifecycle-state", slowEvery, l.parse)
+	source := notice.Poll("aws-autoscaling", slowEvery, c.fetch("autoscaling/target-lifecycle-state", l.parse))
 	if source.Fit = l.fit; g != nil {
 		h := &hook{api: hookAPI{g.timeout, g.heartbeat, g.complete}, poll: source.Watch, most: cmp.Or(window, managedWindow)}
 		source.Watch, source.HandBack = h.watch, h.handBack

@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -14,6 +15,9 @@ import (
 
 const (
 	spotEvery = 250 * time.Millisecond
+	// hintedEvery replaces that while a rebalance recommendation stands. EC2
+	// allows 1,024 packets a second, which DNS and NTP need too.
+	hintedEvery = 40 * time.Millisecond
 	// slowEvery makes one request a second of the three slower keys together.
 	slowEvery = 3 * time.Second
 )
@@ -82,10 +86,33 @@ func (o *options) sources(shared notice.Options) []notice.Source {
 	if o.terminate && !shared.ReadOnly {
 		scaling.Terminate = newGroup(shared.URL, "").terminate
 	}
+	risk := &risk{}
 	return []notice.Source{
-		spot.poller("aws", "spot/instance-action", spotEvery, parseSpot),
-		slow.poller("aws-rebalance", "events/recommendations/rebalance", slowEvery, parseRebalance),
-		slow.poller("aws-maintenance", "events/maintenance/scheduled", slowEvery, o.parseMaintenance),
+		notice.PollAt("aws", risk.interval, noting(&risk.noticed, spot.fetch("spot/instance-action", parseSpot))),
+		notice.Poll("aws-rebalance", slowEvery, noting(&risk.hinted, slow.fetch("events/recommendations/rebalance", parseRebalance))),
+		notice.Poll("aws-maintenance", slowEvery, slow.fetch("events/maintenance/scheduled", o.parseMaintenance)),
 		scaling,
+	}
+}
+
+// risk is what is known of a spot interruption.
+type risk struct{ hinted, noticed atomic.Bool }
+
+// interval is short from a hint until the notice, which may or may not follow.
+func (r *risk) interval() time.Duration {
+	if r.hinted.Load() && !r.noticed.Load() {
+		return hintedEvery
+	}
+	return spotEvery
+}
+
+// noting keeps whether a poll's latest answer had a notice.
+func noting(stands *atomic.Bool, fetch func(context.Context) notice.Report) func(context.Context) notice.Report {
+	return func(ctx context.Context) notice.Report {
+		r := fetch(ctx)
+		if r.Err == nil {
+			stands.Store(len(r.Notices) > 0)
+		}
+		return r
 	}
 }
