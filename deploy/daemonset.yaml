@@ -299,6 +299,101 @@ spec:
                   memory: 32Mi
               securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
 ---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: lastcall-cordon
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  # Ahead of kube-system-service-accounts, which has 900.
+  matchingPrecedence: 890
+  priorityLevelConfiguration: {name: workload-high}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: lastcall, namespace: kube-system}
+      resourceRules:
+        - {verbs: [get, patch], apiGroups: [""], resources: [nodes, nodes/status], namespaces: ["*"], clusterScope: true}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: lastcall-nodes
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  # Ahead of kube-system-service-accounts, which has 900.
+  matchingPrecedence: 891
+  priorityLevelConfiguration: {name: workload-high}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: lastcall, namespace: kube-system}
+      resourceRules:
+        - {verbs: [list, watch], apiGroups: [""], resources: [nodes], namespaces: ["*"], clusterScope: true}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: lastcall-pods
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  # Ahead of kube-system-service-accounts, which has 900.
+  matchingPrecedence: 892
+  priorityLevelConfiguration: {name: workload-low}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: lastcall, namespace: kube-system}
+      resourceRules:
+        - {verbs: [list], apiGroups: [""], resources: [pods], clusterScope: true}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: lastcall-reports
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  # Ahead of kube-system-service-accounts, which has 900.
+  matchingPrecedence: 893
+  priorityLevelConfiguration: {name: workload-low}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: lastcall, namespace: kube-system}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["", lastcall-agent.github.io], resources: [drains, events], namespaces: ["*"], clusterScope: true}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: lastcall
+  labels:
+    app.kubernetes.io/name: lastcall
+    app.kubernetes.io/instance: "lastcall"
+spec:
+  # Ahead of kube-system-service-accounts, which has 900.
+  matchingPrecedence: 894
+  priorityLevelConfiguration: {name: workload-high}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: lastcall, namespace: kube-system}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+---
 # Confines the agent's token to its own node, and to the fields that it uses.
 # Evictions are not confined: admission does not see which node they are for.
 apiVersion: admissionregistration.k8s.io/v1

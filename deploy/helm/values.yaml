@@ -66,6 +66,10 @@ logind:
 admissionPolicy:
   enabled: true
 
+# Keep the agents' cordons, lists and reports in separate queues of the API server.
+flowSchemas:
+  enabled: true
+
 # Probes and metrics, on the host's network. The port is on loopback unless the
 # PodMonitor is on.
 port: 9740

@@ -58,7 +58,7 @@ func TestChart(t *testing.T) {
 	for values, c := range map[string]struct{ has, lacks []string }{
 		"port=9740": {
 			has:   []string{"runAsNonRoot: true", "--listen=127.0.0.1:9740", "verbs: [delete]", "deployments", "ValidatingAdmissionPolicy"},
-			lacks: []string{"hostPath", "PodMonitor", "FlowSchema", "ResourceQuota", "PrometheusRule", "ConfigMap", "appArmor", "ClusterFirst"},
+			lacks: []string{"hostPath", "PodMonitor", "ResourceQuota", "PrometheusRule", "ConfigMap", "appArmor", "ClusterFirst"},
 		},
 		"flags.override-budgets=false,flags.surge=off,flags.endpoint-delay=0": {
 			has:   []string{"--override-budgets=false", "--endpoint-delay=0"},
@@ -74,9 +74,10 @@ func TestChart(t *testing.T) {
 		"flags.surge=off,flags.notify=true,flags.node-conditions=false": {has: []string{"resources: [pods], verbs: [patch]"}, lacks: []string{"resources: [nodes/status]"}},
 		"updateStrategy.type=OnDelete":                                  {has: []string{"type: OnDelete"}, lacks: []string{"rollingUpdate"}},
 		// As after helm upgrade --reuse-values from a release that lacks them.
-		"daemonSet=null,records=null,updateStrategy=null,podLabels=null,dashboard=null,prometheusRule=null,resourceQuota=null,serviceAccount.create=null": {
-			has: []string{"kind: DaemonSet", "kind: ServiceAccount", "maxUnavailable: 10%"},
+		"daemonSet=null,records=null,updateStrategy=null,podLabels=null,dashboard=null,prometheusRule=null,resourceQuota=null,flowSchemas=null,serviceAccount.create=null": {
+			has: []string{"kind: DaemonSet", "kind: ServiceAccount", "kind: FlowSchema", "maxUnavailable: 10%"},
 		},
+		"flowSchemas.enabled=false":                {lacks: []string{"FlowSchema"}},
 		"flags.max-concurrent=3":                   {has: []string{"lastcall-soft-drain-2"}},
 		"flags.on={rebalance=drain,freeze=cordon}": {has: []string{`"--on=rebalance=drain"`, `"--on=freeze=cordon"`}},
 		"flags.taint=example.com/going:NoSchedule": {has: []string{`,"example.com/going"]`}},
