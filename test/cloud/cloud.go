@@ -3,6 +3,7 @@
 package cloud
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -61,7 +62,9 @@ type Server struct {
 	token    string
 	fault    Fault
 	requests map[Key]int
-	posts    []string
+	// served holds when each key's value was first sent.
+	served map[Key]time.Time
+	posts  []string
 }
 
 // New starts a server with no notices.
@@ -69,7 +72,7 @@ func New() *Server { return NewOn(nil) }
 
 // NewOn is New with a listener, such as one in another network namespace.
 func NewOn(listener net.Listener) *Server {
-	s := &Server{changed: make(chan struct{}), versions: map[Key]int{}, requests: map[Key]int{}, token: rand.Text(), values: map[Key]string{
+	s := &Server{changed: make(chan struct{}), versions: map[Key]int{}, requests: map[Key]int{}, served: map[Key]time.Time{}, token: rand.Text(), values: map[Key]string{
 		AWSMaintenance: "[]", GCPPreempted: "FALSE", GCPMaintenance: "NONE", AzureEvents: AzureDocument(), AzureName: Machine,
 		"/latest/meta-data/instance-id": Instance, "/latest/meta-data/placement/region": "eu-west-1",
 		"/computeMetadata/v1/instance/name": Machine, GCPMachineType: "projects/1/machineTypes/g2-standard-8", GCPOnMaintenance: "TERMINATE", GCPPreemptible: "TRUE",
@@ -100,6 +103,7 @@ func (s *Server) Set(key Key, value string) {
 	s.locked(func() {
 		s.values[key] = value
 		s.versions[key]++
+		delete(s.served, key)
 		close(s.changed)
 		s.changed = make(chan struct{})
 	})
@@ -111,6 +115,11 @@ func (s *Server) Spot(window time.Duration) time.Time {
 	deadline := time.Now().Add(window).Round(time.Second).UTC()
 	s.Set(AWSSpot, fmt.Sprintf(`{"action":"terminate","time":%q}`, deadline.Format(time.RFC3339)))
 	return deadline
+}
+
+// Rebalance gives an AWS rebalance recommendation.
+func (s *Server) Rebalance() {
+	s.Set(AWSRebalance, fmt.Sprintf(`{"noticeTime":%q}`, time.Now().UTC().Format(time.RFC3339)))
 }
 
 // AzureDocument returns a Scheduled Events reply.
@@ -149,6 +158,12 @@ func (s *Server) ExpireTokens() { s.locked(func() { s.token = rand.Text() }) }
 func (s *Server) Requests(key Key) (n int) {
 	s.locked(func() { n = s.requests[key] })
 	return n
+}
+
+// Served returns when a key's latest value was first sent, or zero if it has not been.
+func (s *Server) Served(key Key) (at time.Time) {
+	s.locked(func() { at = s.served[key] })
+	return at
 }
 
 // Approvals returns the bodies posted to Scheduled Events.
@@ -215,13 +230,14 @@ func refusal(r *http.Request, token string) int {
 
 // await returns a key's value, after GCP's long poll if one is asked for.
 func (s *Server) await(r *http.Request) (value, etag string) {
-	query := r.URL.Query()
+	key, query := Key(r.URL.Path), r.URL.Query()
 	seconds, _ := strconv.Atoi(query.Get("timeout_sec"))
 	timeout := time.After(time.Duration(seconds) * time.Second)
 	for known := query.Get("last_etag"); ; {
 		var changed chan struct{}
 		s.locked(func() {
-			value, etag, changed = s.values[Key(r.URL.Path)], fmt.Sprint("v", s.versions[Key(r.URL.Path)]), s.changed
+			value, etag, changed = s.values[key], fmt.Sprint("v", s.versions[key]), s.changed
+			s.served[key] = cmp.Or(s.served[key], time.Now())
 		})
 		if known == "" {
 			known = etag // Without last_etag, a poll waits for the next change.

@@ -92,7 +92,7 @@ func TestRebalanceHint(t *testing.T) {
 	other := s.AddNode("b")
 	s.Deploy(rig.App{Name: "web", Kind: rig.Loose})
 	for _, n := range []*rig.Node{node, other} {
-		n.Cloud.Set(cloud.AWSRebalance, `{"noticeTime":"2030-03-04T05:06:07Z"}`)
+		n.Cloud.Rebalance()
 	}
 	other.Run()
 	assert.Contains(t, other.AwaitEvent("NoticeHeard")[0].Message, "only reported")

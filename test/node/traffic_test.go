@@ -3,173 +3,51 @@
 package node
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
-	"net/url"
-	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
+	"os"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
 var (
 	trafficRuns   = flag.Int("traffic.runs", 5, "how many runs in a row must lose no request")
 	trafficValues = flag.String("traffic.set", "", "chart values to try in place of the defaults")
+	trafficReport = flag.String("traffic.report", "", "compare the drainers, and write what each cost to this file")
 )
 
-const (
-	metadataAddress = "127.0.0.1:1338"
-	window          = 30 * second
-	// The load runs from warmUp before the notice to aftermath past the node's death.
-	warmUp, aftermath = 2 * second, 4 * second
-	// maxStarved is how many runs may be repeated before the machine is to blame.
-	maxStarved = 4
-)
-
-// This test has the machine to itself, and a control plane of its own on the bridge.
+// These tests have the machine to themselves.
 func TestNoRequestFails(t *testing.T) {
-	addBridge(t)
-	image := prepareKubelets(t)
-	c := rig.StartCluster(t, rig.Options{Empty: true, Address: bridgeAddress, StockRates: true})
-	rig.Shell(t, rig.Command(rig.Tool(t, "helm"), "install", "lastcall", filepath.Join(rig.Root(), "deploy", "helm"),
-		"--kubeconfig="+c.Admin, "--namespace=kube-system", "--set=image.repository=localhost/lastcall,image.tag="+version,
-		"--set=flags.source=aws,flags.metadata-url=http://"+metadataAddress, "--set="+*trafficValues, apiServerValues(t, c)))
-
-	for counted, starved := 0, 0; counted < *trafficRuns && !t.Failed(); {
-		t.Run(fmt.Sprint("run ", counted+1), func(t *testing.T) {
-			failures, valid := loseANode(t, c.EmptyScene(t), image, counted+starved)
-			if !valid {
-				starved++
-				t.Logf("starved of CPU, and not counted: %s", failures)
-				require.LessOrEqual(t, starved, maxStarved, "this machine is too busy to measure on")
-				return
-			}
-			counted++
-			assert.Zero(t, len(failures), "failed requests: %s", failures)
+	g := newTrafficRig(t)
+	for run := range *trafficRuns {
+		g.measure(t, fmt.Sprint("run ", run+1), trial{drainer: rig.Lastcall, window: 30 * second, aftermath: 4 * second}, func(t *testing.T, o outcome) {
+			assert.Zero(t, o.Failed, "failed requests: %s", o.failures)
+			assert.Zero(t, o.Lost, "pods died with the machine")
+			assert.Zero(t, o.Overridden, "pods were deleted past a budget")
+			assert.Equal(t, "no harm", awaitRecord(t, o.scene, o.node).Summary)
 		})
 	}
 }
 
-// apiServerValues stand in for the API server's Service, which nothing routes.
-func apiServerValues(t *testing.T, c *rig.Cluster) string {
-	server := rig.Must(url.Parse(c.URL))(t)
-	return fmt.Sprintf("--set-string=env[0].name=KUBERNETES_SERVICE_HOST,env[0].value=%s,env[1].name=KUBERNETES_SERVICE_PORT,env[1].value=%s",
-		server.Hostname(), server.Port())
-}
-
-func server(name string, on ...*rig.Node) rig.App {
-	app := rig.Stock(name, on...)
-	app.Edit = func(p *corev1.PodTemplateSpec) {
-		p.Spec.Containers = []corev1.Container{{
-			Name: "app", Image: testImage, Command: []string{"/traffic", "serve"},
-			ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}}},
-			// Without a request, a pod starves on a busy machine.
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
-		}}
+func TestDrainersCompared(t *testing.T) {
+	if *trafficReport == "" {
+		t.Skip("make bench runs this")
 	}
-	return app
-}
-
-// failures are the requests that failed, in seconds after the notice, by Service.
-type failures map[string][]float64
-
-func (f failures) String() string {
-	var lines strings.Builder
-	for service, times := range f {
-		fmt.Fprintf(&lines, "\n  %s: %d, from %.1f to %.1f s", service, len(times), slices.Min(times), slices.Max(times))
-	}
-	return lines.String()
-}
-
-// loseANode sends requests to five Services while one of two nodes gets a
-// notice and dies. The run is not valid if a request failed that no drain
-// could have harmed: one before the notice, or one to the control Service.
-func loseANode(t *testing.T, s *rig.Scene, image string, run int) (failed failures, valid bool) {
-	boot := func(name string, h, peer *host) (*rig.Node, *rig.Process) {
-		h.sh("ip route add %s via %s", peer.podCIDR, peer.ip)
-		node := s.Adopt(s.Name+"-"+name, cloud.NewOn(h.listen(metadataAddress)))
-		cmd := h.command(kubeletCommand(t, s, node.Name, image)...)
-		cmd.Env = append(cmd.Env, "NODE_IP="+h.ip, "POD_CIDR="+h.podCIDR)
-		return node, rig.Start(t, cmd)
-	}
-	t.Cleanup(func() { s.Kubectl(t, "delete", "nodes,deployments,services", "--namespace="+s.Name, "--all") })
-	doomedHost, spareHost := addHost(t, 2*run+1), addHost(t, 2*run+2)
-	doomed, doomedMachine := boot("doomed", doomedHost, spareHost)
-	spare, _ := boot("spare", spareHost, doomedHost)
-	// With these zeros it leaves the whole machine's connection tracking alone.
-	rig.Start(t, spareHost.command(rig.Tool(t, "kube-proxy"), "--kubeconfig="+s.Admin, "--hostname-override="+spare.Name, "--proxy-mode=iptables",
-		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
-		"--conntrack-udp-timeout=0", "--conntrack-udp-timeout-stream=0", "--oom-score-adj=0", "--iptables-localhost-nodeports=false"))
-	awaitAgents := func(what string, holds func(rig.Life) bool) {
-		rig.Await(t, what, func() bool {
-			return len(rig.Filter(s.Lives(metav1.NamespaceSystem), func(l rig.Life) bool { return strings.HasPrefix(l.Node, s.Name+"-") && holds(l) })) == 2
-		})
-	}
-	awaitAgents("both nodes", func(rig.Life) bool { return true })
-
-	sleeper := server("sleeper", doomed, spare)
-	sleeper.PreStop = 5 * second
-	apps := []rig.App{
-		server("three", doomed, doomed, doomed).Under(rig.MaxUnavailable(1)), server("lone", doomed),
-		server("guarded", doomed).Under(rig.MinAvailable(1)), server("spread", doomed, spare), sleeper, server("control", spare),
-	}
-	s.Deploy(apps...)
-	awaitAgents("both agents", func(l rig.Life) bool { return l.Ready })
-	services := map[string]string{}
-	for _, app := range apps {
-		services[rig.Must(s.CoreV1().Services(s.Name).Get(t.Context(), app.Name, metav1.GetOptions{}))(t).Spec.ClusterIP] = app.Name
-	}
-	s.Meter(apps...)
-	rig.Shell(t, rig.Command(s.Binary, "plan", doomed.Name, "--window="+window.String(), "--fail-on-risk", "--kubeconfig="+s.Admin))
-	// kube-proxy needs up to a second. The rest moves the notice through the
-	// kubelet's 10 s tick, so that in some run the tick comes during the hold.
-	time.Sleep(time.Duration(1+run%5) * 2 * second)
-
-	client := []string{filepath.Join(filepath.Dir(image), "traffic"), "load", (warmUp + window + aftermath).String()}
-	load := rig.Start(t, spareHost.command(slices.AppendSeq(client, maps.Keys(services))...))
-	time.Sleep(warmUp)
-	noticed := time.Now()
-	time.Sleep(time.Until(doomed.Cloud.Spot(window)))
-	sh(t, "ip link set %s down", doomedHost.link) // First, so that no last packet gets out.
-	doomedMachine.Stop(syscall.SIGKILL)
-	require.Zero(t, load.AwaitExit(t), load.Output())
-
-	failed, valid = failures{}, true
-	for lines := json.NewDecoder(strings.NewReader(load.Output())); lines.More(); {
-		var request struct {
-			Address string
-			At      time.Time
+	g := newTrafficRig(t)
+	var losses []rig.Loss
+	for _, window := range rig.Windows {
+		for _, drainer := range []rig.Drainer{rig.NoDrainer, rig.KubectlDrain, rig.Lastcall} {
+			g.measure(t, fmt.Sprint(drainer, " in ", window), trial{drainer, window, rig.Aftermath}, func(t *testing.T, o outcome) {
+				t.Logf("failed requests: %s", o.failures)
+				if losses = append(losses, o.Loss); drainer == rig.NoDrainer {
+					assert.Positive(t, o.Failed, "the client does not notice a machine that dies")
+				}
+			})
 		}
-		require.NoError(t, lines.Decode(&request))
-		service := services[request.Address]
-		failed[service] = append(failed[service], request.At.Sub(noticed).Seconds())
-		valid = valid && service != "control" && request.At.After(noticed)
 	}
-	if valid {
-		assert.Empty(t, doomed.Present(), "pods died with the machine")
-		assert.Zero(t, doomed.State().LastResult.Overridden)
-		assert.Equal(t, "no harm", awaitRecord(t, s, doomed).Summary)
-	}
-	for _, life := range doomed.Lives() {
-		var marks []string
-		for _, at := range life.Withdrawals {
-			marks = append(marks, fmt.Sprintf("%.1f", at.Sub(noticed).Seconds()))
-		}
-		t.Logf("%-8s unready at %v s, told at %.1f s with grace %s", life.App, marks, life.Told.Sub(noticed).Seconds(), life.Grace)
-	}
-	return failed, valid
+	require.NoError(t, os.WriteFile(*trafficReport, []byte(rig.JSON(t, losses)), 0o644))
 }

@@ -48,6 +48,8 @@ func (s *Scene) PodToken(namespace, account, pod string) api.AuthInfo {
 // Launch is how an agent is started. The zero value hears AWS, with the
 // shipped rights, straight from the API server.
 type Launch struct {
+	// Binary is by default the cluster's.
+	Binary     string
 	Source     string
 	Proxy      *Proxy
 	Kubeconfig string
@@ -71,7 +73,7 @@ func (n *Node) Launch(l Launch) *Agent {
 		l.Kubeconfig = s.Kubeconfig(s.T, server, n.Credential())
 	}
 	listen := cmp.Or(l.Listen, FreeAddress())
-	cmd := Command(s.Binary, append([]string{
+	cmd := Command(cmp.Or(l.Binary, s.Binary), append([]string{
 		"run", "--node-name=" + n.Name, "--kubeconfig=" + l.Kubeconfig, "--source=" + l.Source,
 		"--metadata-url=" + n.Cloud.URL, "--listen=" + listen, "--lease-namespace=" + s.Name,
 	}, l.Flags...)...)

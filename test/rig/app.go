@@ -233,7 +233,7 @@ func (s *Scene) template(app App) corev1.PodTemplateSpec {
 			Annotations: map[string]string{startsIn: app.StartsIn.String(), stopsIn: app.StopsIn.String()},
 		},
 		Spec: corev1.PodSpec{
-			NodeSelector:                  map[string]string{"scene": s.Name},
+			NodeSelector:                  map[string]string{"scene": s.pool},
 			TerminationGracePeriodSeconds: new(int64(cmp.Or(app.Grace, 10*time.Second) / time.Second)),
 			AutomountServiceAccountToken:  new(false),
 			Containers:                    []corev1.Container{{Name: "app", Image: "app"}},

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -29,10 +30,13 @@ type Request struct {
 		Extra    map[string][]string
 	}
 	ObjectRef      struct{ Resource, Subresource, Namespace, Name string }
-	ResponseStatus struct{ Code int }
-	Annotations    map[string]string
-	Received       time.Time `json:"requestReceivedTimestamp"`
-	Answered       time.Time `json:"stageTimestamp"`
+	ResponseStatus struct {
+		Code   int
+		Reason string
+	}
+	Annotations map[string]string
+	Received    time.Time `json:"requestReceivedTimestamp"`
+	Answered    time.Time `json:"stageTimestamp"`
 }
 
 // Writes reports whether the request could change anything. A review is a
@@ -44,6 +48,12 @@ func (r Request) Writes() bool {
 
 // Eviction reports whether the request is one.
 func (r Request) Eviction() bool { return r.ObjectRef.Subresource == "eviction" }
+
+// Throttled reports whether priority and fairness turned the request away. A
+// budget's refusal has the same code, and a reason.
+func (r Request) Throttled() bool {
+	return r.ResponseStatus.Code == http.StatusTooManyRequests && r.ResponseStatus.Reason == ""
+}
 
 // Mutated reports whether a webhook changed the request.
 func (r Request) Mutated() bool {

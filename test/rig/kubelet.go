@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // Pod annotations that script a simulated application.
@@ -57,6 +59,8 @@ type Life struct {
 	// Disruption is the reason of its DisruptionTarget condition when it was told.
 	Disruption string
 	Ready      bool
+	// Started is when it was first Ready, and Released when it left its ReplicaSet.
+	Started, Released time.Time
 	// Withdrawals holds each time that the running pod was marked unready.
 	Withdrawals []time.Time
 	// Gone means that the object has been removed.
@@ -140,6 +144,12 @@ func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
 		if c.Type == corev1.DisruptionTarget && life.Told.IsZero() {
 			life.Disruption = c.Reason
 		}
+	}
+	if life.Ready {
+		life.Started = cmp.Or(life.Started, time.Now())
+	}
+	if pod.Annotations[model.ReleaseAnnotation] != "" {
+		life.Released = cmp.Or(life.Released, time.Now())
 	}
 	switch running := pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning; {
 	case !running || life.Ready || gone:

@@ -94,6 +94,26 @@ func (m *Meter) AwaitRecovery() {
 	}
 }
 
+// Left returns when a Service first had no endpoint on a node, or zero if it still has.
+func (m *Meter) Left(service string, node *Node) time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range m.history[service] {
+		if !slices.Contains(s.nodes, node.Name) {
+			return s.at
+		}
+	}
+	return time.Time{}
+}
+
+// Fewest returns the lowest number of endpoints that a Service has had.
+func (m *Meter) Fewest(service string) (n int) {
+	for m.Below(service, n+1) == 0 {
+		n++
+	}
+	return n
+}
+
 // Below returns for how long a Service has had fewer endpoints than it needs.
 func (m *Meter) Below(service string, need int) (total time.Duration) {
 	m.mu.Lock()

@@ -23,8 +23,10 @@ import (
 type Scene struct {
 	*Cluster
 	T T
-	// Name is the namespace, and the value of the nodes' "scene" label.
+	// Name is the namespace.
 	Name string
+	// pool is the value of the nodes' "scene" label.
+	pool string
 	// Node is the scene's first node.
 	Node  *Node
 	nodes []*Node
@@ -48,6 +50,7 @@ func (c *Cluster) NewScene(t T) *Scene {
 // EmptyScene returns a scene with no node.
 func (c *Cluster) EmptyScene(t T) *Scene {
 	s := &Scene{Cluster: c, T: t, Name: fmt.Sprint("scene", c.scenes.Add(1))}
+	s.pool = s.Name
 	ctx, meta := context.Background(), metav1.ObjectMeta{Name: s.Name}
 	Must(c.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{}))(t)
 	// Each scene's agents take turns among themselves, through Leases of its own.
@@ -64,6 +67,13 @@ func (c *Cluster) EmptyScene(t T) *Scene {
 	return s
 }
 
+// Neighbour returns another namespace, whose pods run on this scene's nodes.
+func (s *Scene) Neighbour() *Scene {
+	other := s.EmptyScene(s.T)
+	other.pool, other.Node, other.nodes = s.pool, s.Node, s.nodes
+	return other
+}
+
 // Adopt returns a handle on a node that a real kubelet registers.
 func (s *Scene) Adopt(name string, metadata *cloud.Server) *Node {
 	n := &Node{scene: s, Name: name, Cloud: metadata}
@@ -78,7 +88,7 @@ func (s *Scene) AddNode(suffix string) *Node {
 	s.kubelets.setAlive(n.Name, true)
 	room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("5000"), corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi")}
 	Must(s.CoreV1().Nodes().Create(context.Background(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{"scene": s.Name, corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux"}},
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{"scene": s.pool, corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux"}},
 		Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: corev1.ConditionTrue},
 		}},

@@ -2,36 +2,25 @@ package main
 
 import (
 	"fmt"
-	"strings"
+	"slices"
+
+	"github.com/lastcall-agent/lastcall/test/rig"
+	"github.com/lastcall-agent/lastcall/test/svg"
 )
 
-// chartRow is one race, in seconds. A zero was not measured.
-type chartRow struct {
-	title                    string
-	lastcall, kubectl, limit float64
-}
-
-// chart draws a group of bars for each race, each group to its own scale.
-func chart(rows []chartRow) string {
-	const width, left, span, bar = 640, 110, 450, 20
-	var body strings.Builder
-	y := 10
-	for _, row := range rows {
-		y += bar
-		fmt.Fprintf(&body, `<text x="10" y="%d" font-weight="bold">%s</text>`+"\n", y-6, row.title)
-		for _, b := range []struct {
-			name, color string
-			seconds     float64
-		}{{"lastcall", "#1a7f37", row.lastcall}, {"kubectl drain", "#bc4c00", row.kubectl}, {"limit", "#8c959f", row.limit}} {
-			if b.seconds > 0 {
-				length := span * b.seconds / max(row.lastcall, row.kubectl, row.limit)
-				fmt.Fprintf(&body, `<text x="10" y="%d">%s</text><rect x="%d" y="%d" width="%.1f" height="%d" fill="%s"/><text x="%.1f" y="%[1]d">%.2[9]f s</text>`+"\n",
-					y+14, b.name, left, y+2, length, bar-4, b.color, left+length+6, b.seconds)
-				y += bar
-			}
+// chart draws the failed requests, in a group of bars for each window.
+func chart(losses []rig.Loss) string {
+	const width, left, span = 640, 110, 450
+	most := slices.MaxFunc(losses, func(a, b rig.Loss) int { return a.Failed - b.Failed }).Failed
+	picture := svg.New(width)
+	for _, window := range rig.Windows {
+		picture.Heading(fmt.Sprintf("Failed requests with %.0f s of notice", window.Seconds()))
+		for _, l := range rig.Filter(losses, func(l rig.Loss) bool { return l.Window == window }) {
+			end := left + span*float64(l.Failed)/float64(most)
+			picture.Row(string(l.Drainer))
+			picture.Bar(left, end, svg.Red)
+			picture.Text(end+6, fmt.Sprint(l.Failed))
 		}
-		y += bar / 2
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">`+"\n"+
-		`<rect width="100%%" height="100%%" fill="white"/>`+"\n%s</svg>\n", width, y, body.String())
+	return picture.String()
 }

@@ -1,6 +1,6 @@
-// Command bench measures the real binary on the real control plane, in turn
-// with kubectl drain and with the limit that the API server sets. A full run
-// rewrites the figures and the chart in docs.
+// Command bench measures what a node's death costs its services, and the speed
+// and the size of the real binary on the real control plane. A full run rewrites
+// the tables and the chart in docs.
 package main
 
 import (
@@ -22,8 +22,8 @@ type bench struct {
 	t       rig.T
 	cluster *rig.Cluster
 	runs    int
-	// races feed the chart.
-	races []chartRow
+	// publishes means that the run rewrites docs.
+	publishes bool
 }
 
 func main() {
@@ -31,23 +31,23 @@ func main() {
 	runs := flag.Int("runs", 5, "runs for each median")
 	flag.Parse()
 	ok := rig.Run(func(t rig.T) {
-		b := &bench{t: t, runs: *runs}
-		var report strings.Builder
+		b := &bench{t: t, runs: *runs, publishes: *only == ""}
+		on := b.onNewCluster
 		for _, section := range []struct {
 			name    string
 			measure func() string
 		}{
-			{"idle", b.idle}, {"reaction", b.reaction}, {"recovery", b.recovery},
-			{"110", b.hundred}, {"budget", b.budget}, {"1100", b.thousand}, {"pool", b.pool}, {"turn", b.turn},
+			{"machine", hardware}, {"traffic", b.traffic}, {"pool", b.pool}, {"replacements", on(b.replacements)}, {"handover", on(b.handover)},
+			{"budget", on(b.budget)}, {"hundred", on(b.hundred)}, {"thousand", on(b.thousand)}, {"reaction", on(b.reaction)},
+			{"recovery", on(b.recovery)}, {"idle", on(b.idle)}, {"memory", on(b.memory)}, {"turn", on(b.turn)},
 		} {
-			if regexp.MustCompile(*only).MatchString(section.name) {
-				table := b.onNewCluster(section.measure) + "\n"
-				fmt.Print(table)
-				report.WriteString(table)
+			if !regexp.MustCompile(*only).MatchString(section.name) {
+				continue
 			}
-		}
-		if *only == "" {
-			b.publish(report.String())
+			table := section.measure()
+			if fmt.Println(table); b.publishes && table != "" {
+				b.publish(section.name, table)
+			}
 		}
 	})
 	if !ok {
@@ -55,24 +55,26 @@ func main() {
 	}
 }
 
-func (b *bench) publish(report string) {
-	const begin, end = "<!-- make bench: begin -->\n", "<!-- make bench: end -->"
+// publish replaces a section's table in the performance page.
+func (b *bench) publish(section, table string) {
+	begin, end := "<!-- make bench: "+section+" -->\n", "<!-- end -->"
 	path := filepath.Join(rig.Root(), "docs", "performance.md")
-	page := string(rig.Must(os.ReadFile(path))(b.t))
-	head, _, _ := strings.Cut(page, begin)
-	_, tail, _ := strings.Cut(page, end)
-	require.NoError(b.t, os.WriteFile(path, []byte(head+begin+hardware()+"\n\n"+report+end+tail), 0o644))
-	require.NoError(b.t, os.WriteFile(filepath.Join(rig.Root(), "docs", "performance.svg"), []byte(chart(b.races)), 0o644))
+	head, rest, begins := strings.Cut(string(rig.Must(os.ReadFile(path))(b.t)), begin)
+	_, tail, ends := strings.Cut(rest, end)
+	require.True(b.t, begins && ends, "%s needs the lines %s and %s", path, begin, end)
+	require.NoError(b.t, os.WriteFile(path, []byte(head+begin+table+"\n"+end+tail), 0o644))
 }
 
 // onNewCluster keeps what one section leaves behind from slowing the next.
-func (b *bench) onNewCluster(measure func() string) (table string) {
-	b.isolated(func(t rig.T) {
-		defer func(outer rig.T) { b.t = outer }(b.t)
-		b.t, b.cluster = t, rig.StartCluster(t, rig.Options{})
-		table = measure()
-	})
-	return table
+func (b *bench) onNewCluster(measure func() string) func() string {
+	return func() (table string) {
+		b.isolated(func(t rig.T) {
+			defer func(outer rig.T) { b.t, b.cluster = outer, nil }(b.t)
+			b.t, b.cluster = t, rig.StartCluster(t, rig.Options{})
+			table = measure()
+		})
+		return table
+	}
 }
 
 // isolated runs f with a T of its own, so that its agents end with it.

@@ -2,11 +2,10 @@ package main
 
 import (
 	"fmt"
-	"net/http"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
@@ -33,15 +32,38 @@ spec:
     resourceRules: [{verbs: [create], apiGroups: [""], resources: [pods/eviction], namespaces: ["*"]}]
 `
 
+const (
+	namespaces = 10
+	// spares are the nodes that get no notice, and have room for every pod.
+	spares = 5
+)
+
 func (b *bench) pool() string {
-	out := table("A pool at once: 20 pods a node, one 120 s notice, one run each", "Nodes", "Pods lost", "All told", "Requests per node", "Of which throttled")
-	for _, nodes := range []int{1, 10, 50} {
-		out += b.drainPool(nodes, "")
+	out := table("A pool at once: 20 pods a node in 10 namespaces, one 120 s notice, one run each",
+		"Nodes", "Services down", "Pods that did not stop cleanly", "Deleted past a budget", "All evicted", "Requests per node", "Of which throttled")
+	for _, nodes := range []int{10, 50} {
+		out += b.onNewCluster(func() string { return b.drainPool(nodes, "") })()
 	}
+	return out + b.onNewCluster(b.throttledPool)()
+}
+
+func (b *bench) throttledPool() string {
 	apply := rig.KubectlCommand(b.t, b.cluster.Admin, "apply", "--validate=false", "-f", "-")
 	apply.Stdin = strings.NewReader(throttle)
 	rig.Shell(b.t, apply)
-	return out + b.drainPool(50, ", throttled")
+	return b.drainPool(10, ", throttled")
+}
+
+// tenants is one namespace's apps, with two pods on each node. Every five nodes
+// hold three Deployments of three replicas, and one of a single replica.
+func tenants(nodes []*rig.Node) (apps []rig.App) {
+	for n := range slices.Chunk(nodes, 5) {
+		name := func(i int) string { return fmt.Sprint("app", len(apps)+i) }
+		apps = append(apps,
+			rig.Stock(name(0), n[0], n[1], n[2]).Under(rig.MaxUnavailable(1)), rig.Stock(name(1), n[3], n[4], n[0]).Under(rig.MaxUnavailable(1)),
+			rig.Stock(name(2), n[1], n[2], n[3]).Under(rig.MinAvailable(2)), rig.Stock(name(3), n[4]).Under(rig.MinAvailable(1)))
+	}
+	return apps
 }
 
 func (b *bench) drainPool(size int, note string) (row string) {
@@ -49,32 +71,54 @@ func (b *bench) drainPool(size int, note string) (row string) {
 		s, nodes := b.cluster.EmptyScene(t), make([]*rig.Node, size)
 		for i := range nodes {
 			nodes[i] = s.AddNode(fmt.Sprint(i))
-			s.Deploy(rig.App{Name: fmt.Sprint("app", i), Kind: rig.Loose, Node: nodes[i], Replicas: 20, Grace: 30 * time.Second, StopsIn: 5 * time.Second})
-			nodes[i].Run()
 		}
+		scenes, meters := make([]*rig.Scene, namespaces), make([]*rig.Meter, namespaces)
+		for i := range scenes {
+			apps := tenants(slices.Concat(nodes[i%size:], nodes[:i%size]))
+			scenes[i] = s.Neighbour()
+			scenes[i].Deploy(apps...)
+			meters[i] = scenes[i].Meter(apps...)
+		}
+		for i := range spares {
+			s.AddNode(fmt.Sprint("spare", i))
+		}
+		for _, node := range nodes {
+			node.Run()
+		}
+
 		noticed := time.Now()
 		var deadline time.Time
 		for _, node := range nodes {
 			deadline = node.Cloud.Spot(2 * time.Minute)
 		}
-		var lost, requests, throttled int
-		var allTold time.Duration
-		for _, node := range nodes {
-			for _, life := range node.AwaitGone() {
-				allTold = max(allTold, life.Told.Sub(noticed))
-				if !life.Clean || life.Stopped.After(deadline) || life.Grace < life.OwnGrace {
-					lost++
-				}
+		doomed := func() (lives []rig.Life) {
+			for _, scene := range scenes {
+				lives = append(lives, rig.Filter(scene.Lives(scene.Name), func(l rig.Life) bool { return !strings.Contains(l.Node, "spare") })...)
 			}
+			return lives
 		}
+		for time.Now().Before(deadline) && slices.ContainsFunc(doomed(), func(l rig.Life) bool { return !l.Gone }) {
+			time.Sleep(time.Second)
+		}
+		lives := doomed()
+		var requests []rig.Request
 		for _, node := range nodes {
-			node.AwaitPhase(state.Drained)
-			all := node.Requests(noticed)
-			requests += len(all)
-			throttled += len(rig.Filter(all, func(r rig.Request) bool { return r.ResponseStatus.Code == http.StatusTooManyRequests }))
+			node.Die()
+			rig.Await(t, "a result", func() bool { return node.State().LastResult != nil })
+			requests = append(requests, node.Requests(noticed)...)
 		}
-		row = fmt.Sprintf("| %d%s | %d of %d | %.1f s | %.1f | %.1f |\n",
-			size, note, lost, 20*size, allTold.Seconds(), float64(requests)/float64(size), float64(throttled)/float64(size))
+		trace(s, requests, noticed)
+
+		var down, services int
+		for _, meter := range meters {
+			services += len(meter.Apps())
+			down += len(rig.Filter(meter.Apps(), func(a rig.App) bool { return meter.Fewest(a.Name) == 0 }))
+		}
+		unclean := rig.Filter(lives, func(l rig.Life) bool { return !l.Clean })
+		last := slices.MaxFunc(lives, func(a, b rig.Life) int { return a.Told.Compare(b.Told) }).Told
+		throttled := rig.Filter(requests, rig.Request.Throttled)
+		row = fmt.Sprintf("| %d%s | %d of %d | %d of %d | %d | %.1f s | %.0f | %.0f |\n", size, note, down, services, len(unclean), len(lives),
+			rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/float64(size), float64(len(throttled))/float64(size))
 	})
 	return row
 }

@@ -3,179 +3,123 @@ package main
 import (
 	"cmp"
 	"context"
-	"math"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lastcall-agent/lastcall/internal/state"
-	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-// runner is a drainer that is ready to go.
-type runner struct {
-	// actor is its name in the audit log.
-	actor string
-	// start gives the notice, and finish waits for the drainer to be done.
-	start, finish func()
-	agent         *rig.Agent
+// goal is what a race is run to, for every pod of the node.
+type goal int
+
+const (
+	// evicted is the server's acceptance of the pod's eviction.
+	evicted goal = iota
+	// replaced is that, or of the patch that has the pod's ReplicaSet start another.
+	replaced
+)
+
+func (g goal) shownBy(life rig.Life) bool {
+	return !life.Told.IsZero() || (g == replaced && !life.Released.IsZero())
 }
 
-// cpu returns the agent's CPU time so far, or zero for a baseline.
-func (r runner) cpu(t rig.T) time.Duration {
-	if r.agent == nil {
-		return 0
-	}
-	return cpuTime(t, r.agent)
+func (g goal) reachedBy(r rig.Request) bool {
+	release := r.Verb == "patch" && r.ObjectRef.Resource == "pods" && r.ObjectRef.Subresource == ""
+	return r.ResponseStatus.Code < http.StatusMultipleChoices && (r.Eviction() || (g == replaced && release))
 }
 
-// contender prepares a runner for a scene's first node.
-type contender func(*rig.Scene) runner
-
-func notify(source string, server *cloud.Server) {
-	switch source {
-	case "gcp":
-		server.Set(cloud.GCPPreempted, "TRUE")
-	case "azure":
-		server.Set(cloud.AzureEvents, cloud.AzureDocument(cloud.AzureEvent("e", "Preempt", time.Now().Add(2*time.Minute), cloud.Machine)))
-	default:
-		server.Spot(2 * time.Minute)
-	}
-}
-
-func lastcall(source string) contender {
-	return func(s *rig.Scene) runner {
-		return runner{
-			actor: s.Node.Name, agent: s.Node.Start(rig.Launch{Source: source, Flags: []string{"--gcp-preemption-window=2m"}}),
-			start:  func() { notify(source, s.Node.Cloud) },
-			finish: func() { s.Node.AwaitPhase(state.Drained); s.Node.AwaitEvent("DrainComplete") },
-		}
-	}
-}
-
-func kubectl(s *rig.Scene) runner {
-	cmd := rig.KubectlCommand(s.T, s.Person(), "drain", s.Node.Name, "--ignore-daemonsets")
-	var process *rig.Process
-	return runner{
-		actor:  s.Name,
-		start:  func() { process = rig.Start(s.T, cmd) },
-		finish: func() { process.Stop(syscall.SIGKILL) }, // It would go on polling each pod, at five a second.
-	}
-}
-
-// limit knows the pods already and evicts them all at once, on a warm
-// connection and with the agent's own token. The node is cordoned beforehand.
-// Refused pods then take turns at asking every 20 ms.
-func limit(s *rig.Scene) runner {
-	client := rig.Client(s.T, s.Kubeconfig(s.T, s.URL, s.Node.Credential()))
-	s.Node.Patch(`{"spec":{"unschedulable":true}}`)
-	ctx := context.Background()
-	pods := rig.Must(client.CoreV1().Pods(s.Name).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + s.Node.Name}))(s.T).Items
-	evict := func(pod corev1.Pod) error {
-		return client.CoreV1().Pods(s.Name).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}})
-	}
-	var calls sync.WaitGroup
-	var turn sync.Mutex
-	return runner{actor: s.Node.Name, finish: calls.Wait, start: func() {
-		for _, pod := range pods {
-			calls.Go(func() {
-				if evict(pod) != nil {
-					turn.Lock()
-					defer turn.Unlock()
-					for try := 0; try < 3000 && evict(pod) != nil; try++ {
-						time.Sleep(20 * time.Millisecond)
-					}
-				}
-			})
-		}
-	}}
+// course is the work that contenders are timed on.
+type course struct {
+	apps []rig.App
+	goal goal
 }
 
 // sample is one drain, as the audit log has it. Times are in seconds.
 type sample struct {
-	// first and last run from the notice to an eviction's acceptance.
-	first, last float64
-	// These split last at the drainer's first request and at its first eviction.
-	hearing, preparing, evicting float64
-	requests                     float64
-	// The agent's peak memory, and its CPU time until every pod was told.
-	peakMiB, cpu float64
+	// time runs from the notice to the goal, and fromHearing from when the drainer had it.
+	time, fromHearing float64
+	// requests are those up to the goal, and allRequests those of the whole drain.
+	requests, allRequests float64
+	// peakMiB is the agent's.
+	peakMiB float64
+	// fewest is the lowest number of endpoints that the first app had, if it has a Service.
+	fewest int
+	// overridden counts the pods that were deleted past a budget.
+	overridden int
 }
 
-// series is one contender's runs: the medians, and the range of last.
-type series struct {
-	sample
-	fastest, slowest float64
-}
+// series is one contender's runs.
+type series []sample
 
-func (s *sample) fields() []*float64 {
-	return []*float64{&s.first, &s.last, &s.hearing, &s.preparing, &s.evicting, &s.requests, &s.peakMiB, &s.cpu}
+func (s series) time() float64 { return median(s, func(s sample) float64 { return s.time }) }
+func (s series) fromHearing() float64 {
+	return median(s, func(s sample) float64 { return s.fromHearing })
+}
+func (s series) requests() float64 { return median(s, func(s sample) float64 { return s.requests }) }
+func (s series) allRequests() float64 {
+	return median(s, func(s sample) float64 { return s.allRequests })
 }
 
 // race drains like nodes with each contender in turn.
-func (b *bench) race(runs int, app rig.App, contenders ...contender) []series {
-	samples := make([][]sample, len(contenders))
+func (b *bench) race(runs int, c course, contenders ...contender) []series {
+	results := make([]series, len(contenders))
 	for range runs {
 		for i, prepare := range contenders {
-			b.isolated(func(t rig.T) { samples[i] = append(samples[i], drainOnce(b.cluster.NewScene(t), app, prepare)) })
+			b.isolated(func(t rig.T) { results[i] = append(results[i], drainOnce(b.cluster.NewScene(t), c, prepare)) })
 		}
-	}
-	results := make([]series, len(contenders))
-	for i, all := range samples {
-		for field, target := range results[i].fields() {
-			*target = median(all, func(s sample) float64 { return *s.fields()[field] })
-		}
-		slices.SortFunc(all, func(a, b sample) int { return cmp.Compare(a.last, b.last) })
-		results[i].fastest, results[i].slowest = all[0].last, all[len(all)-1].last
 	}
 	return results
 }
 
-func drainOnce(s *rig.Scene, app rig.App, prepare contender) sample {
-	s.Deploy(app)
+func drainOnce(s *rig.Scene, c course, prepare contender) (result sample) {
+	s.Deploy(c.apps...)
 	s.AddNode("spare")
-	r := prepare(s)
+	meter := s.Meter(rig.Filter(c.apps, func(a rig.App) bool { return a.Service })...)
+	r := prepare(s, c.goal)
 	// Let the cluster settle, and land at a random phase of any poll.
 	time.Sleep(500*time.Millisecond + rand.N(time.Second))
 
-	idleCPU := r.cpu(s.T)
 	noticed := time.Now()
 	r.start()
-	rig.Await(s.T, "every pod to be told", func() bool { return len(s.Node.Told()) == max(app.Replicas, 1) })
-	cpu := r.cpu(s.T) - idleCPU
-	for _, life := range s.Node.Told() {
-		require.True(s.T, life.Evicted(), "%s was deleted past its budget", life.Name)
+	rig.Await(s.T, "every pod to reach the goal", func() bool { return len(rig.Filter(s.Node.Lives(), c.goal.shownBy)) == len(s.Node.Lives()) })
+	if c.apps[0].StopsIn == rig.Never { // So that the simulated kubelet took no CPU from the drain.
+		removePods(s, "spec.nodeName="+s.Node.Name)
 	}
-	// Pods stop only now, so that the simulated kubelet takes no CPU from the drain.
-	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
-	require.NoError(s.T, s.CoreV1().Pods(s.Name).DeleteCollection(context.Background(), atOnce, metav1.ListOptions{FieldSelector: "spec.nodeName=" + s.Node.Name}))
 	r.finish()
 
-	requests := s.Requests(s.T, r.actor, noticed)
-	var told []float64
-	heard, evicting := math.Inf(1), math.Inf(1)
-	for _, request := range requests {
-		sent := request.Received.Sub(noticed).Seconds()
-		if heard = min(heard, sent); request.Eviction() {
-			evicting = min(evicting, sent)
-		}
-		if request.Eviction() && request.ResponseStatus.Code == http.StatusCreated {
-			told = append(told, request.Answered.Sub(noticed).Seconds())
-		}
+	requests, reached := s.Requests(s.T, r.actor, noticed), map[string]time.Time{}
+	for _, request := range rig.Filter(requests, c.goal.reachedBy) {
+		reached[request.ObjectRef.Name] = cmp.Or(reached[request.ObjectRef.Name], request.Answered)
 	}
-	result := sample{first: slices.Min(told), last: slices.Max(told), requests: float64(len(requests)), cpu: cpu.Seconds()}
-	result.hearing, result.preparing, result.evicting = heard, evicting-heard, result.last-evicting
+	last := slices.MaxFunc(slices.Collect(maps.Values(reached)), time.Time.Compare)
+	result.time, result.fromHearing = last.Sub(noticed).Seconds(), last.Sub(noticed).Seconds()
+	result.requests = float64(len(rig.Filter(requests, func(r rig.Request) bool { return r.Received.Before(last) })))
+	result.allRequests, result.overridden = float64(len(requests)), rig.Overridden(s.Node.Lives())
 	if r.agent != nil {
-		result.peakMiB = memoryMiB(s.T, r.agent, "VmHWM")
+		result.fromHearing, result.peakMiB = last.Sub(r.heard()).Seconds(), memoryMiB(s.T, r.agent, "VmHWM")
 	}
+	if c.apps[0].Service {
+		result.fewest = meter.Fewest(c.apps[0].Name)
+	}
+	trace(s, requests, noticed)
+	sweep(s)
 	return result
+}
+
+func removePods(s *rig.Scene, fields string) {
+	require.NoError(s.T, s.CoreV1().Pods(s.Name).DeleteCollection(context.Background(), *metav1.NewDeleteOptions(0), metav1.ListOptions{FieldSelector: fields}))
+}
+
+// sweep keeps a scene's pods from slowing the next run.
+func sweep(s *rig.Scene) {
+	ctx, now, all := context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}
+	require.NoError(s.T, s.AppsV1().Deployments(s.Name).DeleteCollection(ctx, now, all))
+	require.NoError(s.T, s.AppsV1().ReplicaSets(s.Name).DeleteCollection(ctx, now, all))
+	removePods(s, "")
 }

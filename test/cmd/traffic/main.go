@@ -66,18 +66,18 @@ func serve() error {
 // prints a line of JSON for each that fails.
 func load(duration string, addresses []string) error {
 	lasts, err := time.ParseDuration(duration)
-	rounds := int(lasts / interval)
-	if err != nil || rounds*len(addresses) > lastPort-firstPort {
+	rounds, ports := int(lasts/interval), lastPort-firstPort
+	if ports -= ports % len(addresses); err != nil || rounds > ports {
 		return fmt.Errorf("%q is not a duration that the source ports last for", duration)
 	}
 	var requests sync.WaitGroup
 	var printing sync.Mutex
-	began, port := time.Now(), firstPort
+	began := time.Now()
 	for round := range rounds {
 		time.Sleep(time.Until(began.Add(time.Duration(round) * interval)))
-		for _, address := range addresses {
-			port++
-			sent, from := time.Now(), port
+		for i, address := range addresses {
+			n := round*len(addresses) + i
+			sent, from := time.Now(), firstPort+(n+n/ports)%ports // Each lap moves a port on to another address.
 			requests.Go(func() {
 				if err := post(from, address); err != nil {
 					printing.Lock()
@@ -91,8 +91,8 @@ func load(duration string, addresses []string) error {
 	return nil
 }
 
-// post makes a request that is never repeated, on a connection of its own. No
-// port is used twice, as it could meet an old entry of the connection tracker.
+// post makes a request that is never repeated, on a connection of its own. No port
+// is used twice for one address, as it could meet an old entry of the connection tracker.
 func post(port int, address string) error {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: port}}
 	client := http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}

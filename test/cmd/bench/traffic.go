@@ -1,0 +1,33 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lastcall-agent/lastcall/test/rig"
+)
+
+// traffic has the node tests lose a real kubelet under load, with each drainer in turn.
+func (b *bench) traffic() string {
+	if os.Geteuid() != 0 {
+		fmt.Println("Failed requests are not measured: real kubelets need root. See CONTRIBUTING.md.")
+		return ""
+	}
+	report := filepath.Join(rig.TempDir(b.t), "losses.json")
+	rig.Shell(b.t, exec.Command("make", "-C", rig.Root(), "test-node", "TESTFLAGS=-timeout=40m -run=DrainersCompared -traffic.report="+report))
+	var losses []rig.Loss
+	require.NoError(b.t, json.Unmarshal(rig.Must(os.ReadFile(report))(b.t), &losses))
+	if b.publishes {
+		require.NoError(b.t, os.WriteFile(filepath.Join(rig.Root(), "docs", "performance.svg"), []byte(chart(losses)), 0o644))
+	}
+	out := table("A node dies under load, one run each", "Notice", "Drainer", "Failed requests", "Seconds down", "Pods that died with the node", "Pods deleted past a budget")
+	for _, l := range losses {
+		out += fmt.Sprintf("| %.0f s | %s | %d | %.1f | %d | %d |\n", l.Window.Seconds(), l.Drainer, l.Failed, l.Down.Seconds(), l.Lost, l.Overridden)
+	}
+	return out
+}

@@ -1,0 +1,203 @@
+//go:build node
+
+package node
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/lastcall-agent/lastcall/test/cloud"
+	"github.com/lastcall-agent/lastcall/test/rig"
+)
+
+const (
+	metadataAddress = "127.0.0.1:1338"
+	// warmUp is how long the load runs before the notice.
+	warmUp = 2 * second
+	// maxStarved is how many trials may be repeated before the machine is to blame.
+	maxStarved = 4
+	// control is the Service that has no pod on the node that dies.
+	control = "control"
+)
+
+// trafficRig is a control plane of its own on the bridge, with the chart installed.
+type trafficRig struct {
+	cluster         *rig.Cluster
+	image           string
+	trials, starved int
+}
+
+func newTrafficRig(t *testing.T) *trafficRig {
+	addBridge(t)
+	image := prepareKubelets(t)
+	c := rig.StartCluster(t, rig.Options{Empty: true, Address: bridgeAddress, StockRates: true})
+	rig.Shell(t, rig.Command(rig.Tool(t, "helm"), "install", "lastcall", filepath.Join(rig.Root(), "deploy", "helm"),
+		"--kubeconfig="+c.Admin, "--namespace=kube-system", "--set=image.repository=localhost/lastcall,image.tag="+version,
+		"--set=flags.source=aws,flags.metadata-url=http://"+metadataAddress, "--set="+*trafficValues, apiServerValues(t, c)))
+	return &trafficRig{cluster: c, image: image}
+}
+
+// trial is one loss of a node. The load runs on for the aftermath once it has died.
+type trial struct {
+	drainer           rig.Drainer
+	window, aftermath time.Duration
+}
+
+type outcome struct {
+	rig.Loss
+	failures failures
+	scene    *rig.Scene
+	node     *rig.Node
+}
+
+// measure repeats a trial until the machine has had the CPU for it, and judges that one.
+func (g *trafficRig) measure(t *testing.T, name string, tr trial, judge func(*testing.T, outcome)) {
+	for counted := false; !counted && !t.Failed(); g.trials++ {
+		t.Run(name, func(t *testing.T) {
+			o := loseANode(t, g.cluster.EmptyScene(t), g.image, g.trials, tr)
+			if counted = !o.failures.starved(); counted {
+				judge(t, o)
+				return
+			}
+			g.starved++
+			t.Logf("starved of CPU, and not counted: %s", o.failures)
+			require.LessOrEqual(t, g.starved, maxStarved, "this machine is too busy to measure on")
+		})
+	}
+}
+
+// apiServerValues stand in for the API server's Service, which nothing routes.
+func apiServerValues(t *testing.T, c *rig.Cluster) string {
+	server := rig.Must(url.Parse(c.URL))(t)
+	return fmt.Sprintf("--set-string=env[0].name=KUBERNETES_SERVICE_HOST,env[0].value=%s,env[1].name=KUBERNETES_SERVICE_PORT,env[1].value=%s",
+		server.Hostname(), server.Port())
+}
+
+func server(name string, on ...*rig.Node) rig.App {
+	app := rig.Stock(name, on...)
+	app.Edit = func(p *corev1.PodTemplateSpec) {
+		p.Spec.Containers = []corev1.Container{{
+			Name: "app", Image: testImage, Command: []string{"/traffic", "serve"},
+			ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}}},
+			// Without a request, a pod starves on a busy machine.
+			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
+		}}
+	}
+	return app
+}
+
+// failures are the requests that failed, in seconds after the notice, by Service.
+type failures map[string][]float64
+
+func (f failures) String() string {
+	var lines strings.Builder
+	for service, times := range f {
+		fmt.Fprintf(&lines, "\n  %s: %d, from %.1f to %.1f s", service, len(times), slices.Min(times), slices.Max(times))
+	}
+	return lines.String()
+}
+
+// starved reports whether a request failed that no drain could have harmed.
+func (f failures) starved() bool {
+	return len(f[control]) > 0 || slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(f))...), func(at float64) bool { return at <= 0 })
+}
+
+// loseANode sends requests to five Services and the control while one of two nodes dies.
+func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outcome {
+	boot := func(name string, h, peer *host) (*rig.Node, *rig.Process) {
+		h.sh("ip route add %s via %s", peer.podCIDR, peer.ip)
+		node := s.Adopt(s.Name+"-"+name, cloud.NewOn(h.listen(metadataAddress)))
+		cmd := h.command(kubeletCommand(t, s, node.Name, image)...)
+		cmd.Env = append(cmd.Env, "NODE_IP="+h.ip, "POD_CIDR="+h.podCIDR)
+		return node, rig.Start(t, cmd)
+	}
+	t.Cleanup(func() { s.Kubectl(t, "delete", "nodes,deployments,services", "--namespace="+s.Name, "--all") })
+	doomedHost, spareHost := addHost(t, 2*run+1), addHost(t, 2*run+2)
+	doomed, doomedMachine := boot("doomed", doomedHost, spareHost)
+	spare, _ := boot("spare", spareHost, doomedHost)
+	// With these zeros it leaves the whole machine's connection tracking alone.
+	rig.Start(t, spareHost.command(rig.Tool(t, "kube-proxy"), "--kubeconfig="+s.Admin, "--hostname-override="+spare.Name, "--proxy-mode=iptables",
+		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
+		"--conntrack-udp-timeout=0", "--conntrack-udp-timeout-stream=0", "--oom-score-adj=0", "--iptables-localhost-nodeports=false"))
+	awaitAgents := func(what string, holds func(rig.Life) bool) {
+		rig.Await(t, what, func() bool {
+			return len(rig.Filter(s.Lives(metav1.NamespaceSystem), func(l rig.Life) bool { return strings.HasPrefix(l.Node, s.Name+"-") && holds(l) })) == 2
+		})
+	}
+	awaitAgents("both nodes", func(rig.Life) bool { return true })
+
+	sleeper := server("sleeper", doomed, spare)
+	sleeper.PreStop = 5 * second
+	apps := []rig.App{
+		server("three", doomed, doomed, doomed).Under(rig.MaxUnavailable(1)), server("lone", doomed),
+		server("guarded", doomed).Under(rig.MinAvailable(1)), server("spread", doomed, spare), sleeper, server(control, spare),
+	}
+	s.Deploy(apps...)
+	awaitAgents("both agents", func(l rig.Life) bool { return l.Ready })
+	services := map[string]string{}
+	for _, app := range apps {
+		services[rig.Must(s.CoreV1().Services(s.Name).Get(t.Context(), app.Name, metav1.GetOptions{}))(t).Spec.ClusterIP] = app.Name
+	}
+	meter := s.Meter(apps...)
+	rig.Shell(t, rig.Command(s.Binary, "plan", doomed.Name, "--window="+tr.window.String(), "--fail-on-risk", "--kubeconfig="+s.Admin))
+	// kube-proxy needs up to a second. The rest moves the notice through the
+	// kubelet's 10 s tick, so that in some run the tick comes during the hold.
+	time.Sleep(time.Duration(1+run%5) * 2 * second)
+
+	client := []string{filepath.Join(filepath.Dir(image), "traffic"), "load", (warmUp + tr.window + tr.aftermath).String()}
+	load := rig.Start(t, spareHost.command(slices.AppendSeq(client, maps.Keys(services))...))
+	time.Sleep(warmUp)
+	noticed := time.Now()
+	deadline := noticed.Add(tr.window)
+	switch tr.drainer { // An agent that gets no notice does nothing.
+	case rig.Lastcall:
+		deadline = doomed.Cloud.Spot(tr.window)
+	case rig.KubectlDrain:
+		rig.Start(t, rig.KubectlCommand(t, s.Admin, "drain", doomed.Name, "--ignore-daemonsets"))
+	case rig.NoDrainer:
+	}
+	time.Sleep(time.Until(deadline))
+	sh(t, "ip link set %s down", doomedHost.link) // First, so that no last packet gets out.
+	doomed.Die()
+	doomedMachine.Stop(syscall.SIGKILL)
+	require.Zero(t, load.AwaitExit(t), load.Output())
+
+	o := outcome{scene: s, node: doomed, failures: failures{}, Loss: rig.Loss{
+		Drainer: tr.drainer, Window: tr.window, Lost: len(doomed.Present()), Overridden: rig.Overridden(doomed.Lives()),
+	}}
+	for _, app := range apps {
+		o.Down += meter.Below(app.Name, 1)
+	}
+	for lines := json.NewDecoder(strings.NewReader(load.Output())); lines.More(); {
+		var request struct {
+			Address string
+			At      time.Time
+		}
+		require.NoError(t, lines.Decode(&request))
+		service := services[request.Address]
+		o.failures[service] = append(o.failures[service], request.At.Sub(noticed).Seconds())
+		o.Failed++
+	}
+	for _, life := range doomed.Lives() {
+		var marks []string
+		for _, at := range life.Withdrawals {
+			marks = append(marks, fmt.Sprintf("%.1f", at.Sub(noticed).Seconds()))
+		}
+		t.Logf("%-8s unready at %v s, told at %.1f s with grace %s", life.App, marks, life.Told.Sub(noticed).Seconds(), life.Grace)
+	}
+	return o
+}
