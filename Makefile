@@ -49,8 +49,9 @@ lint:
 manifest:
 	packaging/manifest.sh "$$($(TOOL) helm)" > deploy/daemonset.yaml
 
+# DEMO='-picture docs/demo.svg' redraws the README's picture.
 demo:
-	@go run ./test/cmd/demo
+	@go run ./test/cmd/demo $(DEMO)
 
 bench:
 	go run ./test/cmd/bench $(BENCH)
