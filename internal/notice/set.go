@@ -74,11 +74,11 @@ func (s *Set) AwaitsAnswer(now time.Time) bool { return len(s.doubted) > 0 && no
 
 // Doubt is for the end of a pause, in which no source was heard.
 func (s *Set) Doubt(began, now time.Time) {
-	patience := answerTimeout
+	timeout := answerTimeout
 	if len(s.doubted) > 0 && !began.After(s.silentAt) && now.Sub(began) <= shortPause {
-		patience = s.silentAt.Sub(began)
+		timeout = s.silentAt.Sub(began)
 	}
-	s.resumed, s.silentAt = now, now.Add(patience)
+	s.resumed, s.silentAt = now, now.Add(timeout)
 	for _, e := range s.entries {
 		s.doubt(e.Key)
 	}

@@ -1,11 +1,13 @@
 package aws
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -51,6 +53,41 @@ func TestLostTokenNamesTheHopLimit(t *testing.T) {
 		require.Error(t, r.Err)
 		return errors.Is(r.Err, errHopLimit)
 	})
+}
+
+func TestAMachineWithoutTokensIsHeard(t *testing.T) {
+	server := noticetest.Server(t)
+	server.Break(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPut {
+			return cloud.Hang(w, r)
+		}
+		_, _ = w.Write([]byte(`{"action":"stop","time":"2030-03-04T05:00:00Z"}`))
+		return true
+	})
+	reports := noticetest.Watch(t, spot(server.URL))
+	assert.Equal(t, when, reports.Await(noticetest.Noticed).Notices[0].Deadline)
+	reports.Await(noticetest.Noticed)
+	assert.Equal(t, 1, server.Requests(cloud.Token), "each poll waited for a token")
+}
+
+func TestSpotIsPolledFasterFromAHintUntilTheNotice(t *testing.T) {
+	r := &risk{}
+	standing, none, failed := notice.Report{Notices: make([]notice.Notice, 1)}, notice.Report{}, notice.Report{Err: notice.ErrNoReply}
+	for i, step := range []struct {
+		hint, spot notice.Report
+		want       time.Duration
+	}{
+		{none, none, spotEvery},
+		{standing, none, hintedEvery},
+		{failed, failed, hintedEvery},
+		{standing, standing, spotEvery},
+		{standing, none, hintedEvery},
+		{none, none, spotEvery},
+	} {
+		noting(&r.hinted, func(context.Context) notice.Report { return step.hint })(t.Context())
+		noting(&r.noticed, func(context.Context) notice.Report { return step.spot })(t.Context())
+		assert.Equal(t, step.want, r.interval(), "step %d", i)
+	}
 }
 
 func TestSlowerKeys(t *testing.T) {
@@ -134,7 +171,7 @@ func TestTheSDKUsesOurClient(t *testing.T) {
 		http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect)
 		return true
 	})
-	_, err := newClient(server.URL).get(t.Context(), "spot/instance-action")
+	_, err := roleClient(server.URL).GetMetadata(t.Context(), &imds.GetMetadataInput{Path: "spot/instance-action"})
 	require.Error(t, err)
 	assert.Zero(t, elsewhere.Requests(cloud.Token))
 }
