@@ -82,7 +82,7 @@ func Run(ctx context.Context, cfg Config) {
 	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex(), place: record.Place{Cluster: cfg.ClusterName}}
 	a.view = drain.NewView(a.loop, cfg.Cluster, cfg.Lifecycle.Node, a)
 	loop.Receive(a.loop, cfg.Identified, func(identity model.Identity) { a.identity = identity })
-	loop.Receive(a.loop, cfg.Dismissed, func(struct{}) { a.tell(lifecycle.Dismissed{}) })
+	loop.Receive(a.loop, cfg.Dismissed, func(struct{}) { a.dispatch(lifecycle.Dismissed{}) })
 	a.listen(cfg.Sources)
 	a.loop.Run(a.step)
 	a.signOff(ctx)
@@ -107,7 +107,7 @@ func (a *agent) step() time.Time {
 		}
 		if a.drain != nil && a.stale {
 			a.stale = false
-			a.tell(lifecycle.DrainAdvanced{Status: a.drain.Advance()})
+			a.dispatch(lifecycle.DrainAdvanced{Status: a.drain.Advance()})
 		}
 	}
 	a.reportHealth()
@@ -120,7 +120,7 @@ func (a *agent) step() time.Time {
 	return alarm.At
 }
 
-func (a *agent) tell(event lifecycle.Event) { a.events = append(a.events, event) }
+func (a *agent) dispatch(event lifecycle.Event) { a.events = append(a.events, event) }
 
 func (a *agent) input() lifecycle.Input {
 	v := a.view

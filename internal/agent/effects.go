@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// writePatience is how long a write of the Node is waited for, before another
+	// writeTimeout is how long a write of the Node is waited for, before another
 	// is sent beside it.
-	writePatience   = 3 * time.Second
+	writeTimeout    = 3 * time.Second
 	handBackTimeout = 30 * time.Second
 )
 
@@ -43,7 +43,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		for _, event := range report.OfDrain(concluded) {
 			a.report(event)
 		}
-		a.tell(lifecycle.DrainConcluded{Result: concluded.Result()})
+		a.dispatch(lifecycle.DrainConcluded{Result: concluded.Result()})
 	case lifecycle.CloseDrain:
 		a.drain.Close()
 		a.drain = nil
@@ -53,11 +53,11 @@ func (a *agent) perform(effect lifecycle.Effect) {
 	case lifecycle.WriteNode:
 		a.writeNode(e)
 	case lifecycle.WriteConditions:
-		a.amendNode(writePatience, func(ctx context.Context, node model.Node) (model.Node, error) {
+		a.amendNode(writeTimeout, func(ctx context.Context, node model.Node) (model.Node, error) {
 			return cluster.SetConditions(ctx, node, e.Conditions)
 		}, func(err error) lifecycle.Event { return lifecycle.ConditionsWritten{Err: err} })
 	case lifecycle.NotifyPod:
-		a.call(writePatience, func(ctx context.Context) lifecycle.Event {
+		a.call(writeTimeout, func(ctx context.Context) lifecycle.Event {
 			return lifecycle.PodNotified{NotifyPod: e, Err: cluster.Notify(ctx, e.Pod, e.Notice)}
 		})
 	case lifecycle.PutPodBack:
@@ -113,7 +113,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 func (a *agent) call(timeout time.Duration, work func(context.Context) lifecycle.Event) {
 	a.loop.Call(timeout, func(ctx context.Context) func() {
 		event := work(ctx)
-		return func() { a.tell(event) }
+		return func() { a.dispatch(event) }
 	})
 }
 
@@ -121,11 +121,13 @@ func (a *agent) call(timeout time.Duration, work func(context.Context) lifecycle
 // that it read, and one that we have stopped waiting for does not try again.
 func (a *agent) writeNode(write lifecycle.WriteNode) {
 	cluster, node := a.cfg.Cluster, a.view.Node
-	patience, stop := context.WithTimeout(context.Background(), writePatience)
-	overdue := func() { a.tell(lifecycle.NodeWritten{Err: &model.CallError{Reply: model.NoAnswer(cluster.Alive())}}) }
-	a.loop.Write(patience, overdue, func(ctx context.Context) func(bool) {
+	awaited, stop := context.WithTimeout(context.Background(), writeTimeout)
+	overdue := func() {
+		a.dispatch(lifecycle.NodeWritten{Err: &model.CallError{Reply: model.NoAnswer(cluster.Alive())}})
+	}
+	a.loop.Write(awaited, overdue, func(ctx context.Context) func(bool) {
 		written, err := cluster.UpdateNode(ctx, node, func(node model.Node) model.Node {
-			if patience.Err() != nil {
+			if awaited.Err() != nil {
 				return node
 			}
 			return write.Edit(node)
@@ -135,7 +137,7 @@ func (a *agent) writeNode(write lifecycle.WriteNode) {
 				a.view.Written(written)
 			}
 			if err == nil || !late {
-				a.tell(lifecycle.NodeWritten{Node: written, Err: err, Late: late})
+				a.dispatch(lifecycle.NodeWritten{Node: written, Err: err, Late: late})
 			}
 		}
 	})
@@ -150,7 +152,7 @@ func (a *agent) amendNode(timeout time.Duration, write func(context.Context, mod
 			if err == nil {
 				a.view.Written(written)
 			}
-			a.tell(answer(err))
+			a.dispatch(answer(err))
 		}
 	})
 }

@@ -261,7 +261,7 @@ func (f *fake) SetConditions(ctx context.Context, node model.Node, wanted []mode
 	return node, err
 }
 
-func (f *fake) Census(ctx context.Context, _ bool) (nodes []model.Node, err error) {
+func (f *fake) NodeOutlines(ctx context.Context, _ bool) (nodes []model.Node, err error) {
 	err = f.call(ctx, func() error {
 		for _, m := range f.machines {
 			nodes = append(nodes, m.node)

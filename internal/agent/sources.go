@@ -51,7 +51,7 @@ func (a *agent) relay(ctx context.Context, source notice.Source) {
 		if last == nil || len(r.Notices) > 0 || !sameNews(*last, r) {
 			event := lifecycle.SourceReported{Source: source.Name, Report: r}
 			event.Report.Asked = asked
-			a.loop.Post(func() { a.tell(event) })
+			a.loop.Post(func() { a.dispatch(event) })
 		}
 		// An error may stand for a request that is still open.
 		if last = &r; r.Err == nil {

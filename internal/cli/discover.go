@@ -15,14 +15,14 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice/metadata"
 )
 
-// machinePatience is how long a drain waits for the metadata service to say
+// machineTimeout is how long a drain waits for the metadata service to say
 // which machine this is.
-const machinePatience = time.Second
+const machineTimeout = time.Second
 
 // verify fails the agent if the Node is another machine's. A metadata service
 // that does not say so at once is asked on in the background.
 func (a runner) verify(ctx context.Context, node model.Node, fail func(error)) {
-	waiting, answered := context.WithTimeout(ctx, machinePatience)
+	waiting, answered := context.WithTimeout(ctx, machineTimeout)
 	defer answered()
 	go func() {
 		for began := time.Now(); ; {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -12,7 +11,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/cli/roll"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
-	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
@@ -57,7 +55,7 @@ Closing this stops nothing, and to run it again joins the roll under way.`,
 			return err
 		}
 		return follow(cmd, *output, *wait, func() (roll.Progress, error) {
-			nodes, err := t.remaining(ctx, client, args)
+			nodes, _, err := t.find(ctx, client, args) // A node that has been deleted leaves the roll.
 			return r.Progress(client.ServerTime(), nodes), err
 		})
 	}
@@ -69,21 +67,6 @@ func afterCancel(node model.Node) string {
 		return "is rebooting already, and goes on"
 	}
 	return "is not asked to reboot"
-}
-
-// remaining is nodes, without those that have been deleted.
-func (t *target) remaining(ctx context.Context, client *kube.Client, names []string) (nodes []model.Node, err error) {
-	if len(names) == 0 {
-		return client.Nodes(ctx, t.selector)
-	}
-	for _, name := range names {
-		if node, err := client.Node(ctx, nodeName(name)); err == nil {
-			nodes = append(nodes, node)
-		} else if !model.Is(err, model.Gone) {
-			return nil, err
-		}
-	}
-	return nodes, nil
 }
 
 // follow shows each change. It waits out an outage, which a control-plane node's reboot may be.

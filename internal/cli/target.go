@@ -61,20 +61,32 @@ func (t *target) connect() (*kube.Client, error) {
 	return kube.Connect(t.kube)
 }
 
-func (t *target) nodes(ctx context.Context, client *kube.Client, names []string) (nodes []model.Node, err error) {
+// nodes is find for a command that needs every node that was named.
+func (t *target) nodes(ctx context.Context, client *kube.Client, names []string) ([]model.Node, error) {
+	nodes, missing, err := t.find(ctx, client, names)
+	if len(missing) > 0 {
+		return nil, fmt.Errorf("node %q not found: lastcall status lists the nodes, and lastcall history those that have gone", missing[0])
+	}
+	return nodes, err
+}
+
+func (t *target) find(ctx context.Context, client *kube.Client, names []string) (nodes []model.Node, missing []string, err error) {
 	if len(names) == 0 {
-		return client.Nodes(ctx, t.selector)
+		nodes, err = client.Nodes(ctx, t.selector)
+		return nodes, nil, err
 	}
-	nodes = make([]model.Node, len(names))
-	for i, name := range names {
+	for _, name := range names {
 		if strings.Contains(nodeName(name), "/") {
-			return nil, fmt.Errorf("%q is not a node: use NAME or node/NAME", name)
+			return nil, nil, fmt.Errorf("%q is not a node: use NAME or node/NAME", name)
 		}
-		if nodes[i], err = client.Node(ctx, nodeName(name)); model.Is(err, model.Gone) {
-			return nil, fmt.Errorf("node %q not found: lastcall status lists the nodes, and lastcall history those that have gone", nodeName(name))
-		} else if err != nil {
-			return nil, err
+		switch node, err := client.Node(ctx, nodeName(name)); {
+		case model.Is(err, model.Gone):
+			missing = append(missing, nodeName(name))
+		case err != nil:
+			return nil, nil, err
+		default:
+			nodes = append(nodes, node)
 		}
 	}
-	return nodes, nil
+	return nodes, missing, nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
-// markPatience is how long a delete waits for the status patch that goes before it.
-const markPatience = 500 * time.Millisecond
+// conditionTimeout is how long a delete waits for the status patch that goes before it.
+const conditionTimeout = 500 * time.Millisecond
 
 // start makes a call. It is not cancelled for being slow: the server may have
 // debited a budget already, which would then stay spent with no pod stopped.
@@ -24,10 +24,10 @@ func (d *Drain) start(a plan.Action) {
 	if !a.Verb.Removes() {
 		d.patching++
 	}
-	marked := d.mark(a)
-	patience, stop := context.WithTimeout(d.outdated, a.Patience)
+	marked := d.markDisrupted(a)
+	awaited, stop := context.WithTimeout(d.outdated, a.Timeout)
 	overdue := func() { d.progress.Overdue(d.now(), a, cluster.Alive()) }
-	d.cfg.Loop.Write(patience, overdue, func(ctx context.Context) func(bool) {
+	d.cfg.Loop.Write(awaited, overdue, func(ctx context.Context) func(bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		if a.Verb.Removes() {
@@ -42,10 +42,10 @@ func (d *Drain) start(a plan.Action) {
 	})
 }
 
-// mark sets DisruptionTarget if the action is a delete. The context that it
+// markDisrupted sets DisruptionTarget if the action is a delete. The context that it
 // returns ends when the action can go ahead, which no failure holds back.
-func (d *Drain) mark(a plan.Action) context.Context {
-	marked, done := context.WithTimeout(context.Background(), markPatience)
+func (d *Drain) markDisrupted(a plan.Action) context.Context {
+	marked, done := context.WithTimeout(context.Background(), conditionTimeout)
 	if a.Verb != plan.Delete {
 		done()
 		return marked

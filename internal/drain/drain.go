@@ -97,7 +97,7 @@ func (d *Drain) Remove(pod model.Pod) {
 
 // Update replaces the orders.
 func (d *Drain) Update(orders Orders) {
-	// A call that hangs must not keep its pod past a cutoff that our patience
+	// A call that hangs must not keep its pod past a cutoff that its timeout
 	// knew nothing of.
 	if w := orders.Window; w.Hard() && (!d.orders.Window.Hard() || w.Deadline.Before(d.orders.Window.Deadline)) {
 		time.AfterFunc(lastWait, d.outdate)

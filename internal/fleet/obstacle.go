@@ -18,9 +18,9 @@ type Limits struct {
 	MaxDrained Share
 }
 
-// census counts the nodes other than the one that asks. A holder of a turn
+// nodeCounts counts the nodes other than the one that asks. A holder of a turn
 // counts as drained, whatever its Node shows so far.
-type census struct {
+type nodeCounts struct {
 	nodes, unready, drained, unasked int
 	// open are the workers that take pods, and queued those that wait for a turn.
 	open, queued                int
@@ -30,8 +30,8 @@ type census struct {
 	otherZone string
 }
 
-func takeCensus(r Request, nodes []model.Node, holders []string) census {
-	c := census{nodes: 1}
+func countNodes(r Request, nodes []model.Node, holders []string) nodeCounts {
+	c := nodeCounts{nodes: 1}
 	for _, node := range nodes {
 		if node.Name == r.Node.Name {
 			continue
@@ -67,7 +67,7 @@ func asked(s state.State) bool {
 // Obstacle returns why the cluster cannot spare a node now, or the zero Wait.
 // The holders are the other nodes that have a turn.
 func (l Limits) Obstacle(r Request, nodes []model.Node, holders []string) state.Wait {
-	c, controller := takeCensus(r, nodes, holders), r.Node.ControlPlane()
+	c, controller := countNodes(r, nodes, holders), r.Node.ControlPlane()
 	// The others must be a majority without us, as etcd needs one. One or two
 	// control-plane nodes never have that, and still have to be rebooted.
 	quorum := (c.controllers+1)/2 + 1

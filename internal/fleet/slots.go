@@ -32,6 +32,8 @@ type Survey struct {
 type slot struct {
 	model.Lease
 	free bool
+	// stalled is its holder, if that is silent and its reboot overdue.
+	stalled *model.Node
 }
 
 // sighting is when a version of a Lease was first read.
@@ -64,45 +66,54 @@ func (t *Turns) leases(ctx context.Context) ([]model.Lease, error) {
 }
 
 // Survey looks at the slots without asking for one.
-func (t *Turns) Survey(ctx context.Context) (found Survey, err error) {
-	_, err = t.survey(ctx, &found)
-	return found, err
+func (t *Turns) Survey(ctx context.Context) (Survey, error) {
+	slots, err := t.readSlots(ctx)
+	return t.survey(ctx, slots), err
 }
 
-func (t *Turns) survey(ctx context.Context, found *Survey) ([]slot, error) {
+// survey sums slots up, and claims the alarm for a stalled reboot.
+func (t *Turns) survey(ctx context.Context, slots []slot) (found Survey) {
+	for _, s := range slots {
+		found.Held = found.Held || (!s.free && s.Holder != t.Node)
+		if s.stalled == nil || found.Alarm {
+			continue
+		}
+		found.Stalled = s.stalled
+		if stored, _ := state.Read(*s.stalled); s.Note != stalledNote && !stored.Reboot.Stalled {
+			s.Note = stalledNote
+			found.Alarm = t.Cluster.WriteLease(ctx, s.Lease) == nil // After a failure the next look tries again.
+		}
+	}
+	return found
+}
+
+func (t *Turns) readSlots(ctx context.Context) ([]slot, error) {
 	leases, err := t.leases(ctx)
 	slots := make([]slot, len(leases))
 	for i, lease := range leases {
-		slots[i] = slot{lease, lease.Holder == ""}
-		if lease.Holder == "" || lease.Holder == t.Node {
-			continue
-		}
-		if t.silent(lease, time.Now()) {
-			if slots[i].free, err = t.lapsed(ctx, lease, found); err != nil {
+		slots[i] = slot{Lease: lease, free: lease.Holder == ""}
+		if lease.Holder != "" && lease.Holder != t.Node && t.silent(lease, time.Now()) {
+			if slots[i], err = t.silentSlot(ctx, lease); err != nil {
 				return nil, err
 			}
 		}
-		found.Held = found.Held || !slots[i].free
 	}
 	return slots, err
 }
 
-// lapsed reports whether a silent holder has lost its slot. A machine that is
-// rebooting cannot renew, so its Node speaks for it.
-func (t *Turns) lapsed(ctx context.Context, lease model.Lease, found *Survey) (bool, error) {
+// silentSlot finds out whether a silent holder has lost its slot. A machine that
+// is rebooting cannot renew, so its Node speaks for it.
+func (t *Turns) silentSlot(ctx context.Context, lease model.Lease) (slot, error) {
 	holder, err := t.Cluster.Node(ctx, lease.Holder)
 	if err != nil {
-		return true, unless(err, model.Gone, model.Forbidden)
+		return slot{Lease: lease, free: true}, unless(err, model.Gone, model.Forbidden)
 	}
 	stored, _ := state.Read(holder) // An unreadable state reads as idle.
-	if stored.Reboot.Overdue(t.Cluster.ServerTime()) && !found.Alarm {
-		found.Stalled = &holder
-		if lease.Note != stalledNote && !stored.Reboot.Stalled {
-			lease.Note = stalledNote
-			found.Alarm = t.Cluster.WriteLease(ctx, lease) == nil // After a failure the next look tries again.
-		}
+	s := slot{Lease: lease, free: !stored.Reboot.HoldsTurn()}
+	if stored.Reboot.Overdue(t.Cluster.ServerTime()) {
+		s.stalled = &holder
 	}
-	return !stored.Reboot.HoldsTurn(), nil
+	return s, nil
 }
 
 // otherHolders reads the slots again, and then the Nodes that hold them.
@@ -110,7 +121,7 @@ func (t *Turns) otherHolders(ctx context.Context) (holders []model.Node, err err
 	if t.Slots == 1 {
 		return nil, nil
 	}
-	slots, err := t.survey(ctx, &Survey{Alarm: true}) // It leaves any alarm to the next request.
+	slots, err := t.readSlots(ctx)
 	for _, s := range slots {
 		if s.free || s.Holder == t.Node {
 			continue

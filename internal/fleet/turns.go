@@ -26,9 +26,9 @@ type Cluster interface {
 	Lease(context.Context, model.Ref) (model.Lease, error)
 	WriteLease(context.Context, model.Lease) error
 	Node(ctx context.Context, name string) (model.Node, error)
-	// Census lists every node in outline: its name, role, readiness and cordon.
+	// NodeOutlines lists every node in outline: its name, role, readiness and cordon.
 	// A cordoned node has its zone and state too, and with inDetail every node has.
-	Census(ctx context.Context, inDetail bool) ([]model.Node, error)
+	NodeOutlines(ctx context.Context, inDetail bool) ([]model.Node, error)
 	ServerTime() time.Time
 }
 
@@ -124,7 +124,8 @@ func (t *Turns) claimSlot(ctx context.Context, r Request, answer *Turn) (ours bo
 		}
 		answer.Paused = answer.Wait.Reason != ""
 	}
-	slots, err := t.survey(ctx, &answer.Slots)
+	slots, err := t.readSlots(ctx)
+	answer.Slots = t.survey(ctx, slots)
 	own := slices.IndexFunc(slots, func(s slot) bool { return s.Holder == t.Node })
 	switch {
 	case answer.Paused && own >= 0:
@@ -165,7 +166,7 @@ func (t *Turns) examine(ctx context.Context, r Request, answer *Turn) (state.Wai
 	if err != nil {
 		return state.Wait{}, err
 	}
-	nodes, err := t.Cluster.Census(ctx, r.Node.ControlPlane())
+	nodes, err := t.Cluster.NodeOutlines(ctx, r.Node.ControlPlane())
 	switch forbidden := model.Is(err, model.Forbidden); {
 	case forbidden && r.Reboot:
 		return Refusal("this credential may not list nodes; " + CredentialFix), nil

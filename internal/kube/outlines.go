@@ -47,9 +47,9 @@ func (r nodeRow) outline() model.Node {
 	return node
 }
 
-// Census lists every node in outline: its name, role, readiness and cordon. A
+// NodeOutlines lists every node in outline: its name, role, readiness and cordon. A
 // cordoned node has its zone and our annotations too, and with inDetail every node has.
-func (c *Client) Census(ctx context.Context, inDetail bool) ([]model.Node, error) {
+func (c *Client) NodeOutlines(ctx context.Context, inDetail bool) ([]model.Node, error) {
 	nodes, detailed := map[string]model.Node{}, ""
 	if !inDetail {
 		if err := c.outlines(ctx, "", metav1.IncludeNone, nodes); err != nil {

@@ -76,6 +76,6 @@ func TestExit(t *testing.T) {
 		w.pods, w.handBackErr = 0, notice.ErrTooEarly
 		w.start()
 		w.shutdown(time.Minute)
-		w.tell("it is", func() { w.handBackErr = nil })
+		w.dispatch("it is", func() { w.handBackErr = nil })
 	}})
 }

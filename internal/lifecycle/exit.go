@@ -3,11 +3,11 @@ package lifecycle
 import "time"
 
 const (
-	// exitPatience is how long a hard drain goes on after SIGTERM. With the flushes
+	// exitTimeout is how long a hard drain goes on after SIGTERM. With the flushes
 	// that follow, that fits the 10 s of grace that the DaemonSet's pod has.
-	exitPatience = 5 * time.Second
+	exitTimeout = 5 * time.Second
 	// ExitWithin is the longest from Dismissed to Exit.
-	ExitWithin = exitPatience + flushTimeout
+	ExitWithin = exitTimeout + flushTimeout
 )
 
 // exitState is the end of the process. SIGTERM may be an upgrade, after which
@@ -21,8 +21,8 @@ type exitState struct {
 
 func (Dismissed) apply(s *step) { s.exit.dismissed = s.now }
 
-func (s *step) outOfPatience() bool {
-	return !s.exit.dismissed.IsZero() && !s.waitUntil(s.exit.dismissed.Add(exitPatience))
+func (s *step) exitTimedOut() bool {
+	return !s.exit.dismissed.IsZero() && !s.waitUntil(s.exit.dismissed.Add(exitTimeout))
 }
 
 func (s *step) exitIfDismissed() {

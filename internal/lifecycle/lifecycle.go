@@ -1,4 +1,4 @@
-// Package lifecycle is a node's whole story, as a pure state machine: when to
+// Package lifecycle is a node's lifecycle, as a pure state machine: when to
 // start a drain, whether it may run, when it is over, and when to let the
 // machine go. It does no I/O and reads no clock.
 //

@@ -48,7 +48,7 @@ func (w *world) comeBack() {
 }
 
 func (w *world) paused() {
-	w.tell("somebody pauses soft drains", func() { w.turn = fleet.Turn{Paused: true, Wait: state.Wait{Reason: "soft drains are paused"}} })
+	w.dispatch("somebody pauses soft drains", func() { w.turn = fleet.Turn{Paused: true, Wait: state.Wait{Reason: "soft drains are paused"}} })
 }
 
 // ends checks the reboots that a story has had, and the stage that it has reached.
@@ -67,7 +67,7 @@ func TestRebootOnce(t *testing.T) {
 		w.short = []workload.ID{{Namespace: "shop", Name: "db"}}
 		w.comeBack()
 		w.ends(1, Recovering)
-		w.tell("shop/db has its pods again", func() { w.short = nil })
+		w.dispatch("shop/db has its pods again", func() { w.short = nil })
 		w.wait(sec)
 		w.ends(1, Idle)
 	}}, story{"A request is removed afterwards", func(w *world) {
@@ -154,13 +154,13 @@ func TestRebootStalls(t *testing.T) {
 		w.sentinelGoes()
 		w.comeBack()
 		w.out.Reset()
-		w.tell("b takes the turn", func() { w.turn.Slots.Held = true })
+		w.dispatch("b takes the turn", func() { w.turn.Slots.Held = true })
 		w.wait(2 * time.Minute)
 		lost := state.Reconcile(model.Node{Name: "b"}, state.State{Reboot: state.Reboot{Step: state.RebootIssued, Started: t0}}, state.NodeChanges{})
-		w.tell("b is overdue", func() { w.turn.Slots.Stalled, w.turn.Slots.Alarm = &lost, true })
+		w.dispatch("b is overdue", func() { w.turn.Slots.Stalled, w.turn.Slots.Alarm = &lost, true })
 		w.wait(time.Minute)
 		assert.True(t, w.state.RebootStalled())
-		w.tell("b is deleted", func() { w.turn.Slots = fleet.Survey{} })
+		w.dispatch("b is deleted", func() { w.turn.Slots = fleet.Survey{} })
 		w.wait(2 * time.Minute)
 		assert.False(t, w.state.RebootStalled())
 	}})

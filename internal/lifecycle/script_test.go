@@ -20,17 +20,17 @@ func handBackStub(context.Context, notice.ID) error { return nil }
 func terminateStub(context.Context) error           { return nil }
 
 func (w *world) start() {
-	w.tell("the agent starts", func() {
+	w.dispatch("the agent starts", func() {
 		w.state, w.in, w.answers, w.orders = New(w.cfg), Input{}, nil, nil
 		w.running, w.polled, w.nextPoll = true, w.now, w.now.Add(latency)
 	})
 }
 
-func (w *world) kill() { w.tell("the agent is killed", func() { w.running = false }) }
+func (w *world) kill() { w.dispatch("the agent is killed", func() { w.running = false }) }
 
 // reboot leaves the Node as the kubelet last reported it.
 func (w *world) reboot() {
-	w.tell("the machine reboots", func() {
+	w.dispatch("the machine reboots", func() {
 		w.running, w.cfg.BootID = false, w.cfg.BootID+"+"
 		delete(w.reports, "logind")
 	})
@@ -38,7 +38,7 @@ func (w *world) reboot() {
 }
 
 func (w *world) kubeletReturns() {
-	w.tell("the kubelet reports the new boot", func() {
+	w.dispatch("the kubelet reports the new boot", func() {
 		rebooted := w.node
 		rebooted.BootID = w.cfg.BootID
 		w.putNode(rebooted)
@@ -63,7 +63,7 @@ func (w *world) pause(d time.Duration, meanwhile func()) {
 }
 
 func (w *world) says(source notice.SourceName, what string, notices ...notice.Notice) {
-	w.tell(what, func() { w.reports[source] = notice.Report{Notices: notices} })
+	w.dispatch(what, func() { w.reports[source] = notice.Report{Notices: notices} })
 }
 
 func (w *world) cloud(kind notice.Kind, window time.Duration) {
@@ -88,7 +88,7 @@ func (w *world) annotate(key, value string) {
 	if value == "" {
 		what = "somebody removes " + key
 	}
-	w.tell(what, func() {
+	w.dispatch(what, func() {
 		edited := w.node.Clone()
 		if edited.Annotations[key] = value; value == "" {
 			delete(edited.Annotations, key)
@@ -98,7 +98,7 @@ func (w *world) annotate(key, value string) {
 }
 
 func (w *world) podsStop() {
-	w.tell("the last pod to go stops", func() {
+	w.dispatch("the last pod to go stops", func() {
 		if w.pods, w.altered = 0, nil; w.orders.Window.Hard() {
 			w.bare = 0
 		}
@@ -106,20 +106,20 @@ func (w *world) podsStop() {
 }
 
 func (w *world) releasePod() {
-	w.tell("the drain releases shop/web", func() {
+	w.dispatch("the drain releases shop/web", func() {
 		w.altered = []model.Pod{{Ref: model.Ref{Namespace: "shop", Name: "web"}, UID: "web", Version: w.node.Version, Release: &model.Release{}}}
 	})
 }
 
-func (w *world) outage()  { w.tell("the API server goes away", func() { w.apiDown = true }) }
-func (w *world) recover() { w.tell("the API server is back", func() { w.apiDown = false }) }
+func (w *world) outage()  { w.dispatch("the API server goes away", func() { w.apiDown = true }) }
+func (w *world) recover() { w.dispatch("the API server is back", func() { w.apiDown = false }) }
 
 func (w *world) turnsTaken() {
-	w.tell("another node has the turn", func() { w.turn = fleet.Turn{Full: true, Wait: state.Wait{Reason: "no slot is free"}} })
+	w.dispatch("another node has the turn", func() { w.turn = fleet.Turn{Full: true, Wait: state.Wait{Reason: "no slot is free"}} })
 }
 
 func (w *world) turnsFree() {
-	w.tell("the turn comes free", func() { w.turn = fleet.Turn{For: 24 * sec} })
+	w.dispatch("the turn comes free", func() { w.turn = fleet.Turn{For: 24 * sec} })
 }
 
 func (w *world) withTermination() {
@@ -128,7 +128,7 @@ func (w *world) withTermination() {
 }
 
 func (w *world) sigterm() {
-	w.tell("the agent gets SIGTERM", func() { w.answers = append([]answer{{w.now, func() Event { return Dismissed{} }}}, w.answers...) })
+	w.dispatch("the agent gets SIGTERM", func() { w.answers = append([]answer{{w.now, func() Event { return Dismissed{} }}}, w.answers...) })
 }
 
 // announcing turns on all that tells others, and adds a pod that asks for the notice.

@@ -6,7 +6,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
-// Stage is where the node is in its story.
+// Stage is where the node is in its lifecycle.
 type Stage string
 
 // The stages.
@@ -148,7 +148,7 @@ func (s *step) draining() Stage {
 
 	status, window := s.drain.status, s.drain.orders.Window
 	switch {
-	case window.Hard() && !status.Done && s.outOfPatience():
+	case window.Hard() && !status.Done && s.exitTimedOut():
 		s.exit.interrupted = true
 		s.conclude(record.Interrupted)
 		return Draining // So it is stored, for the next agent to resume.

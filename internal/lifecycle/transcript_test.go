@@ -107,7 +107,7 @@ func TestWithdrawal(t *testing.T) {
 	}}, story{"A source that fails withdraws nothing", func(w *world) {
 		w.start()
 		w.cloud(notice.Reboot, 10*time.Minute)
-		w.tell("the cloud fails", func() { w.reports["cloud"] = notice.Report{Err: errDown} })
+		w.dispatch("the cloud fails", func() { w.reports["cloud"] = notice.Report{Err: errDown} })
 		w.wait(5 * sec)
 		w.withdraw()
 	}}, story{"A cordon that was there before stays", func(w *world) {
@@ -243,20 +243,20 @@ func TestStaleNotices(t *testing.T) {
 		w.start()
 		w.cloud(notice.Spot, 30*sec)
 		w.kill()
-		w.tell("the cloud stops answering", func() { w.silent = true })
+		w.dispatch("the cloud stops answering", func() { w.silent = true })
 		w.start()
 		w.wait(2 * sec)
 	}}, story{"The source is silent, and the deadline has passed", func(w *world) {
 		w.start()
 		w.cloud(notice.Reboot, 30*sec)
 		w.kill()
-		w.tell("the cloud stops answering", func() { w.silent = true })
+		w.dispatch("the cloud stops answering", func() { w.silent = true })
 		w.wait(time.Minute)
 		after(w, func() {
 			w.start()
 			w.wait(10 * sec)
 		})
-		w.tell("it answers again, with the same notice", func() { w.silent = false })
+		w.dispatch("it answers again, with the same notice", func() { w.silent = false })
 	}}, story{"The cloud withdraws during a pause", func(w *world) {
 		w.start()
 		w.cloud(notice.Spot, 30*sec)
@@ -337,8 +337,8 @@ func TestProblems(t *testing.T) {
 		}
 		w.reports["logind"] = notice.Report{Limit: time.Minute}
 		w.start()
-		w.tell("a slow pod arrives", func() { w.slowest = 2 * time.Minute })
-		w.tell("a slower one arrives", func() { w.slowest = 3 * time.Minute })
+		w.dispatch("a slow pod arrives", func() { w.slowest = 2 * time.Minute })
+		w.dispatch("a slower one arrives", func() { w.slowest = 3 * time.Minute })
 	}})
 }
 
@@ -355,7 +355,7 @@ func TestLead(t *testing.T) {
 	}}, story{"A pod with an hour's grace gets that and more", func(w *world) {
 		w.slowest = time.Hour + 5*sec
 		until(w, 70*time.Minute+5*sec)
-		w.tell("the slow pod has stopped, which calls nothing off", func() { w.slowest = 35 * sec })
+		w.dispatch("the slow pod has stopped, which calls nothing off", func() { w.slowest = 35 * sec })
 		w.kill()
 		w.start()
 		assert.Equal(t, Draining, w.state.Stage)

@@ -105,7 +105,7 @@ func (w *world) line(format string, args ...any) {
 }
 
 // tell writes down something that happens to the agent, and gives it a second to act.
-func (w *world) tell(what string, happen func()) {
+func (w *world) dispatch(what string, happen func()) {
 	w.line("* %s", what)
 	happen()
 	w.wait(sec)

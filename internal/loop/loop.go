@@ -112,10 +112,10 @@ func (l *Loop) Call(timeout time.Duration, work func(context.Context) func()) {
 }
 
 // Write is Call for work that must not be cut short, as it may be working. If
-// patience ends first, overdue is called, and the work's result is then late.
-func (l *Loop) Write(patience context.Context, overdue func(), work func(context.Context) func(late bool)) {
+// awaited ends first, overdue is called, and the work's result is then late.
+func (l *Loop) Write(awaited context.Context, overdue func(), work func(context.Context) func(late bool)) {
 	var answered, late bool
-	stop := context.AfterFunc(patience, func() {
+	stop := context.AfterFunc(awaited, func() {
 		l.Post(func() {
 			if late = !answered; late {
 				overdue()

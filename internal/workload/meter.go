@@ -66,8 +66,8 @@ func (o Outages) Harm(until time.Time) Harm {
 	return total
 }
 
-// Census counts the pods of a group that serve.
-type Census func(Group) int
+// ReplicaCount counts the pods of a group that serve.
+type ReplicaCount func(Group) int
 
 // Serving reports whether a pod is an endpoint.
 func Serving(pod model.Pod) bool { return pod.Ready && !pod.Terminating() }
@@ -97,7 +97,7 @@ func (w Workload) Gauge() Gauge {
 
 // From lowers each need to what served before the drain: a shortfall that was
 // there already is not the drain's doing.
-func (g Gauge) From(before Census) Gauge {
+func (g Gauge) From(before ReplicaCount) Gauge {
 	g = slices.Clone(g)
 	for i := range g {
 		g[i].Need = min(g[i].Need, before(g[i]))
@@ -107,7 +107,7 @@ func (g Gauge) From(before Census) Gauge {
 
 // Read returns the verdict. A Service that selects only some replicas, such as
 // the primary, degrades the workload when it has none.
-func (g Gauge) Read(serving Census) Verdict {
+func (g Gauge) Read(serving ReplicaCount) Verdict {
 	for i, group := range g {
 		switch n := serving(group); {
 		case n >= group.Need:

@@ -170,7 +170,7 @@ func (w *world) view(q model.Query) model.Facts {
 }
 
 // serving counts a namespace's pods from the answers of a reader.
-func serving(read plan.Reader, namespace string) workload.Census {
+func serving(read plan.Reader, namespace string) workload.ReplicaCount {
 	return func(g workload.Group) int { return g.Among(read(podsOf(namespace, g.Selector)).Pods, workload.Serving) }
 }
 

@@ -177,7 +177,7 @@ func (p *pass) returning(m move) *returning {
 	if r == nil {
 		r = &returning{short: m.Controller.Replicas - m.count.Owned}
 		for _, e := range p.Progress.entries {
-			if e.wentBack == "" || e.Namespace != m.Namespace || e.mark.Deployment != m.Controller.Name {
+			if e.wentBack == "" || e.Namespace != m.Namespace || e.release.Deployment != m.Controller.Name {
 				continue
 			}
 			if r.reason = e.wentBack; !e.Gone && !e.accepted() && (e.Released || e.Release != nil) {
@@ -202,9 +202,9 @@ func (p *pass) replace(m move) course {
 	case m.Controller.Replicas == 0:
 		return course{}
 	case m.Released && m.wentBack != "":
-		c.patch = Action{Verb: Readopt, Release: m.mark, Reason: m.wentBack}
+		c.patch = Action{Verb: Readopt, Release: m.release, Reason: m.wentBack}
 	case m.Released && blocked != "" && back.short > 0:
-		c.patch = Action{Verb: Readopt, Release: m.mark, Reason: blocked}
+		c.patch = Action{Verb: Readopt, Release: m.release, Reason: blocked}
 		back.short--
 	case m.Released:
 	case m.Annotations.Surge == model.No, m.Arrived():

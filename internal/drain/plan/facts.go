@@ -228,7 +228,7 @@ func (p *pass) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
 		}
 		pod := e.Pod
 		if e.Released {
-			pod.Release = &e.mark
+			pod.Release = &e.release
 		}
 		// A pod that we have told remains a member, as another is to replace it.
 		if pod.Finished = pod.Finished || e.Gone; e.accepted() {

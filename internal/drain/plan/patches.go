@@ -15,8 +15,8 @@ const (
 
 // patches is what a drain has changed on a pod that is still running.
 type patches struct {
-	// mark is the pod's latest release.
-	mark model.Release
+	// release is the latest one of the pod.
+	release model.Release
 	// serving is how many replicas served when this process released the pod.
 	serving int
 	// unreleasable is why the release failed, and wentBack why it was undone.
@@ -49,9 +49,9 @@ func (p *pass) patch(e *Entry, a Action) {
 	if e.Calling != "" || p.waitUntil(e.retryAt) {
 		return
 	}
-	a.Pod, a.Patience = e.Pod, minPatience+p.burst()
+	a.Pod, a.Timeout = e.Pod, minTimeout+p.burst()
 	if p.Window.Hard() {
-		a.Patience = min(a.Patience, p.cutoff(e).Sub(p.Now))
+		a.Timeout = min(a.Timeout, p.cutoff(e).Sub(p.Now))
 	}
 	p.calls = append(p.calls, a)
 }
@@ -61,7 +61,7 @@ func (p *pass) patch(e *Entry, a Action) {
 func (e *Entry) observePatches(pod model.Pod) {
 	switch {
 	case pod.Release != nil && e.Release == nil:
-		e.Released, e.mark = true, *pod.Release
+		e.Released, e.release = true, *pod.Release
 	case pod.Release == nil && e.Release != nil:
 		e.Released = false
 	}
@@ -101,7 +101,7 @@ func (e *Entry) patchAnswered(now time.Time, a Action, reply model.Reply) {
 
 	switch {
 	case a.Verb == Release && accepted:
-		e.Released, e.mark = true, a.Release
+		e.Released, e.release = true, a.Release
 	case a.Verb == Release:
 		e.unreleasable = "it cannot be released: " + reply.Message
 	case a.Verb == Readopt:

@@ -42,8 +42,8 @@ type Action struct {
 	Release model.Release
 	// Reason is for Readopt: why no replacement can start.
 	Reason string
-	// Patience is how long to wait for the reply. The call goes on after that.
-	Patience time.Duration
+	// Timeout is how long to wait for the reply. The call goes on after that.
+	Timeout time.Duration
 	// serving is for Release: how many replicas serve here or are staying.
 	serving int
 }

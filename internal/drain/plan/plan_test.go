@@ -33,7 +33,7 @@ func TestMarginIsAtMostAFifth(t *testing.T) {
 	}
 }
 
-func TestEvictionsWaitForTheGate(t *testing.T) {
+func TestEvictionsWaitForTheCordon(t *testing.T) {
 	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
 	in.Cordoned = start.Add(s)
 	assert.Empty(t, Next(in).Actions)
@@ -108,7 +108,7 @@ func TestOnlySilenceMakesUsMorePatient(t *testing.T) {
 	var timeouts []time.Duration
 	for _, outcome := range []model.Outcome{model.Unreachable, model.Throttled, model.TimedOut, model.TimedOut, model.TimedOut, model.Accepted} {
 		a := Next(in).Actions[0]
-		timeouts = append(timeouts, a.Patience.Truncate(s))
+		timeouts = append(timeouts, a.Timeout.Truncate(s))
 		in.Progress.Sent(in.Now, a)
 		in.Progress.Answered(in.Now, a, model.Reply{Outcome: outcome})
 		in.Now = in.Now.Add(2 * s)

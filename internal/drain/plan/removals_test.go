@@ -42,7 +42,7 @@ func (o *overdue) call(verb Verb, outcome model.Outcome) {
 func (o *overdue) hang(verb Verb) Action {
 	o.t.Helper()
 	a := o.send(verb)
-	o.Now = o.Now.Add(a.Patience)
+	o.Now = o.Now.Add(a.Timeout)
 	o.Progress.Overdue(o.Now, a, true)
 	return a
 }
@@ -129,7 +129,7 @@ func TestAnEvictionBesideASlowOneIsUnconditional(t *testing.T) {
 	o.Progress.Entry("web").out = false
 	assert.NotEmpty(t, o.hang(Evict).Pod.Withdrawn)
 	assert.Empty(t, o.send(Evict).Pod.Withdrawn)
-	assert.Equal(t, start.Add(callTimeout+patiencePerPod), o.Now)
+	assert.Equal(t, start.Add(callTimeout+timeoutPerPod), o.Now)
 }
 
 func TestANodeWithoutACordonDoesNotChurn(t *testing.T) {

@@ -38,12 +38,12 @@ const (
 	// budget's queue. After that it may be hanging, and holds up nobody.
 	callTimeout = time.Second
 
-	// minPatience and maxPatience bound the wait for a reply. The server retries
+	// minTimeout and maxTimeout bound the wait for a reply. The server retries
 	// a budget's status for ten seconds before it answers 409.
-	minPatience = 2 * time.Second
-	maxPatience = 15 * time.Second
-	// patiencePerPod allows for a server that works through a burst in turn.
-	patiencePerPod = 25 * time.Millisecond
+	minTimeout = 2 * time.Second
+	maxTimeout = 15 * time.Second
+	// timeoutPerPod allows for a server that works through a burst in turn.
+	timeoutPerPod = 25 * time.Millisecond
 )
 
 // remove evicts a pod that nothing holds back, retries, and at the cutoff
@@ -137,13 +137,13 @@ func (p *pass) retryAt(e *Entry, verb Verb) time.Time {
 }
 
 func (p *pass) send(verb Verb, e *Entry) {
-	a := Action{Verb: verb, Pod: e.Pod, Grace: p.Rules.Grace(p.Now, p.Window, p.timed(e)), Patience: p.patience(e)}
+	a := Action{Verb: verb, Pod: e.Pod, Grace: p.Rules.Grace(p.Now, p.Window, p.timed(e)), Timeout: p.timeout(e)}
 	// The eviction of a withdrawn pod fails if the kubelet has made it Ready
 	// again. Behind a slow webhook that would be nearly every time.
 	if e.timeouts > 0 || p.due(e) {
 		a.Pod.Withdrawn = ""
 	} else if e.Withdrawn != "" && p.Window.Hard() {
-		a.Patience = callTimeout + p.burst()
+		a.Timeout = callTimeout + p.burst()
 	}
 	p.calls = append(p.calls, a)
 }
@@ -170,30 +170,30 @@ func (p *pass) dispatch() {
 	p.plan.Actions = p.calls
 }
 
-// patience returns how long to wait for an eviction or a delete before sending
+// timeout returns how long to wait for an eviction or a delete before sending
 // another beside it. Before the cutoff that leaves time for one. It grows, so
 // that calls which hang do not pile up, but little while the deadline is ahead.
-func (p *pass) patience(e *Entry) time.Duration {
+func (p *pass) timeout(e *Entry) time.Duration {
 	burst := p.burst()
 	if !p.Window.Hard() {
-		return maxPatience + burst
+		return maxTimeout + burst
 	}
-	least, most := minPatience+burst, maxPatience
+	least, most := minTimeout+burst, maxTimeout
 	if p.Now.Before(p.Window.Deadline) {
-		most = 2 * minPatience
+		most = 2 * minTimeout
 	}
 	if e.Last.Outcome == model.TimedOut {
-		least = min(minPatience<<min(e.timeouts-1, 8), most) + burst
+		least = min(minTimeout<<min(e.timeouts-1, 8), most) + burst
 	}
 	left := p.cutoff(e).Sub(p.Now)
-	patience := max(least, min(left/2, maxPatience+burst))
+	timeout := max(least, min(left/2, maxTimeout+burst))
 	if left > 0 && e.Last.Verb != "" && p.mayDelete(e) {
-		return min(patience, max(left, lateness))
+		return min(timeout, max(left, lateness))
 	}
-	return patience
+	return timeout
 }
 
-func (p *pass) burst() time.Duration { return time.Duration(min(p.untold, pipeDepth)) * patiencePerPod }
+func (p *pass) burst() time.Duration { return time.Duration(min(p.untold, pipeDepth)) * timeoutPerPod }
 
 // queue is the pods that one budget has refused. They would all get the same
 // answer, so only one of them asks.

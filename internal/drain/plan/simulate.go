@@ -157,9 +157,9 @@ func (d *simulator) call(a Action) model.Reply {
 	answer, delay := d.world.Answer(d.in.Now, a)
 	d.Calls = append(d.Calls, Call{d.in.Now, a, answer})
 	answered := progress.Answered
-	if delay > a.Patience {
+	if delay > a.Timeout {
 		answered = progress.AnsweredLate
-		d.after(a.Patience, func() { progress.Overdue(d.in.Now, a, true) })
+		d.after(a.Timeout, func() { progress.Overdue(d.in.Now, a, true) })
 	}
 	d.after(delay, func() { answered(d.in.Now, a, answer) })
 	if answer.Outcome == model.Accepted && a.Verb.Removes() {

@@ -249,17 +249,17 @@ func (p *pass) measure(a *account) {
 		a.gauge, at = groups.From(p.tally.before(a)), a.lastLeft(p.Now)
 		a.late = p.Now.Sub(at) > plan.FactTimeout
 	}
-	a.outages = a.outages.At(at, a.gauge.Read(p.tally.census(a, workload.Serving)))
+	a.outages = a.outages.At(at, a.gauge.Read(p.tally.replicaCount(a, workload.Serving)))
 }
 
-func (t *Tally) census(a *account, counts func(model.Pod) bool) workload.Census {
+func (t *Tally) replicaCount(a *account, counts func(model.Pod) bool) workload.ReplicaCount {
 	return func(g workload.Group) int { return g.Among(t.replicas[t.query(a.id.Namespace, g)], counts) }
 }
 
 // before counts the pods that served when the drain began. Another node's drain
 // may have begun with it.
-func (t *Tally) before(a *account) workload.Census {
-	elsewhere := t.census(a, func(pod model.Pod) bool { return pod.Serves() && t.members[pod.UID] == nil })
+func (t *Tally) before(a *account) workload.ReplicaCount {
+	elsewhere := t.replicaCount(a, func(pod model.Pod) bool { return pod.Serves() && t.members[pod.UID] == nil })
 	return func(g workload.Group) int {
 		return elsewhere(g) + g.Among(a.pods(), model.Pod.Serves)
 	}
@@ -322,7 +322,7 @@ func (p *pass) outlook(a *account, doomed map[model.UID]bool) workload.Verdict {
 	if !a.InDemand() {
 		return p.without(a, func(m *member) bool { return m.removed() || doomed[m.UID] })
 	}
-	return a.gauge.Read(t.census(a, func(pod model.Pod) bool {
+	return a.gauge.Read(t.replicaCount(a, func(pod model.Pod) bool {
 		m := t.members[pod.UID]
 		return workload.Serving(pod) && (m == nil || (m.serving() && !doomed[m.UID]))
 	}))
