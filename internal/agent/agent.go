@@ -50,6 +50,8 @@ type Config struct {
 	Rehearse bool
 	Read     fleet.Reader
 	Power    Power
+	// OnDraining, if set, hears when the node begins and ends draining.
+	OnDraining func(draining bool)
 }
 
 type agent struct {
@@ -98,6 +100,7 @@ func (a *agent) step() time.Time {
 		a.place = record.PlaceOf(a.cfg.ClusterName, a.view.Node)
 	}
 	a.stale = true
+	wasDraining := a.state.Stage == lifecycle.Draining
 	for more := true; more; more = len(a.events) > 0 {
 		var effects []lifecycle.Effect
 		a.state, effects = lifecycle.Step(a.state, a.loop.Now(), a.input())
@@ -109,6 +112,9 @@ func (a *agent) step() time.Time {
 			a.stale = false
 			a.dispatch(lifecycle.DrainAdvanced{Status: a.drain.Advance()})
 		}
+	}
+	if draining := a.state.Stage == lifecycle.Draining; draining != wasDraining && a.cfg.OnDraining != nil {
+		a.cfg.OnDraining(draining)
 	}
 	a.reportHealth()
 

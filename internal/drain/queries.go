@@ -41,7 +41,7 @@ func (d *Drain) follow(q model.Query) {
 		cluster.Follow(ctx, q, scope, func(facts model.Facts) {
 			l.Post(func() {
 				if ctx.Err() == nil {
-					d.progress.Learn(q, facts)
+					d.progress.Learn(d.now(), q, facts)
 				}
 			})
 		})

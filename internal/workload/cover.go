@@ -16,7 +16,9 @@ import (
 func Cover(selectors []labels.Selector) map[string]string {
 	cover, open := map[string]string{}, map[string]labels.Set{}
 	for _, s := range selectors {
-		cover[s.String()], open[s.String()] = s.String(), equalities(s)
+		if text := s.String(); open[text] == nil {
+			cover[text], open[text] = text, equalities(s)
+		}
 	}
 	for key := commonest(open); key != ""; key = commonest(open) {
 		sharing := maps.Clone(open)

@@ -10,7 +10,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// FactTimeout is how long a pod waits for a fact before it is evicted without.
+// FactTimeout is how long a pod waits for a fact before it is evicted without,
+// unless the server is busy.
 const FactTimeout = time.Second
 
 // reading is a query that has been asked. Its Outcome is empty until the answer.
@@ -40,10 +41,13 @@ func (p *Progress) Ask(now time.Time, queries []model.Query) (begun, ended []mod
 }
 
 // Learn records the latest answer to a query.
-func (p *Progress) Learn(q model.Query, facts model.Facts) {
+func (p *Progress) Learn(now time.Time, q model.Query, facts model.Facts) {
 	before, asked := p.facts[q]
 	if !asked {
 		return
+	}
+	if before.Outcome == "" {
+		p.served(before.asked, now)
 	}
 	p.facts[q] = reading{facts, before.asked}
 	p.Answers++
@@ -91,7 +95,7 @@ func (p *pass) read(q model.Query) (model.Facts, knowledge) {
 		return r.Facts, known
 	case r.Outcome != "":
 		return r.Facts, lacking
-	case p.waitUntil(latest(r.asked, p.Progress.outage).Add(FactTimeout)):
+	case p.waitUntil(p.factDeadline(r)):
 		return r.Facts, awaited
 	default:
 		if !slices.Contains(p.plan.Late, q) {
@@ -216,7 +220,7 @@ func (p *pass) count(e *Entry, g workload.Group) (workload.Count, knowledge) {
 // withOwnPods puts this node's pods in as the progress has them, which is ahead
 // of any watch.
 func (p *pass) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
-	pods := make([]model.Pod, 0, len(listed)+len(p.Progress.entries))
+	pods := make([]model.Pod, 0, len(listed)) // Ours are mostly among them.
 	for i := range listed {
 		if p.Progress.byUID[listed[i].UID] == nil {
 			pods = append(pods, listed[i])

@@ -49,7 +49,7 @@ func (p *pass) patch(e *Entry, a Action) {
 	if e.Calling != "" || p.waitUntil(e.retryAt) {
 		return
 	}
-	a.Pod, a.Timeout = e.Pod, minTimeout+p.burst()
+	a.Pod, a.Timeout = e.Pod, minTimeout+p.queueing()
 	if p.Window.Hard() {
 		a.Timeout = min(a.Timeout, p.cutoff(e).Sub(p.Now))
 	}

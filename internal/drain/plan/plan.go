@@ -46,6 +46,7 @@ type Action struct {
 	Timeout time.Duration
 	// serving is for Release: how many replicas serve here or are staying.
 	serving int
+	sent    time.Time
 }
 
 // Input is everything that a decision depends on.

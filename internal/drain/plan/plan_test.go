@@ -77,7 +77,7 @@ func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 	queries := accept(in).Queries
 	require.Len(t, queries, 1)
 	in.Progress.Ask(in.Now, queries)
-	in.Progress.Learn(queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
+	in.Progress.Learn(in.Now, queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
 	in.Progress.Remove("db")
 
 	require.False(t, Next(in).Done)

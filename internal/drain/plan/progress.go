@@ -49,6 +49,8 @@ type Progress struct {
 	facts     map[model.Query]reading
 	// outage is when the API server was last found to be away.
 	outage time.Time
+	// busyUntil is how long its slowest answers have it count as busy.
+	busyUntil time.Time
 	// Answers counts those that it has learned.
 	Answers int
 	// Resumed means that an earlier process may have removed pods already.
@@ -120,6 +122,7 @@ func (p *Progress) Sent(now time.Time, a Action) {
 
 // Answered records the reply to a call that we were waiting for.
 func (p *Progress) Answered(now time.Time, a Action, reply model.Reply) {
+	p.callServed(now, a, reply)
 	p.byUID[a.Pod.UID].closed(Attempt{reply, a.Verb, a.Grace, now})
 	p.stopWaiting(now, a, reply)
 }
@@ -135,9 +138,12 @@ func (p *Progress) stopWaiting(now time.Time, a Action, reply model.Reply) {
 	if e.Calling = ""; reply.Outcome == model.Unreachable {
 		p.Outage(now)
 	}
-	if a.Verb.Removes() {
+	switch busy := p.busyFor(now); {
+	case a.Verb.Removes():
 		p.removalAnswered(e, Attempt{reply, a.Verb, a.Grace, now})
-	} else {
+	case reply.Outcome == model.TimedOut && busy > 0:
+		e.retryAt = now.Add(busy) // It is still in the queue, and has not failed.
+	default:
 		e.patchAnswered(now, a, reply)
 	}
 }
@@ -145,6 +151,7 @@ func (p *Progress) stopWaiting(now time.Time, a Action, reply model.Reply) {
 // AnsweredLate records the reply to a call that was overdue. Its failure has
 // been counted already, and the watch tells of most patches.
 func (p *Progress) AnsweredLate(now time.Time, a Action, reply model.Reply) {
+	p.callServed(now, a, reply)
 	e, attempt := p.byUID[a.Pod.UID], Attempt{reply, a.Verb, a.Grace, now}
 	switch accepted := reply.Outcome == model.Accepted; {
 	case a.Verb.Removes():

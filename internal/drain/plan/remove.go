@@ -143,7 +143,7 @@ func (p *pass) send(verb Verb, e *Entry) {
 	if e.timeouts > 0 || p.due(e) {
 		a.Pod.Withdrawn = ""
 	} else if e.Withdrawn != "" && p.Window.Hard() {
-		a.Timeout = callTimeout + p.burst()
+		a.Timeout = callTimeout + p.queueing()
 	}
 	p.calls = append(p.calls, a)
 }
@@ -167,6 +167,9 @@ func (p *pass) dispatch() {
 		p.calls = p.calls[:max(room, 0)]
 		p.alarm.Set(p.Now.Add(callTimeout))
 	}
+	for i := range p.calls {
+		p.calls[i].sent = p.Now
+	}
 	p.plan.Actions = p.calls
 }
 
@@ -174,26 +177,29 @@ func (p *pass) dispatch() {
 // another beside it. Before the cutoff that leaves time for one. It grows, so
 // that calls which hang do not pile up, but little while the deadline is ahead.
 func (p *pass) timeout(e *Entry) time.Duration {
-	burst := p.burst()
+	queueing := p.queueing()
 	if !p.Window.Hard() {
-		return maxTimeout + burst
+		return maxTimeout + queueing
 	}
-	least, most := minTimeout+burst, maxTimeout
+	least, most := minTimeout+queueing, maxTimeout
 	if p.Now.Before(p.Window.Deadline) {
 		most = 2 * minTimeout
 	}
 	if e.Last.Outcome == model.TimedOut {
-		least = min(minTimeout<<min(e.timeouts-1, 8), most) + burst
+		least = min(minTimeout<<min(e.timeouts-1, 8), most) + queueing
 	}
 	left := p.cutoff(e).Sub(p.Now)
-	timeout := max(least, min(left/2, maxTimeout+burst))
+	timeout := max(least, min(left/2, maxTimeout+queueing))
 	if left > 0 && e.Last.Verb != "" && p.mayDelete(e) {
 		return min(timeout, max(left, lateness))
 	}
 	return timeout
 }
 
-func (p *pass) burst() time.Duration { return time.Duration(min(p.untold, pipeDepth)) * timeoutPerPod }
+// queueing is how long a call may spend behind others: our own, and on a busy server everybody's.
+func (p *pass) queueing() time.Duration {
+	return time.Duration(min(p.untold, pipeDepth))*timeoutPerPod + p.Progress.busyFor(p.Now)
+}
 
 // queue is the pods that one budget has refused. They would all get the same
 // answer, so only one of them asks.

@@ -173,7 +173,7 @@ func (d *simulator) call(a Action) model.Reply {
 func informed(in Input, read Reader) Plan {
 	for {
 		for q := range in.Progress.facts {
-			in.Progress.Learn(q, read(q))
+			in.Progress.Learn(in.Now, q, read(q))
 		}
 		plan := Next(in)
 		if begun, _ := in.Progress.Ask(in.Now, plan.Queries); len(begun) == 0 {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,9 +39,14 @@ const (
 	spares = 5
 )
 
+var poolSize = flag.Int("pool", 0, "drain only one pool, of this many nodes: a multiple of 5")
+
 func (b *bench) pool() string {
 	out := table("A pool at once: 20 pods a node in 10 namespaces, one 120 s notice, one run each",
 		"Nodes", "Services down", "Pods that did not stop cleanly", "Deleted past a budget", "All evicted", "Requests per node", "Of which throttled")
+	if *poolSize > 0 {
+		return out + b.onNewCluster(func() string { return b.drainPool(*poolSize, "") })()
+	}
 	for _, nodes := range []int{10, 50} {
 		out += b.onNewCluster(func() string { return b.drainPool(nodes, "") })()
 	}
