@@ -47,11 +47,13 @@ func (a *agent) relay(ctx context.Context, source notice.Source) {
 			return
 		}
 		a.cfg.Health.SetSource(source.Name, r.Err)
-		// An idle agent's loop sleeps through polls that bring no news.
-		if last == nil || len(r.Notices) > 0 || !sameNews(*last, r) {
-			event := lifecycle.SourceReported{Source: source.Name, Report: r}
-			event.Report.Asked = asked
+		event := lifecycle.SourceReported{Source: source.Name, Report: r}
+		switch event.Report.Asked = asked; {
+		case last == nil || !sameNews(*last, r):
 			a.loop.Post(func() { a.dispatch(event) })
+		case len(r.Notices) > 0:
+			a.loop.Repeat(func() { a.dispatch(event) })
+		default: // An idle agent's loop sleeps through polls that bring no news.
 		}
 		// An error may stand for a request that is still open.
 		if last = &r; r.Err == nil {

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// A record that has changed is published after a pause between these.
+	// A record that has changed is published after a pause between these,
+	// which is the longer on a busy server.
 	minPublishPause = 2 * time.Second
 	maxPublishPause = 15 * time.Second
 	// lastWord is how long before the deadline it is published whatever the pause.
@@ -165,7 +166,8 @@ func (d *Drain) publishIfDue() {
 	if !d.records() {
 		return
 	}
-	due := a.looked.Add(backoff.Pause(a.looked.Sub(d.opened), minPublishPause, maxPublishPause))
+	pause := max(backoff.Pause(a.looked.Sub(d.opened), minPublishPause, maxPublishPause), d.progress.BusyUntil.Sub(a.looked))
+	due := a.looked.Add(min(pause, maxPublishPause))
 	if last := deadline.Add(-lastWord); a.looked.Before(last) && last.Before(due) {
 		due = last
 	}
@@ -189,7 +191,7 @@ func (d *Drain) publishIfChanged() {
 // removes the pods that arrive.
 func (d *Drain) Conclude(ending record.Ending) record.Drain {
 	d.replan()
-	d.journal.concluded = true
+	d.journal.concluded, d.status = true, nil
 	d.account.header, d.account.ending, d.account.finished = d.header(), ending, d.now()
 	for _, s := range d.plan.Pods {
 		// A pod has one outcome, and that of a lost pod is settled.

@@ -31,6 +31,10 @@ type Drain struct {
 	progress *plan.Progress
 	plan     plan.Plan
 	alarm    backoff.Alarm
+	// status holds until the alarm, or until the loop's news is no longer that
+	// of statusNews. It is nil if the drain has been changed from outside.
+	status     *Status
+	statusNews int
 
 	// opened is when this process took the drain up.
 	opened time.Time
@@ -106,7 +110,7 @@ func (d *Drain) Update(orders Orders) {
 	if orders.Cordon != d.orders.Cordon {
 		d.awaitCordon(orders.Cordon)
 	}
-	d.orders = orders
+	d.orders, d.status = orders, nil
 }
 
 func (d *Drain) awaitCordon(cordon plan.Cordon) {
@@ -121,6 +125,14 @@ func (d *Drain) awaitCordon(cordon plan.Cordon) {
 
 // Advance plans, and starts the calls that are due.
 func (d *Drain) Advance() Status {
+	// Most steps of a drain that waits are for a poll that shows its notice again.
+	if news := d.cfg.Loop.News(); d.status == nil || news != d.statusNews || !d.now().Before(d.Wake()) {
+		d.status, d.statusNews = new(d.advance()), news
+	}
+	return *d.status
+}
+
+func (d *Drain) advance() Status {
 	d.replan()
 	d.alarm = backoff.Alarm{At: d.plan.Wake}
 	if d.plan.Exclude && d.excluded.IsZero() {

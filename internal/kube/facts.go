@@ -50,7 +50,7 @@ func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, d
 	source := c.source(q, scope.NodeVersion)
 	matters := func(object fact) bool { return !q.Resource.Scoped() || scope.Includes(gather([]fact{object})) }
 	f := (&listWatch[fact]{
-		request: source.request, convert: toFact, version: source.version, maxPause: maxFactPause, watchDelay: watchDelay,
+		request: source.request, convert: toFact, version: source.version, maxPause: maxFactPause, watchDelay: watchDelay, waitsItsTurn: true,
 		list: func(ctx context.Context, version string) ([]fact, string, error) {
 			return c.listFacts(ctx, source, version)
 		},

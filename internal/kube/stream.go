@@ -60,6 +60,11 @@ func (w *listWatch[T]) watch(ctx context.Context, version, selector string, emit
 		}
 		watcher, err := request.Param("watch", "true").Param("allowWatchBookmarks", "true").
 			Param("resourceVersion", version).MaxRetries(0).Watch(ctx)
+		if reply := model.ReplyOf(classify(err, true)); w.waitsItsTurn && reply.Outcome == model.Throttled {
+			if backoff.Sleep(ctx, max(reply.RetryAfter, shortWatch)) {
+				continue
+			}
+		}
 		if err != nil {
 			return err
 		}

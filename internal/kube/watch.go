@@ -42,6 +42,8 @@ type listWatch[T any] struct {
 	maxPause time.Duration
 	// watchDelay is the pause between a list and its watch.
 	watchDelay time.Duration
+	// waitsItsTurn has a throttled watch asked for again, with no new list and no word of it.
+	waitsItsTurn bool
 	// lastVersions has a deletion passed on though a list has shown it already.
 	// Only the deletion shows how a pod's containers ended.
 	lastVersions bool

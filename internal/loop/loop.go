@@ -29,6 +29,8 @@ type Loop struct {
 	now     time.Time
 	inbox   chan func()
 	workers sync.WaitGroup
+	// news counts the events so far, but for those that Repeat brought.
+	news int
 }
 
 // New returns a loop that lasts until ctx ends, or until Stop.
@@ -85,6 +87,7 @@ func (l *Loop) receive(timeUp <-chan time.Time) bool {
 	case <-timeUp:
 	case finish := <-l.inbox:
 		l.tick()
+		l.news++
 		finish()
 		return true
 	}
@@ -98,6 +101,17 @@ func (l *Loop) Post(f func()) {
 	case <-l.ctx.Done():
 	}
 }
+
+// Repeat is Post for an event that only confirms an earlier one.
+func (l *Loop) Repeat(f func()) {
+	l.Post(func() {
+		l.news--
+		f()
+	})
+}
+
+// News changes with every event that is no repetition.
+func (l *Loop) News() int { return l.news }
 
 // Go runs work in the background, where it must touch no state.
 func (l *Loop) Go(work func(context.Context)) { l.workers.Go(func() { work(l.ctx) }) }

@@ -20,7 +20,7 @@ const (
 // served takes in how long the server needed for an answer.
 func (p *Progress) served(asked, now time.Time) {
 	took := now.Sub(latest(asked, p.outage))
-	p.busyUntil = latest(p.busyUntil, now.Add(min(busyFactor*took, maxTimeout)))
+	p.BusyUntil = latest(p.BusyUntil, now.Add(min(busyFactor*took, maxTimeout)))
 }
 
 // callServed leaves out what a webhook or a budget may have made slow.
@@ -31,11 +31,11 @@ func (p *Progress) callServed(now time.Time, a Action, reply model.Reply) {
 }
 
 // busyFor returns for how long the server still counts as busy.
-func (p *Progress) busyFor(now time.Time) time.Duration { return max(0, p.busyUntil.Sub(now)) }
+func (p *Progress) busyFor(now time.Time) time.Duration { return max(0, p.BusyUntil.Sub(now)) }
 
 // factDeadline is when a query is late.
 func (p *pass) factDeadline(r reading) time.Time {
-	busyUntil, w := p.Progress.busyUntil, p.Window
+	busyUntil, w := p.Progress.BusyUntil, p.Window
 	if limit := w.Start.Add(w.Deadline.Sub(w.Start) / factShare); w.Hard() && limit.Before(busyUntil) {
 		busyUntil = limit
 	}

@@ -46,7 +46,7 @@ func (p *Progress) Learn(now time.Time, q model.Query, facts model.Facts) {
 	if !asked {
 		return
 	}
-	if before.Outcome == "" {
+	if before.Outcome == "" && facts.Outcome != "" {
 		p.served(before.asked, now)
 	}
 	p.facts[q] = reading{facts, before.asked}

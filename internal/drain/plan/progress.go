@@ -49,8 +49,8 @@ type Progress struct {
 	facts     map[model.Query]reading
 	// outage is when the API server was last found to be away.
 	outage time.Time
-	// busyUntil is how long its slowest answers have it count as busy.
-	busyUntil time.Time
+	// BusyUntil is how long its slowest answers have it count as busy.
+	BusyUntil time.Time
 	// Answers counts those that it has learned.
 	Answers int
 	// Resumed means that an earlier process may have removed pods already.

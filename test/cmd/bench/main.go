@@ -27,11 +27,12 @@ type bench struct {
 }
 
 func main() {
-	only := flag.String("only", "", "run only the sections that match this, and leave docs alone")
+	only := flag.String("only", "", "run only the sections that match this")
 	runs := flag.Int("runs", 5, "runs for each median")
+	publish := flag.Bool("publish", false, "rewrite docs even with -only")
 	flag.Parse()
 	ok := rig.Run(func(t rig.T) {
-		b := &bench{t: t, runs: *runs, publishes: *only == ""}
+		b := &bench{t: t, runs: *runs, publishes: *only == "" || *publish}
 		on := b.onNewCluster
 		for _, section := range []struct {
 			name    string

@@ -42,22 +42,22 @@ const (
 var poolSize = flag.Int("pool", 0, "drain only one pool, of this many nodes: a multiple of 5")
 
 func (b *bench) pool() string {
-	out := table("A pool at once: 20 pods a node in 10 namespaces, one 120 s notice, one run each",
-		"Nodes", "Services down", "Pods that did not stop cleanly", "Deleted past a budget", "All evicted", "Requests per node", "Of which throttled")
+	out := table("A pool at once: 20 pods a node in 10 namespaces, one 120 s notice, one run each", "Nodes", "Drainer", "Services down",
+		"Pods that did not stop cleanly", "Deleted past a budget", "Last eviction", "Requests per node", "Of which throttled", "CPU per node: agents, the rest")
+	row := func(nodes int, drainer rig.Drainer) string {
+		return b.onNewCluster(func() string { return b.drainPool(nodes, drainer, "") })()
+	}
 	if *poolSize > 0 {
-		return out + b.onNewCluster(func() string { return b.drainPool(*poolSize, "") })()
+		return out + row(*poolSize, rig.Lastcall)
 	}
-	for _, nodes := range []int{10, 50} {
-		out += b.onNewCluster(func() string { return b.drainPool(nodes, "") })()
-	}
-	return out + b.onNewCluster(b.throttledPool)()
+	return out + row(10, rig.Lastcall) + b.onNewCluster(b.throttledPool)() + row(25, rig.Lastcall) + row(50, rig.Lastcall) + row(50, rig.KubectlDrain)
 }
 
 func (b *bench) throttledPool() string {
 	apply := rig.KubectlCommand(b.t, b.cluster.Admin, "apply", "--validate=false", "-f", "-")
 	apply.Stdin = strings.NewReader(throttle)
 	rig.Shell(b.t, apply)
-	return b.drainPool(10, ", throttled")
+	return b.drainPool(10, rig.Lastcall, ", throttled")
 }
 
 // tenants is one namespace's apps, with two pods on each node. Every five nodes
@@ -72,7 +72,7 @@ func tenants(nodes []*rig.Node) (apps []rig.App) {
 	return apps
 }
 
-func (b *bench) drainPool(size int, note string) (row string) {
+func (b *bench) drainPool(size int, drainer rig.Drainer, note string) (row string) {
 	b.isolated(func(t rig.T) {
 		s, nodes := b.cluster.EmptyScene(t), make([]*rig.Node, size)
 		for i := range nodes {
@@ -88,14 +88,26 @@ func (b *bench) drainPool(size int, note string) (row string) {
 		for i := range spares {
 			s.AddNode(fmt.Sprint("spare", i))
 		}
-		for _, node := range nodes {
-			node.Run()
+		var agents []*rig.Agent
+		if drainer == rig.Lastcall {
+			for _, node := range nodes {
+				agents = append(agents, node.Run())
+			}
+		}
+		cpu := func() (ours, rest time.Duration) {
+			for _, agent := range agents {
+				ours += cpuTime(t, agent)
+			}
+			return ours, machineCPU(t) - ours
 		}
 
-		noticed := time.Now()
+		noticed, person := time.Now(), s.Person()
+		oursBefore, restBefore := cpu()
 		var deadline time.Time
 		for _, node := range nodes {
-			deadline = node.Cloud.Spot(2 * time.Minute)
+			if deadline = node.Cloud.Spot(2 * time.Minute); drainer == rig.KubectlDrain {
+				rig.Start(t, rig.KubectlCommand(t, person, "drain", node.Name, "--ignore-daemonsets"))
+			}
 		}
 		doomed := func() (lives []rig.Life) {
 			for _, scene := range scenes {
@@ -107,9 +119,12 @@ func (b *bench) drainPool(size int, note string) (row string) {
 			time.Sleep(time.Second)
 		}
 		lives := doomed()
-		var requests []rig.Request
+		ours, rest := cpu()
 		for _, node := range nodes {
 			node.Die()
+		}
+		requests := s.Requests(t, s.Name, noticed)
+		for _, node := range nodes[:len(agents)] {
 			rig.Await(t, "a result", func() bool { return node.State().LastResult != nil })
 			requests = append(requests, node.Requests(noticed)...)
 		}
@@ -123,8 +138,10 @@ func (b *bench) drainPool(size int, note string) (row string) {
 		unclean := rig.Filter(lives, func(l rig.Life) bool { return !l.Clean })
 		last := slices.MaxFunc(lives, func(a, b rig.Life) int { return a.Told.Compare(b.Told) }).Told
 		throttled := rig.Filter(requests, rig.Request.Throttled)
-		row = fmt.Sprintf("| %d%s | %d of %d | %d of %d | %d | %.1f s | %.0f | %.0f |\n", size, note, down, services, len(unclean), len(lives),
-			rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/float64(size), float64(len(throttled))/float64(size))
+		n := float64(size)
+		row = fmt.Sprintf("| %d%s | %s | %d of %d | %d of %d | %d | %.0f s | %.0f | %.0f | %.1f s, %.1f s |\n", size, note, drainer, down, services,
+			len(unclean), len(lives), rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/n, float64(len(throttled))/n,
+			(ours-oursBefore).Seconds()/n, (rest-restBefore).Seconds()/n)
 	})
 	return row
 }

@@ -26,6 +26,16 @@ func cpuTime(t rig.T, agent *rig.Agent) (total time.Duration) {
 	return total
 }
 
+// machineCPU is the time that all cores together have worked since the boot.
+func machineCPU(t rig.T) (total time.Duration) {
+	const tick = 10 * time.Millisecond
+	ticks := strings.Fields(string(rig.Must(os.ReadFile("/proc/stat"))(t)))
+	for _, userNiceOrSystem := range ticks[1:4] {
+		total += tick * time.Duration(rig.Must(strconv.Atoi(userNiceOrSystem))(t))
+	}
+	return total
+}
+
 func hardware() string {
 	model := "unknown CPU"
 	info, _ := os.ReadFile("/proc/cpuinfo") // Not every architecture names its model.

@@ -1,0 +1,66 @@
+package plan
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// firstCall returns a lone replica's first call, where each resource takes its own time to be read.
+func firstCall(window time.Duration, takes map[model.Resource]time.Duration) (Verb, time.Duration) {
+	one := scenario{rules: defaults, window: window, apps: []*app{pod("web", 30*s, s, replicaOf("web"))}}
+	in, w := one.input(), one.world()
+	for ; ; in.Now = in.Now.Add(s / 10) {
+		for q, r := range in.Progress.facts {
+			if facts, _ := w.Read(in.Now, q); in.Now.Sub(r.asked) >= takes[q.Resource] {
+				in.Progress.Learn(in.Now, q, facts)
+			}
+		}
+		plan := Next(in)
+		if in.Progress.Ask(in.Now, plan.Queries); len(plan.Actions) > 0 {
+			return plan.Actions[0].Verb, in.Now.Sub(start)
+		}
+	}
+}
+
+func TestABusyServerGetsLongerForItsFacts(t *testing.T) {
+	const ms, never = time.Millisecond, time.Hour
+	for name, c := range map[string]struct {
+		window                         time.Duration
+		services, budgets, deployments time.Duration
+		verb                           Verb
+		at                             time.Duration
+	}{
+		"one hangs on a quick server":      {120 * s, 0, 0, never, Evict, s},
+		"all hang":                         {120 * s, never, never, never, Evict, s},
+		"each is slower than the last":     {120 * s, 800 * ms, 3 * s, 12 * s, Release, 12100 * ms},
+		"one hangs on a slow server":       {120 * s, 800 * ms, 3 * s, never, Evict, 15 * s},
+		"for a third of the window":        {30 * s, 800 * ms, 3 * s, 12 * s, Evict, 10 * s},
+		"and not for ever in a soft drain": {0, 800 * ms, 3 * s, never, Evict, 15 * s},
+	} {
+		verb, at := firstCall(c.window, map[model.Resource]time.Duration{model.Services: c.services, model.Budgets: c.budgets, model.Deployments: c.deployments})
+		assert.Equal(t, c.verb, verb, name)
+		assert.Equal(t, c.at, at, name)
+	}
+}
+
+func TestAReleaseInABusyServersQueueIsNeitherRepeatedNorGivenUp(t *testing.T) {
+	one := scenario{rules: defaults, window: 120 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"))}}
+	in, w := one.input(), one.world()
+	read := func(q model.Query) model.Facts { facts, _ := w.Read(in.Now, q); return facts }
+	for range 2 * patchTries {
+		release := informed(in, read).Actions[0]
+		assert.Equal(t, Release, release.Verb)
+		in.Progress.Sent(in.Now, release)
+		in.Now = in.Now.Add(release.Timeout)
+		in.Progress.served(in.Now.Add(-s), in.Now)
+		in.Progress.Overdue(in.Now, release, true)
+
+		in.Now = in.Now.Add(busyFactor*s - time.Millisecond)
+		assert.Empty(t, informed(in, read).Actions)
+		in.Now = in.Now.Add(time.Millisecond)
+	}
+}
