@@ -52,7 +52,7 @@ func newMetrics(version string) *Metrics {
 		harmed:    counter("lastcall_workloads_harmed_total", "Workloads that a drain took down or below their need, counted at its result.", "verdict"),
 		killed:    counter("lastcall_pods_killed_total", "Pods that outlasted their grace, counted at the result.").WithLabelValues(),
 		dropped:   counter("lastcall_log_lines_dropped_total", "Log lines that were lost because nothing read the log.").WithLabelValues(),
-		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod being told.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
+		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod terminating.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
 		duration:  histogram("lastcall_drain_duration_seconds", "Time from the start of a drain to its result.", 1, 5, 10, 20, 30, 60, 120, 300, 900, 1800),
 		sourceUp:  gauge("lastcall_source_up", "Whether the source's latest poll worked.", "source"),
 		lastPoll:  gauge("lastcall_source_last_success_timestamp_seconds", "When the source last had a good poll; 0 if never.", "source"),

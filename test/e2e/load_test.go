@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,7 +111,8 @@ func TestEachKindOfCallHasItsOwnFlow(t *testing.T) {
 		"POST /api/v1/namespaces/" + s.Name + "/pods/none/eviction":   "lastcall",
 	} {
 		method, path, _ := strings.Cut(call, " ")
-		reply := rig.Must(client.Do(rig.Must(http.NewRequestWithContext(t.Context(), method, s.URL+path, nil))(t)))(t)
+		reply, err := client.Do(rig.Must(http.NewRequestWithContext(t.Context(), method, s.URL+path, nil))(t))
+		require.NoError(t, err)
 		assert.NoError(t, reply.Body.Close())
 		schema := rig.Must(s.FlowcontrolV1().FlowSchemas().Get(t.Context(), flow, metav1.GetOptions{}))(t)
 		assert.EqualValues(t, schema.UID, reply.Header.Get(flowcontrolv1.ResponseHeaderMatchedFlowSchemaUID), call)

@@ -1,7 +1,7 @@
 {{- /*
 All agents are one user, and the server tells flows apart only by user or by
 namespace. So every call that has no namespace would be one flow, in which a
-cordon waits behind other nodes' lists. A flow is also told by its FlowSchema,
+cordon waits behind other nodes' lists. Each FlowSchema has flows of its own,
 so there is one for each kind of call.
 */ -}}
 {{- if dig "flowSchemas" "enabled" true .Values.AsMap }}
