@@ -39,7 +39,7 @@ func TestMetadataOutageWithdrawsNothing(t *testing.T) {
 	agent := node.Run()
 
 	node.Cloud.Break(cloud.Status(http.StatusInternalServerError))
-	awaitUnready(t, agent, "source aws: spot/instance-action: status 500")
+	awaitUnready(t, agent, "source aws: /latest/meta-data/spot/instance-action: status 500")
 	assert.Zero(t, agent.Metric(`lastcall_source_up{source="aws"}`))
 	assert.Positive(t, agent.Metric(`lastcall_source_last_success_timestamp_seconds{source="aws"}`))
 	assert.Empty(t, node.NodeChanges())
