@@ -8,7 +8,7 @@ import (
 
 // The heap of an idle agent is so small that collecting it twice as often as Go
 // would is cheap. In a drain that would be a third of the agent's CPU.
-const idleGCPercent, drainGCPercent = 50, 200
+const idleGCPercent, drainGCPercent = 50, 100
 
 // shrinkRuntime tunes Go for a process that idles on every node. Its usual
 // variables still have the last word.

@@ -114,7 +114,7 @@ func (c *Client) DryRun() *Client {
 
 // do makes one call and decodes the reply into out, unless that is nil.
 func (c *Client) do(ctx context.Context, request *rest.Request, out runtime.Object) error {
-	if out == nil { // The reply to a patch or a delete is the whole pod.
+	if out == nil {
 		return c.stream(ctx, request, func(body io.Reader) error {
 			_, _ = io.Copy(io.Discard, body) // The status code was the answer.
 			return nil

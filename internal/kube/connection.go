@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 )
 
@@ -20,6 +22,9 @@ const (
 	probeTimeout = 5 * time.Second
 	// aliveWithin is the silence after which the server counts as away.
 	aliveWithin = 3 * probeEvery
+	// readAhead is how much of each reply is buffered ahead of its decoding. Go's
+	// 4 MiB would be most of the heap in a drain of large pods.
+	readAhead = 512 << 10
 )
 
 var errSevered = errors.New("the connection stopped answering and was replaced")
@@ -59,7 +64,7 @@ func newConnection(config *rest.Config) (*connection, *http.Client, error) {
 
 	clientFor := func(dial connrotation.DialFunc) (*http.Client, error) {
 		own := rest.CopyConfig(config)
-		own.Dial = dial
+		own.Dial, own.WrapTransport = dial, transport.Wrappers(limitReadAhead, own.WrapTransport)
 		return rest.HTTPClientFor(own)
 	}
 	shared, err := clientFor(c.dialer.DialContext)
@@ -77,6 +82,17 @@ func newConnection(config *rest.Config) (*connection, *http.Client, error) {
 	// Priority and fairness never queues /livez, and any status will do.
 	c.shared, c.spare, c.livez = shared, spare, server.JoinPath("livez").String()
 	return c, shared, nil
+}
+
+// limitReadAhead reaches the transport itself, as rest.Config has no such setting.
+func limitReadAhead(outer http.RoundTripper) http.RoundTripper {
+	switch t := outer.(type) {
+	case *http.Transport:
+		t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: readAhead}
+	case utilnet.RoundTripperWrapper:
+		limitReadAhead(t.WrappedRoundTripper())
+	}
+	return outer
 }
 
 // probe makes a cheap request. If it is the last, its connection takes no other.

@@ -8,10 +8,24 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
+
+// It fails if client-go comes to hide its transport.
+func TestTheReadAheadIsLimited(t *testing.T) {
+	_, client, err := newConnection(&rest.Config{Host: "https://127.0.0.1:1"})
+	require.NoError(t, err)
+	inner := client.Transport
+	for wrapper, wraps := inner.(utilnet.RoundTripperWrapper); wraps; wrapper, wraps = inner.(utilnet.RoundTripperWrapper) {
+		inner = wrapper.WrappedRoundTripper()
+	}
+	assert.Equal(t, &http.HTTP2Config{MaxReceiveBufferPerStream: readAhead}, inner.(*http.Transport).HTTP2)
+}
 
 // answerer answers every probe, once it has done something.
 type answerer func(context.Context)

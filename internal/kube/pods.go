@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -21,6 +22,12 @@ func (c *Client) podsOn(node string) *rest.Request {
 
 func named(request *rest.Request, resource string, ref model.Ref) *rest.Request {
 	return request.Namespace(ref.Namespace).Resource(resource).Name(ref.Name)
+}
+
+// podWrite asks for the pod's row of a table as the reply, which nobody reads.
+// The whole pods of a burst of writes would all be in memory at once.
+func podWrite(request *rest.Request, pod model.Pod) *rest.Request {
+	return named(request, "pods", pod.Ref).SetHeader("Accept", asTable+","+runtime.ContentTypeJSON).Param("includeObject", string(metav1.IncludeNone))
 }
 
 // Pods lists the pods of a node, or of all nodes if node is empty.
@@ -86,7 +93,7 @@ func (c *Client) setCondition(ctx context.Context, pod model.Pod, condition cond
 	p := patch{Metadata: metadataPatch{UID: pod.UID}}
 	condition.LastTransitionTime = metav1.Now()
 	p.Status.Conditions = []conditionPatch{condition}
-	return c.patch(ctx, named(c.core.Patch(types.StrategicMergePatchType), "pods", pod.Ref).SubResource("status"), p, nil)
+	return c.patch(ctx, podWrite(c.core.Patch(types.StrategicMergePatchType), pod).SubResource("status"), p, nil)
 }
 
 // Notify sets a pod's lastcall/notice, or removes it if the value is empty.
@@ -100,5 +107,5 @@ func (c *Client) Notify(ctx context.Context, pod model.Pod, notice string) error
 
 // Delete tells a pod to stop, whatever its disruption budget says.
 func (c *Client) Delete(ctx context.Context, pod model.Pod, grace time.Duration) error {
-	return c.write(ctx, named(c.core.Delete(), "pods", pod.Ref).Body(c.deleteOptions(pod, grace)), nil)
+	return c.write(ctx, podWrite(c.core.Delete(), pod).Body(c.deleteOptions(pod, grace)), nil)
 }

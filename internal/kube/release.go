@@ -44,5 +44,5 @@ func (c *Client) Readopt(ctx context.Context, pod model.Pod) error {
 
 func (c *Client) patchPod(ctx context.Context, pod model.Pod, metadata metadataPatch) error {
 	metadata.UID = pod.UID
-	return c.patch(ctx, named(c.core.Patch(types.StrategicMergePatchType), "pods", pod.Ref), patch{Metadata: metadata}, nil)
+	return c.patch(ctx, podWrite(c.core.Patch(types.StrategicMergePatchType), pod), patch{Metadata: metadata}, nil)
 }

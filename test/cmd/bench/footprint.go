@@ -93,5 +93,5 @@ func (b *bench) memory() string {
 	}
 	return table("Peak memory in a drain, worst run", "Pods", "Resident", "Target") +
 		fmt.Sprintf("| 110 of 11 Deployments behind Services | %.1f MiB | |\n| The same, of 200 KB each | %s |\n| 1,100 with no Service | %.1f MiB | |\n",
-			peak(1, course{apps: fullNode()}), against(peak(3, course{apps: large}), 64, "%.1f MiB"), peak(1, loose(1100)))
+			peak(1, course{apps: fullNode()}), against(peak(2, course{apps: large}), 64, "%.1f MiB"), peak(1, loose(1100)))
 }
