@@ -17,7 +17,7 @@ const (
 	spotEvery = 250 * time.Millisecond
 	// hintedEvery replaces that while a rebalance recommendation stands. EC2
 	// allows 1,024 packets a second, which DNS and NTP need too.
-	hintedEvery = 40 * time.Millisecond
+	hintedEvery = 25 * time.Millisecond
 	// slowEvery makes one request a second of the three slower keys together.
 	slowEvery = 3 * time.Second
 )
