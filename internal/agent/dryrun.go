@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/lifecycle"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -26,20 +26,20 @@ func (a *agent) forecast(e lifecycle.ForecastDrain) {
 	if options.Window.Start = a.loop.Now(); a.cfg.Rehearse {
 		a.rehearse(e.Cause, node, options)
 	}
-	if rules := &options.Rules; rules.Surge != plan.SurgeOff || rules.EndpointDelay > 0 {
+	if rules := &options.Rules; rules.Surge != policy.SurgeOff || rules.EndpointDelay > 0 {
 		a.report(report.Event{Type: report.DryRun, Text: "dry run: a pod behind a Service or under a budget may wait until its cutoff; lastcall plan shows which"})
-		rules.Surge, rules.EndpointDelay = plan.SurgeOff, 0
+		rules.Surge, rules.EndpointDelay = policy.SurgeOff, 0
 	}
 	unread := func(model.Query) model.Facts { return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}} }
-	for _, o := range forecast.NewCluster(model.Inventory{}, unread).Slowest(node, options) {
-		line := "would leave: " + string(o.Status)
+	for _, o := range forecast.NewCluster(model.Inventory{}, unread).Outlooks(node, options) {
+		line := "would leave: " + o.Message()
 		switch {
 		case o.Verb != "" && o.At == 0:
 			line = "would evict now"
 		case o.Verb != "":
-			line = fmt.Sprintf("would evict within %s (%s)", text.Duration(o.At), o.Wait)
+			line = fmt.Sprintf("would evict after about %s (%s)", text.Duration(o.At), o.LastWait)
 		}
-		a.report(report.Event{Type: report.DryRun, Pod: &o.Pod, Grace: o.Grace, Text: "dry run: " + line})
+		a.report(report.Event{Type: report.DryRun, Pod: &o.Pod.Pod, Grace: o.Grace, Text: "dry run: " + line})
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/lifecycle"
 	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -62,7 +61,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		})
 	case lifecycle.PutPodBack:
 		undo := cluster.Readopt
-		if e.Verb == plan.Restore {
+		if e.Verb == model.RestorePod {
 			undo = cluster.Restore
 		}
 		a.call(loop.WriteLimit, func(ctx context.Context) lifecycle.Event {

@@ -391,8 +391,18 @@ func (f *fake) Notify(ctx context.Context, pod model.Pod, notice string) error {
 
 // Follow has each pod that has labels be a Deployment's, behind a Service. A
 // spare one has a replica elsewhere; no other is ever replaced.
-func (f *fake) Follow(ctx context.Context, _ model.Query, _ model.Scope, deliver func(model.Facts)) {
-	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}
+func (f *fake) Follow(ctx context.Context, _ model.Query, scope model.Scope, deliver func(model.Facts)) {
+	for ctx.Err() == nil {
+		f.list(ctx, deliver)
+		select {
+		case <-ctx.Done():
+		case <-scope.Relist:
+		}
+	}
+}
+
+func (f *fake) list(ctx context.Context, deliver func(model.Facts)) {
+	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Listed: true}
 	for f.ask(ctx) != nil {
 		if !backoff.Sleep(ctx, 200*time.Millisecond) {
 			return

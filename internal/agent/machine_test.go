@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/health"
 	"github.com/lastcall-agent/lastcall/internal/lifecycle"
@@ -85,8 +85,8 @@ func (m *machine) start() {
 			Node: m.name, Policy: notice.Policy{MinWindow: 15 * sec}, SoftTimeout: time.Hour, APITimeout: 10 * sec,
 			RebootSettle: 5 * sec, RebootTimeout: 3 * time.Minute,
 			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule}, PlannedTaint: true, Conditions: true,
-			Rules: plan.Rules{
-				Margin: margin, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2 * sec, Notify: true,
+			Rules: policy.Rules{
+				Margin: margin, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2 * sec, Notify: true,
 				StopTime: model.StopTime{Rule: model.StopFixed, Duration: stopTime},
 			},
 		},

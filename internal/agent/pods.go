@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
@@ -25,7 +25,7 @@ type podIndex struct {
 
 func newPodIndex() podIndex { return podIndex{problems: map[model.UID][]string{}} }
 
-func (x *podIndex) update(v *drain.View, rules plan.Rules) {
+func (x *podIndex) update(v *drain.View, rules policy.Rules) {
 	if x.current {
 		return
 	}
@@ -38,8 +38,7 @@ func (x *podIndex) update(v *drain.View, rules plan.Rules) {
 		if (pod.Annotations.Notify || pod.Annotations.Notice != "") && !pod.Finished {
 			x.listeners = append(x.listeners, pod)
 		}
-		_, exempt := rules.Exempt(pod)
-		if !exempt && pod.Bare() && !pod.Finished && !pod.Terminating() && pod.Compare(x.irreplaceable) > 0 {
+		if rules.Exemption(pod) == "" && pod.Bare() && !pod.Finished && !pod.Terminating() && pod.Compare(x.irreplaceable) > 0 {
 			x.irreplaceable = pod.Ref
 		}
 	}

@@ -17,12 +17,32 @@ func (a *Alarm) Set(t time.Time) {
 	}
 }
 
-// WaitUntil sets the alarm for t if that is still to come, and reports whether it is.
-func (a *Alarm) WaitUntil(now, t time.Time) bool {
+// SetIfFuture is Set for a time that may have passed, which it then ignores.
+func (a *Alarm) SetIfFuture(now, t time.Time) {
 	if now.Before(t) {
 		a.Set(t)
 	}
+}
+
+// WaitUntil sets the alarm for t if that is still to come, and reports whether it is.
+func (a *Alarm) WaitUntil(now, t time.Time) bool {
+	a.SetIfFuture(now, t)
 	return now.Before(t)
+}
+
+// Latest returns the later of two times.
+func Latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// Earliest returns the earlier of two times, where the zero time stands for never.
+func Earliest(a, b time.Time) time.Time {
+	alarm := Alarm{At: a}
+	alarm.Set(b)
+	return alarm.At
 }
 
 // Pause returns a pause of a tenth of the time already waited, within

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/manual"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -44,7 +44,7 @@ it keeps services up as the agent does.`,
 	flags.Var(settings.Duration(&d.Window, time.Second), "window", "have each node empty within this time")
 	flags.BoolVar(&d.UncordonOnFailure, "uncordon-on-failure", false, "lift our cordon if the drain fails")
 	records := flags.Bool("record", false, "keep a Drain resource for each node, as the agent does")
-	addRuleFlags(flags, &d.Rules, plan.SurgeAnnotated, 0)
+	addRuleFlags(flags, &d.Rules, policy.SurgeAnnotated, 0)
 
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		d.Filter.Grace, d.Filter.SkipAfter = time.Duration(*grace)*time.Second, time.Duration(*skipAfter)*time.Second

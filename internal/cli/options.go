@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/check"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -34,7 +34,7 @@ type agentOptions struct {
 
 	sources sourceOptions
 	policy  notice.Policy
-	rules   plan.Rules
+	rules   policy.Rules
 	taint   model.Taint
 
 	plannedTaint, conditions bool
@@ -53,20 +53,20 @@ const endpointDelay = 2500 * time.Millisecond
 
 // addRuleFlags adds the flags that shape a drain, for every command that plans
 // one. The two defaults that it takes differ between them.
-func addRuleFlags(flags *pflag.FlagSet, r *plan.Rules, surge plan.SurgeMode, delay time.Duration) {
-	*r = plan.Rules{
+func addRuleFlags(flags *pflag.FlagSet, r *policy.Rules, surge policy.SurgeMode, delay time.Duration) {
+	*r = policy.Rules{
 		Margin: 5 * time.Second, OverrideBudgets: true, AwaitVolumes: true,
 		Surge: surge, EndpointDelay: delay, StopTime: model.StopTime{Rule: model.StopAuto},
 	}
 	flags.Var(settings.Duration(&r.Margin, 0), "margin", "how long before the deadline pods should have stopped; at most a fifth of the window")
 	flags.Var(&r.StopTime, "stop-time", "time kept for a pod to stop in: a duration, grace for all of its own, or auto for a third of the window")
 	settings.Bool(flags, &r.OverrideBudgets, "override-budgets", "at its cutoff, delete a pod whose eviction is still refused")
-	flags.Var(settings.OneOf(&r.Surge, plan.SurgeAuto, plan.SurgeAnnotated, plan.SurgeAll, plan.SurgeOff), "surge",
+	flags.Var(settings.OneOf(&r.Surge, policy.SurgeAuto, policy.SurgeAnnotated, policy.SurgeAll, policy.SurgeOff), "surge",
 		"which pods get their replacement first: auto for those that are needed, annotated, all or off")
 	flags.Var(settings.Duration(&r.EndpointDelay, 0), "endpoint-delay", "take a pod out of its Services this long before it is told to stop; 0 for not at all")
 }
 
-func addLBDelayFlag(flags *pflag.FlagSet, r *plan.Rules) {
+func addLBDelayFlag(flags *pflag.FlagSet, r *policy.Rules) {
 	flags.Var(settings.Duration(&r.LBDelay, 0), "lb-delay", "hold evictions this long after taking the node out of load balancers")
 }
 
@@ -95,7 +95,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	flags.Var(o.policy.MaxWindows, "max-window", "drain for a kind of notice within this time, whatever it states")
 	flags.Var(settings.Duration(&o.policy.RebalanceTTL, time.Second), "rebalance-ttl", "how long a rebalance hint stands")
 
-	addRuleFlags(flags, &o.rules, plan.SurgeAuto, endpointDelay)
+	addRuleFlags(flags, &o.rules, policy.SurgeAuto, endpointDelay)
 	addLBDelayFlag(flags, &o.rules)
 	flags.Var(settings.Taint(&o.taint), "taint", "taint to set with the cordon, as KEY[=VALUE][:EFFECT], or none")
 	settings.AllowEmpty(flags, "taint")
@@ -159,7 +159,7 @@ func (o *agentOptions) logger(out io.Writer) *slog.Logger {
 func (o *agentOptions) features() check.Features {
 	return check.Features{
 		Node: o.node, LeaseNamespace: o.soft.leaseNamespace, Reboots: o.soft.reboots(), DryRun: o.dryRun,
-		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != plan.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
+		OverrideBudgets: o.rules.OverrideBudgets, Surge: o.rules.Surge != policy.SurgeOff, Withdraw: o.rules.EndpointDelay > 0,
 		Taint: o.taint.Key != "", Record: o.record, Conditions: o.conditions, Notify: o.rules.Notify,
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/cli/preview"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/settings"
@@ -29,7 +29,7 @@ func newPlan() *cobra.Command {
 why, and the change that mends it. Nothing is written.
 
 A replacement is taken to need as long to start as its pod did. With -o wide
-each pod is shown too, in the slowest case.`,
+each pod is shown too.`,
 		Example: `  lastcall plan worker-3 --window 30s
   lastcall plan -l pool=spot --fail-on-risk      # each node lost alone
   lastcall plan worker-3 worker-4 --together     # both lost at once
@@ -38,17 +38,16 @@ each pod is shown too, in the slowest case.`,
 	t, output, window := newTarget(cmd), newFormat(cmd, wideFormat), 2*time.Minute
 	var o forecast.Options
 	flags := cmd.Flags()
-	addRuleFlags(flags, &o.Rules, plan.SurgeAuto, endpointDelay)
+	addRuleFlags(flags, &o.Rules, policy.SurgeAuto, endpointDelay)
 	addLBDelayFlag(flags, &o.Rules)
 	o.Rules.Notify = true
 	flags.Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
 	flags.BoolVar(&o.Together, "together", false, "lose all the nodes at once, and not each alone")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "report this namespace only")
 	failOnRisk := flags.Bool("fail-on-risk", false, "exit with 1 if any workload has something to mend")
-	failOnPodRisk := flags.Bool("fail-on-pod-risk", false, "exit with 1 if -o wide shows any risk, even a cut grace")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		t.all, o.ByPod = o.Namespace != "", *output != textFormat || *failOnPodRisk
+		t.all = o.Namespace != ""
 		client, nodes, err := t.resolve(cmd.Context(), args)
 		if err != nil {
 			return err
@@ -57,7 +56,7 @@ each pod is shown too, in the slowest case.`,
 			return errors.New("no node matches the selector")
 		}
 		now := time.Now()
-		o.Window = plan.Window{Start: now, Deadline: now.Add(window)}
+		o.Window = policy.Window{Start: now, Deadline: now.Add(window)}
 		f, err := makeForecast(cmd, client, nodes, o)
 		if err != nil {
 			return fmt.Errorf("cannot plan: %w", err)
@@ -68,8 +67,6 @@ each pod is shown too, in the slowest case.`,
 			return err
 		case *failOnRisk && f.AtRisk() > 0:
 			return fmt.Errorf("found %s at risk", text.Count(f.AtRisk(), "workload"))
-		case *failOnPodRisk && f.PodRisks() > 0:
-			return fmt.Errorf("found %s", text.Count(f.PodRisks(), "risk"))
 		default:
 			return nil
 		}

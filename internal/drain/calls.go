@@ -4,10 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // conditionTimeout is how long a delete waits for the status patch that goes before it.
@@ -15,9 +13,10 @@ const conditionTimeout = 500 * time.Millisecond
 
 // start makes a call. It is not cancelled for being slow: the server may have
 // debited a budget already, which would then stay spent with no pod stopped.
-func (d *Drain) start(a plan.Action) {
+func (d *Drain) start(a model.Action) {
 	d.progress.Sent(d.now(), a)
-	cluster, by := d.cfg.Cluster, model.ByAgent
+	cluster := d.cfg.Cluster
+	by := model.ByAgent
 	if d.cfg.Rules.Manual {
 		by = model.ByHand
 	}
@@ -44,9 +43,9 @@ func (d *Drain) start(a plan.Action) {
 
 // markDisrupted sets DisruptionTarget if the action is a delete. The context that it
 // returns ends when the action can go ahead, which no failure holds back.
-func (d *Drain) markDisrupted(a plan.Action) context.Context {
+func (d *Drain) markDisrupted(a model.Action) context.Context {
 	marked, done := context.WithTimeout(context.Background(), conditionTimeout)
-	if a.Verb != plan.Delete {
+	if a.Verb != model.DeletePod {
 		done()
 		return marked
 	}
@@ -55,33 +54,33 @@ func (d *Drain) markDisrupted(a plan.Action) context.Context {
 		reply := model.ReplyOf(d.cfg.Cluster.MarkDisrupted(ctx, a.Pod))
 		return func() {
 			if reply.Outcome.Refusal() {
-				d.recordOnce(record.Step{Kind: record.Unmarked, Reply: reply}, "")
+				d.log.Unmarked(d.now(), reply)
 			}
 		}
 	})
 	return marked
 }
 
-func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a plan.Action) (err error) {
+func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a model.Action) (err error) {
 	switch a.Verb {
-	case plan.Evict:
+	case model.EvictPod:
 		err = cluster.Evict(ctx, a.Pod, a.Grace)
-	case plan.Delete:
+	case model.DeletePod:
 		err = cluster.Delete(ctx, a.Pod, a.Grace)
-	case plan.Release:
+	case model.ReleasePod:
 		err = cluster.Release(ctx, a.Pod, a.Release)
-	case plan.Readopt:
+	case model.ReadoptPod:
 		a.Pod.Release = &a.Release
 		err = cluster.Readopt(ctx, a.Pod)
-	case plan.Withdraw:
+	case model.WithdrawPod:
 		err = cluster.Withdraw(ctx, a.Pod, by)
-	case plan.Restore:
+	case model.RestorePod:
 		err = cluster.Restore(ctx, a.Pod)
 	}
 	return err
 }
 
-func (d *Drain) answered(a plan.Action, answer model.Reply, late bool) {
+func (d *Drain) answered(a model.Action, answer model.Reply, late bool) {
 	if !a.Verb.Removes() {
 		d.patching--
 	}
@@ -93,5 +92,12 @@ func (d *Drain) answered(a plan.Action, answer model.Reply, late bool) {
 	if answer.Outcome == model.Conflict {
 		d.freshness.doubted = d.now() // The pod may have been replaced behind a stale watch.
 	}
-	d.recordAnswer(a, answer)
+	pod := d.progress.Pod(a.Pod.UID)
+	if pod == nil { // It has been forgotten, after a pause of the whole process.
+		return
+	}
+	d.log.Answered(d.now(), pod, a, answer)
+	if d.closed {
+		d.log.Accepted(d.now(), pod)
+	}
 }

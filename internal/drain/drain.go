@@ -4,12 +4,16 @@ package drain
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/journal"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 const (
@@ -30,6 +34,7 @@ type Drain struct {
 	orders   Orders
 	progress *plan.Progress
 	plan     plan.Plan
+	log      *journal.Log
 	alarm    backoff.Alarm
 	// status holds until the alarm, or until the loop's news is no longer that
 	// of statusNews. It is nil if the drain has been changed from outside.
@@ -41,7 +46,10 @@ type Drain struct {
 	// cordoned is when the node was cordoned, or when we stop waiting for that.
 	cordoned time.Time
 	// excluded is when the node could first be taken out of load balancers.
-	excluded  time.Time
+	excluded time.Time
+	// closed means that no pod will be seen to terminate any more.
+	closed bool
+
 	following map[model.Query]*follower
 	// outdated ends the wait for the calls that were planned for this window.
 	outdated context.Context
@@ -53,23 +61,34 @@ type Drain struct {
 	patching int
 
 	freshness freshness
-	journal   journal
-	account   account
+	harm      harm
+	result    result
+	published published
 }
 
 // New returns a drain that has done nothing yet.
 func New(cfg Config, origin Origin, orders Orders) *Drain {
+	now := cfg.Loop.Now()
 	d := &Drain{
-		cfg: cfg, origin: origin, orders: orders, progress: plan.NewProgress(), journal: newJournal(origin), account: newAccount(),
-		opened: cfg.Loop.Now(), cordoned: cfg.Loop.Now().Add(cordonTimeout), following: map[model.Query]*follower{},
+		cfg:       cfg,
+		origin:    origin,
+		orders:    orders,
+		progress:  plan.NewProgress(),
+		log:       journal.New(origin.Due, cfg.OnStep),
+		opened:    now,
+		cordoned:  now.Add(cordonTimeout),
+		following: map[model.Query]*follower{},
+		harm:      harm{tally: workload.NewTally()},
 	}
 	d.outdated, d.outdate = context.WithCancel(context.Background())
 	d.calledOff, d.callOff = context.WithCancel(context.Background())
 	d.progress.Resumed = origin.Resumed
+	d.log.Header = d.header()
 	if origin.Excluded {
 		d.excluded = origin.Started
 	}
-	if d.awaitCordon(orders.Cordon); orders.Cordon == plan.CordonLanded {
+	d.followCordon(orders.Cordon)
+	if orders.Cordon == plan.CordonLanded {
 		d.cordoned = origin.Started
 	}
 	return d
@@ -77,43 +96,65 @@ func New(cfg Config, origin Origin, orders Orders) *Drain {
 
 func (d *Drain) now() time.Time { return d.cfg.Loop.Now() }
 
+func (d *Drain) header() record.Header {
+	h := record.Header{Started: d.origin.Started, Deadline: d.orders.Window.Deadline}
+	if !d.cfg.Rules.Manual {
+		h.Cause = new(d.orders.Cause)
+	}
+	return h
+}
+
 // Observe takes in a pod that is on the node. One that the drain's first list
 // brings may have been hidden by a stale watch, and is no arrival.
-func (d *Drain) Observe(pod model.Pod) {
-	if d.progress.Entry(pod.UID) == nil {
-		d.widenScopes(pod)
-	}
+func (d *Drain) Observe(version model.Pod) {
+	isNew := d.progress.Pod(version.UID) == nil
 	if d.origin.Emptied || !d.freshness.listed.IsZero() {
-		d.progress.Arrive(d.now(), pod)
+		d.progress.Arrive(d.now(), version)
 	} else {
-		d.progress.Observe(pod)
+		d.progress.Observe(d.now(), version)
 	}
-	d.account.observe(d.now(), d.progress.Entry(pod.UID), pod)
+	pod := d.progress.Pod(version.UID)
+	d.log.Observe(d.now(), pod, version)
+	d.harm.tally.Observe(version)
+	if !isNew {
+		return
+	}
+	d.widenScopes(version)
+	if !pod.Arrived() {
+		d.harm.tally.Add(version)
+	}
 }
 
 // Remove takes in that a pod has left the node.
-func (d *Drain) Remove(pod model.Pod) {
-	d.progress.Remove(pod.UID)
-	if e := d.progress.Entry(pod.UID); e != nil {
-		d.account.observe(d.now(), e, pod)
+func (d *Drain) Remove(version model.Pod) {
+	pod := d.progress.Pod(version.UID)
+	if pod == nil {
+		return
 	}
+	d.progress.Remove(d.now(), version.UID)
+	d.log.Observe(d.now(), pod, version)
+	d.harm.tally.Remove(version.UID)
 }
 
 // Update replaces the orders.
 func (d *Drain) Update(orders Orders) {
 	// A call that hangs must not keep its pod past a cutoff that its timeout
 	// knew nothing of.
-	if w := orders.Window; w.Hard() && (!d.orders.Window.Hard() || w.Deadline.Before(d.orders.Window.Deadline)) {
+	before := d.orders.Window
+	if orders.Window.Hard() && (!before.Hard() || orders.Window.Deadline.Before(before.Deadline)) {
 		time.AfterFunc(lastWait, d.outdate)
 		d.outdated, d.outdate = context.WithCancel(context.Background())
 	}
 	if orders.Cordon != d.orders.Cordon {
-		d.awaitCordon(orders.Cordon)
+		d.followCordon(orders.Cordon)
 	}
-	d.orders, d.status = orders, nil
+	d.orders = orders
+	d.log.Header = d.header()
+	d.status = nil
 }
 
-func (d *Drain) awaitCordon(cordon plan.Cordon) {
+// followCordon moves the end of the wait for the cordon, unless that is over.
+func (d *Drain) followCordon(cordon plan.Cordon) {
 	switch {
 	case !d.now().Before(d.cordoned):
 	case cordon == plan.CordonLanded:
@@ -126,8 +167,10 @@ func (d *Drain) awaitCordon(cordon plan.Cordon) {
 // Advance plans, and starts the calls that are due.
 func (d *Drain) Advance() Status {
 	// Most steps of a drain that waits are for a poll that shows its notice again.
-	if news := d.cfg.Loop.News(); d.status == nil || news != d.statusNews || !d.now().Before(d.Wake()) {
-		d.status, d.statusNews = new(d.advance()), news
+	news := d.cfg.Loop.News()
+	if d.status == nil || news != d.statusNews || !d.now().Before(d.Wake()) {
+		d.status = new(d.advance())
+		d.statusNews = news
 	}
 	return *d.status
 }
@@ -138,22 +181,31 @@ func (d *Drain) advance() Status {
 	if d.plan.Exclude && d.excluded.IsZero() {
 		d.excluded = d.now()
 	}
-	d.recordDeadline()
-	measured := d.measure()
+	d.logWindow()
+	d.measure()
 	d.answerQueries()
 	if d.orders.Act {
 		for _, a := range d.plan.Actions {
 			d.start(a)
 		}
 	}
-	d.recordPlan()
+	d.log.Planned(d.now(), &d.plan, d.progress.Facts.Read)
+	d.forgetExpired()
 	d.verify()
 	d.publishIfDue()
 
-	status := Status{Emptied: d.plan.Done, Done: d.freshness.done && measured, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
-	for _, s := range d.plan.Pods {
-		if s.Status.Kept() && !s.Gone {
-			status.KeepsWorkloads, status.Partial = true, status.Partial || s.Status.Unasked()
+	// The result waits a little for the harm to be seen.
+	harmSeenBy := d.freshness.emptied.Add(plan.FactTimeout)
+	awaitsHarm := d.harm.status.Behind && d.now().Before(harmSeenBy)
+	if awaitsHarm {
+		d.alarm.Set(harmSeenBy)
+	}
+	status := Status{Emptied: d.plan.Done, Done: d.freshness.done && !awaitsHarm, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
+	for i := range d.plan.Pods {
+		s := &d.plan.Pods[i]
+		if s.Kept() {
+			status.KeepsWorkloads = true
+			status.Partial = status.Partial || s.Exemption.Unasked()
 		}
 	}
 	status.Unfinished = !d.plan.Done || status.Partial
@@ -161,17 +213,52 @@ func (d *Drain) advance() Status {
 }
 
 func (d *Drain) replan() {
-	if model.Is(d.cfg.View.PodErr, model.Unreachable) {
-		d.progress.Outage(d.now())
+	view := d.cfg.View
+	if model.Is(view.PodErr, model.Unreachable) {
+		d.progress.Queue.Outage(d.now())
 	}
-	d.freshness.away = d.freshness.away || d.cfg.View.PodErr != nil
-	if asked := d.cfg.View.PodsAsOf; !asked.Before(d.opened) && !asked.Equal(d.freshness.listed) {
-		d.listed(asked)
-	}
+	d.followLists()
 	d.plan = plan.Next(plan.Input{
-		Now: d.now(), Rules: d.cfg.Rules, Window: d.orders.Window, Cordon: d.orders.Cordon, Cordoned: d.cordoned, Excluded: d.excluded,
-		VolumesInUse: d.cfg.View.Node.VolumesInUse, Progress: d.progress,
+		Now:          d.now(),
+		Rules:        d.cfg.Rules,
+		Window:       d.orders.Window,
+		Cordon:       d.orders.Cordon,
+		Cordoned:     d.cordoned,
+		Excluded:     d.excluded,
+		VolumesInUse: view.Node.VolumesInUse,
+		Progress:     d.progress,
 	})
+}
+
+// logWindow logs the start of the drain, and each new deadline for it. A drain
+// counts as resumed only once it may act.
+func (d *Drain) logWindow() {
+	switch {
+	case d.origin.Concluded, d.result.ending != "", d.cfg.Rules.Manual:
+	case d.log.Begun():
+		d.log.FollowDeadline(d.now(), &d.plan)
+	case !d.origin.Resumed || d.orders.Act:
+		d.log.Begin(d.now(), &d.plan, d.origin.Resumed)
+	}
+}
+
+// forgetExpired keeps a drain that stays open from growing with every pod that comes.
+func (d *Drain) forgetExpired() {
+	expired := func(s plan.PodStatus) bool { return s.Expired(d.now()) }
+	if !slices.ContainsFunc(d.plan.Pods, expired) {
+		return
+	}
+	var kept []plan.PodStatus
+	for _, s := range d.plan.Pods {
+		if !expired(s) {
+			kept = append(kept, s)
+			continue
+		}
+		d.log.Forget(&s)
+		d.progress.Forget(s.Pod)
+	}
+	d.plan.Pods = kept
+	d.dropDiscarded()
 }
 
 // Wake is when Advance is next due if nothing happens first; zero for never.
@@ -184,14 +271,7 @@ func (d *Drain) Cause() notice.Entry { return d.orders.Cause }
 func (d *Drain) Pods() []plan.PodStatus { return d.plan.Pods }
 
 // Pending counts the pods that the drain is waiting for.
-func (d *Drain) Pending() (n int) {
-	for _, s := range d.plan.Pods {
-		if s.Status.Pending() {
-			n++
-		}
-	}
-	return n
-}
+func (d *Drain) Pending() int { return d.plan.Pending() }
 
 // Patching reports whether a call that alters a running pod may yet land.
 func (d *Drain) Patching() bool { return d.patching > 0 }
@@ -209,7 +289,10 @@ func (d *Drain) Altered() (pods []model.Ref) {
 // Close ends the drain's watches. An eviction that is still held up in
 // admission is cancelled, as nothing asks for it any more.
 func (d *Drain) Close() {
-	d.recordUnseen()
+	d.closed = true
+	for _, s := range d.plan.Pods {
+		d.log.Accepted(d.now(), s.Pod)
+	}
 	d.publishIfChanged()
 	time.AfterFunc(lastWait, d.callOff)
 	for _, f := range d.following {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -14,7 +15,7 @@ type Config struct {
 	Loop    *loop.Loop
 	Cluster Cluster
 	View    *View
-	Rules   plan.Rules
+	Rules   policy.Rules
 	// OnStep hears of each step as it happens.
 	OnStep func(record.Step)
 	// OnRecord is given the record at the start, as it changes, and at the result.
@@ -41,7 +42,7 @@ type Origin struct {
 type Orders struct {
 	// Cause is zero in a drain that a person runs.
 	Cause  notice.Entry
-	Window plan.Window
+	Window policy.Window
 	// Act allows calls that change pods. Without it the drain only looks on.
 	Act    bool
 	Cordon plan.Cordon

@@ -10,14 +10,16 @@ import (
 
 // follower is a query that is being answered.
 type follower struct {
-	stop context.CancelFunc
+	stop   context.CancelFunc
+	relist chan struct{}
 	// outgrown means that a pod has come which its scope does not know.
 	outgrown bool
 }
 
 // answerQueries follows what the plan and the tally ask about, and nothing else.
 func (d *Drain) answerQueries() {
-	begun, ended := d.progress.Ask(d.now(), slices.Concat(d.plan.Queries, d.account.status.Queries))
+	facts := d.progress.Facts
+	begun, ended := facts.Ask(d.now(), slices.Concat(d.plan.Queries, d.harm.status.Queries))
 	for _, q := range ended {
 		d.following[q].stop()
 		delete(d.following, q)
@@ -31,21 +33,30 @@ func (d *Drain) answerQueries() {
 	for _, q := range begun {
 		d.follow(q)
 	}
+	for _, q := range d.plan.Relists {
+		facts.Relisting(d.now(), q)
+		select {
+		case d.following[q].relist <- struct{}{}:
+		default: // It has yet to take up the request before.
+		}
+	}
 }
 
 func (d *Drain) follow(q model.Query) {
-	l, cluster, scope := d.cfg.Loop, d.cfg.Cluster, d.scope(q)
+	l := d.cfg.Loop
 	ctx, stop := context.WithCancel(l.Context())
-	d.following[q] = &follower{stop: stop}
-	l.Go(func(context.Context) {
-		cluster.Follow(ctx, q, scope, func(facts model.Facts) {
-			l.Post(func() {
-				if ctx.Err() == nil {
-					d.progress.Learn(d.now(), q, facts)
-				}
-			})
+	f := &follower{stop: stop, relist: make(chan struct{}, 1)}
+	d.following[q] = f
+	scope := d.scope(q)
+	scope.Relist = f.relist
+	deliver := func(facts model.Facts) {
+		l.Post(func() {
+			if ctx.Err() == nil {
+				d.progress.Facts.Learn(d.now(), q, facts)
+			}
 		})
-	})
+	}
+	l.Go(func(context.Context) { d.cfg.Cluster.Follow(ctx, q, scope, deliver) })
 }
 
 // scope leaves out the workloads that have no pod here. Nodes that drain together
@@ -54,7 +65,7 @@ func (d *Drain) scope(q model.Query) model.Scope {
 	var pods []model.Pod
 	for _, s := range d.plan.Pods {
 		if q.Resource.Scoped() && s.Namespace == q.Namespace {
-			pods = append(pods, s.Pod)
+			pods = append(pods, s.Pod.Pod)
 		}
 	}
 	return model.Scope{NodeVersion: d.cfg.View.Node.Version, Includes: func(facts model.Facts) bool { return workload.Involves(pods, facts) }}
@@ -64,5 +75,16 @@ func (d *Drain) scope(q model.Query) model.Scope {
 func (d *Drain) widenScopes(pod model.Pod) {
 	for q, f := range d.following {
 		f.outgrown = f.outgrown || (q.Resource.Scoped() && q.Namespace == pod.Namespace)
+	}
+}
+
+// dropDiscarded lets go of the queries whose answers the progress has forgotten.
+func (d *Drain) dropDiscarded() {
+	asked := d.progress.Facts.Asked()
+	for q, f := range d.following {
+		if !slices.Contains(asked, q) {
+			f.stop()
+			delete(d.following, q)
+		}
 	}
 }

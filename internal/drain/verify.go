@@ -52,29 +52,71 @@ type freshness struct {
 
 // verify keeps a stale watch from hiding a pod or from faking the end.
 func (d *Drain) verify() {
-	f, view, now, window := &d.freshness, d.cfg.View, d.now(), d.orders.Window
+	d.confirmEmpty()
+	due := d.nextCheck()
+	switch {
+	case due.IsZero():
+	case d.now().Before(due):
+		d.alarm.Set(due)
+	default:
+		d.refresh()
+	}
+}
+
+// confirmEmpty has a plan that is done borne out by a list.
+func (d *Drain) confirmEmpty() {
+	f := &d.freshness
 	switch {
 	case !d.plan.Done:
-		f.done, f.confirming, f.emptied = false, 0, time.Time{}
+		f.done = false
+		f.confirming = 0
+		f.emptied = time.Time{}
 	case f.confirming == 0:
-		if f.emptied = cmp.Or(f.emptied, now); !d.plan.MayReturn || !d.alarm.WaitUntil(now, f.emptied.Add(returnTime)) {
-			f.confirming = d.refresh()
+		f.emptied = cmp.Or(f.emptied, d.now())
+		returned := f.emptied.Add(returnTime)
+		if d.plan.MayReturn && d.now().Before(returned) {
+			d.alarm.Set(returned)
+			return
 		}
-	case view.podsRefreshed >= f.confirming:
+		f.confirming = d.refresh()
+	case d.cfg.View.podsRefreshed >= f.confirming:
 		f.done = true
 	}
-	if view.Err() == nil && (f.listed.Before(f.lastRefresh) || d.alarm.WaitUntil(now, f.rested)) {
-		return
+}
+
+// nextCheck returns when the pods are next to be listed as a check; zero for never.
+func (d *Drain) nextCheck() time.Time {
+	f := &d.freshness
+	healthy := d.cfg.View.Err() == nil
+	if healthy && f.listed.Before(f.lastRefresh) {
+		return time.Time{} // A list is on its way.
 	}
+
+	due := d.silenceEnd()
 	if f.doubted.Sub(f.lastRefresh) > lateList {
-		d.refresh()
+		due = d.now()
 	}
-	if unseen := d.plan.Unseen; !unseen.IsZero() && !f.lastRefresh.After(unseen) &&
-		!d.alarm.WaitUntil(now, unseen.Add(echoTimeout)) && !d.alarm.WaitUntil(now, f.lastRefresh.Add(checkPause)) {
-		d.refresh()
+	unconfirmed := d.plan.Unconfirmed
+	if !unconfirmed.IsZero() && !f.lastRefresh.After(unconfirmed) {
+		due = backoff.Earliest(due, backoff.Latest(unconfirmed.Add(echoTimeout), f.lastRefresh.Add(checkPause)))
 	}
-	if f.done || (window.Hard() && now.After(window.Deadline.Add(time.Minute))) {
-		return
+	if healthy && !due.IsZero() {
+		return backoff.Latest(due, f.rested)
+	}
+	return due
+}
+
+// silenceEnd returns when a watch that says nothing is no longer believed, and
+// zero once it no longer matters.
+func (d *Drain) silenceEnd() time.Time {
+	f := &d.freshness
+	now := d.now()
+	window := d.orders.Window
+	switch {
+	case f.done, window.Hard() && now.After(window.Deadline.Add(time.Minute)):
+		return time.Time{}
+	case f.lastRefresh.IsZero():
+		return now // The first refresh runs beside the first evictions, never before them.
 	}
 
 	// Silence is most suspect at the start, and costs the most near the end.
@@ -86,27 +128,32 @@ func (d *Drain) verify() {
 	if d.orders.MaxSilence > 0 {
 		pause = min(pause, d.orders.MaxSilence)
 	}
-	if view.Err() != nil {
+	if d.cfg.View.Err() != nil {
 		pause = min(pause, time.Second)
 	}
-	// The first refresh runs beside the first evictions, never before them.
-	if f.lastRefresh.IsZero() || (!d.alarm.WaitUntil(now, f.lastRefresh.Add(pause)) && !d.alarm.WaitUntil(now, view.Heard.Add(pause))) {
-		d.refresh()
-	}
+	return backoff.Latest(f.lastRefresh, d.cfg.View.Heard).Add(pause)
 }
 
-// listed takes in a list of the pods that was asked for at a time.
-func (d *Drain) listed(asked time.Time) {
-	f, now, window := &d.freshness, d.now(), d.orders.Window
-	rest := min(listRest*now.Sub(asked), maxRefreshPause)
-	if window.Hard() {
-		rest = min(rest, window.Deadline.Sub(now)/4)
+// followLists takes in a list of the pods that this drain has not seen yet.
+func (d *Drain) followLists() {
+	f := &d.freshness
+	f.away = f.away || d.cfg.View.PodErr != nil
+	asked := d.cfg.View.PodsAsOf
+	if asked.Before(d.opened) || asked.Equal(f.listed) {
+		return
 	}
-	if f.listed = asked; !f.away {
+
+	now := d.now()
+	rest := min(listRest*now.Sub(asked), maxRefreshPause)
+	if d.orders.Window.Hard() {
+		rest = min(rest, d.orders.Window.Deadline.Sub(now)/4)
+	}
+	if !f.away {
 		f.rested = now.Add(rest)
 	}
+	f.listed = asked
 	f.away = false
-	d.progress.Listed(asked)
+	d.progress.Listed(now, asked)
 }
 
 func (d *Drain) refresh() model.RefreshID {

@@ -100,7 +100,8 @@ func (v *View) RefreshPods() model.RefreshID {
 // Written takes in the node as a write of ours returned it.
 func (v *View) Written(node model.Node) {
 	if !v.newerThan(node) {
-		v.Node, v.wrote = node, v.loop.Now()
+		v.Node = node
+		v.wrote = v.loop.Now()
 	}
 }
 
@@ -120,20 +121,25 @@ func (v *View) applyNode(change model.Change[model.Node]) {
 	default:
 		v.NodeErr = nil
 		// A watch that is still catching up must not hide what we just wrote.
-		if node := change.Objects[0]; !v.newerThan(node) || v.loop.Now().Sub(v.wrote) > echoDelay {
-			v.Node, v.HasNode = node, true
+		node := change.Objects[0]
+		if !v.newerThan(node) || v.loop.Now().Sub(v.wrote) > echoDelay {
+			v.Node = node
+			v.HasNode = true
 		}
 		v.NodeAsOf = v.nodeAsked.answer(change.Refresh, v.NodeAsOf)
 	}
 }
 
 func (v *View) applyPods(change model.Change[model.Pod]) {
-	if v.PodErr = change.Err; change.Type == model.Broken {
+	v.PodErr = change.Err
+	if change.Type == model.Broken {
 		return
 	}
 	v.Heard = v.loop.Now()
 	if change.Type == model.Listed {
-		v.HasPods, v.podsRefreshed, v.PodsAsOf = true, change.Refresh, v.podsAsked.answer(change.Refresh, v.PodsAsOf)
+		v.HasPods = true
+		v.podsRefreshed = change.Refresh
+		v.PodsAsOf = v.podsAsked.answer(change.Refresh, v.PodsAsOf)
 		listed := make(map[model.UID]bool, len(change.Objects))
 		for _, pod := range change.Objects {
 			listed[pod.UID] = true

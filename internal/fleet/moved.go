@@ -17,19 +17,24 @@ type Reader func(context.Context, model.Query) model.Facts
 
 // inquiry asks no query twice, and stops at the first failure.
 type inquiry struct {
-	read      Reader
+	ctx       context.Context
+	reader    Reader
 	answers   map[model.Query]model.Facts
 	forbidden bool
 	err       error
 }
 
-func (q *inquiry) ask(ctx context.Context, resource model.Resource, namespace, selector string) model.Facts {
-	query := model.Query{Resource: resource, Namespace: namespace, Selector: selector}
+func (read Reader) inquire(ctx context.Context) *inquiry {
+	return &inquiry{ctx: ctx, reader: read, answers: map[model.Query]model.Facts{}}
+}
+
+func (q *inquiry) read(query model.Query) model.Facts {
 	facts, known := q.answers[query]
 	if known || q.err != nil {
 		return facts
 	}
-	switch facts = q.read(ctx, query); {
+	facts = q.reader(q.ctx, query)
+	switch {
 	case facts.Outcome.Refusal():
 		q.forbidden = true
 	case facts.Outcome != model.Accepted:
@@ -39,36 +44,29 @@ func (q *inquiry) ask(ctx context.Context, resource model.Resource, namespace, s
 	return facts
 }
 
-func (q *inquiry) count(ctx context.Context, namespace string, g workload.Group) workload.Count {
-	return g.Count(q.ask(ctx, model.Replicas, namespace, g.Selector.String()).Pods, "", nil)
+func (q *inquiry) count(namespace string, g workload.Group) workload.Count {
+	return g.Count(q.read(g.Query(namespace)).Pods, "", nil)
 }
 
 // Moved works out, before a drain, how many Ready pods the workloads of some
-// pods must have afterwards. None is asked for more than it has now. A Deployment
-// must have what it needs. Any other workload may be a quorum, which the next
-// node's reboot would break, and so must have all that it has now.
+// pods must have afterwards. None is asked for more than it has now.
 func (read Reader) Moved(ctx context.Context, pods []model.Pod) (moved []state.Moved, warnings []string, err error) {
-	q, members := inquiry{read: read, answers: map[model.Query]model.Facts{}}, map[workload.ID]model.Pod{}
+	members := map[workload.ID]model.Pod{}
 	for _, pod := range pods {
-		if workload.Tracked(pod) && !pod.Bare() && pod.Owner.Kind != model.Job {
+		if workload.Tracked(pod) && workload.ReplacerOf(pod).Scales {
 			members[workload.IDOf(pod)] = pod
 		}
 	}
+	q := read.inquire(ctx)
 	for _, id := range slices.SortedFunc(maps.Keys(members), workload.ID.Compare) {
-		var controllers []model.Controller
-		if resource, controlled := workload.Controllers(members[id]); controlled {
-			controllers = q.ask(ctx, resource, id.Namespace, "").Controllers
-		}
-		w := workload.Of(members[id], controllers, q.ask(ctx, model.Services, id.Namespace, "").Services, q.ask(ctx, model.Budgets, id.Namespace, "").Budgets)
-		if w.Controller == nil && !w.InDemand() {
+		w := workload.Resolve(q.read, members[id])
+		if w.Controller == nil && !w.HasServiceOrBudget() {
 			continue
 		}
-		group := w.Replicas()
-		m := state.Moved{ID: id, Need: q.count(ctx, id.Namespace, group).Staying}
+		replicas := w.Replicas()
+		m := state.Moved{ID: id, Need: w.ToRecover(q.count(id.Namespace, replicas).Staying)}
 		if w.Controller == nil {
-			m.Selector = group.Selector.String()
-		} else if id.Kind == model.Deployment {
-			m.Need = min(m.Need, group.Need)
+			m.Selector = replicas.Selector.String()
 		}
 		if m.Need > 0 {
 			moved = append(moved, m)
@@ -83,25 +81,21 @@ func (read Reader) Moved(ctx context.Context, pods []model.Pod) (moved []state.M
 // Short returns the workloads that lack what they need. One that has since been
 // scaled down or deleted needs no more than it is meant to have.
 func (read Reader) Short(ctx context.Context, moved []state.Moved) (short []workload.ID, err error) {
-	q := inquiry{read: read, answers: map[model.Query]model.Facts{}}
+	q := read.inquire(ctx)
 	for _, m := range moved {
-		if q.lacks(ctx, m) {
+		if q.lacks(m) {
 			short = append(short, m.ID)
 		}
 	}
 	return short, q.err
 }
 
-func (q *inquiry) lacks(ctx context.Context, m state.Moved) bool {
-	if selector, err := labels.Parse(m.Selector); m.Selector != "" && err == nil {
-		c := q.count(ctx, m.Namespace, workload.Group{Selector: selector})
-		return c.Members > 0 && c.Staying < m.Need
+func (q *inquiry) lacks(m state.Moved) bool {
+	selector, err := labels.Parse(m.Selector)
+	if m.Selector != "" && err == nil {
+		count := q.count(m.Namespace, workload.Group{Selector: selector})
+		return count.Members > 0 && count.Staying < m.Need
 	}
-	resource := model.Deployments
-	if m.Kind == model.StatefulSet {
-		resource = model.StatefulSets
-	}
-	return slices.ContainsFunc(q.ask(ctx, resource, m.Namespace, "").Controllers, func(c model.Controller) bool {
-		return c.Name == m.Name && q.count(ctx, m.Namespace, workload.Group{Selector: c.Selector, Owner: &c}).Staying < min(m.Need, c.Replicas)
-	})
+	w := workload.ResolveID(q.read, m.ID)
+	return w.Controller != nil && q.count(m.Namespace, w.Replicas()).Staying < min(m.Need, w.Controller.Replicas)
 }

@@ -29,8 +29,8 @@ const (
 )
 
 // Follow answers a query, and answers again whenever a watched resource
-// changes. It retries until ctx ends or the server refuses, which is an answer
-// too.
+// changes or is listed again. It retries until ctx ends or the server refuses,
+// which is an answer too.
 func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, deliver func(model.Facts)) {
 	if !q.Resource.Watched() {
 		for {
@@ -55,6 +55,7 @@ func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, d
 			return c.listFacts(ctx, source, version)
 		},
 		narrow: func(listed []fact) string { return leaveOut(listed, matters) },
+		uid:    func(object fact) model.UID { return model.UID(object.name) },
 	}).start(ctx)
 	set := map[string]fact{}
 	for {
@@ -62,6 +63,9 @@ func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, d
 		select {
 		case <-ctx.Done():
 			return
+		case <-scope.Relist:
+			f.Refresh()
+			continue
 		case change = <-f.Changes():
 		}
 		if reply := model.ReplyOf(change.Err); reply.Outcome.Refusal() {
@@ -69,8 +73,11 @@ func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, d
 			return
 		}
 		news := isNews(set, change, matters)
-		if c.apply(ctx, q, set, change); news {
-			deliver(gather(slices.Collect(maps.Values(set))))
+		c.apply(ctx, q, set, change)
+		if news {
+			facts := gather(slices.Collect(maps.Values(set)))
+			facts.Listed = change.Type == model.Listed
+			deliver(facts)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
@@ -84,13 +86,46 @@ func (c *Client) Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawa
 	})
 }
 
-// Restore undoes Withdraw.
+// errUnhealthy is a conflict, as the pod is no longer as its withdrawal left it.
+var errUnhealthy = &model.CallError{Reply: model.Reply{Outcome: model.Conflict, Message: "the pod has become unhealthy, and is left unready"}}
+
+// Restore undoes Withdraw, if nothing else keeps the pod from being Ready.
 func (c *Client) Restore(ctx context.Context, pod model.Pod) error {
-	return c.setCondition(ctx, pod, conditionPatch{Type: conditionType(corev1.PodReady), Status: corev1.ConditionTrue})
+	lostRace := func(err error) bool { return model.Is(err, model.Conflict) && !errors.Is(err, errUnhealthy) }
+	return retry.OnError(retry.DefaultRetry, lostRace, func() error { return c.restoreIfHealthy(ctx, pod) })
+}
+
+// restoreIfHealthy goes by the pod as the server has it, and writes on condition
+// that it still does: the kubelet may report a failed probe at any moment.
+func (c *Client) restoreIfHealthy(ctx context.Context, pod model.Pod) error {
+	// The agent may list pods, and not get them. Selected by name, that is a single read.
+	request := c.core.Get().Namespace(pod.Namespace).Resource("pods").Param("fieldSelector", "metadata.name="+pod.Name+",spec.nodeName="+pod.Node)
+	var current model.Pod
+	var gatesOpen bool
+	_, err := list(ctx, c, request, &corev1.Pod{}, func(p *corev1.Pod) {
+		current = toPod(p)
+		gatesOpen = readinessGatesOpen(p)
+	})
+	switch {
+	case err != nil:
+		return err
+	case current.UID != pod.UID:
+		return &model.CallError{Reply: model.Reply{Outcome: model.Gone, Message: "the pod has gone"}}
+	case current.Ready:
+		return nil
+	case current.Withdrawn == "" || !gatesOpen:
+		return errUnhealthy
+	}
+	unchanged := metadataPatch{UID: current.UID, ResourceVersion: current.Version}
+	return c.patchCondition(ctx, pod, unchanged, conditionPatch{Type: conditionType(corev1.PodReady), Status: corev1.ConditionTrue})
 }
 
 func (c *Client) setCondition(ctx context.Context, pod model.Pod, condition conditionPatch) error {
-	p := patch{Metadata: metadataPatch{UID: pod.UID}}
+	return c.patchCondition(ctx, pod, metadataPatch{UID: pod.UID}, condition)
+}
+
+func (c *Client) patchCondition(ctx context.Context, pod model.Pod, preconditions metadataPatch, condition conditionPatch) error {
+	p := patch{Metadata: preconditions}
 	condition.LastTransitionTime = metav1.Now()
 	p.Status.Conditions = []conditionPatch{condition}
 	return c.patch(ctx, podWrite(c.core.Patch(types.StrategicMergePatchType), pod).SubResource("status"), p, nil)

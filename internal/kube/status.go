@@ -49,6 +49,19 @@ func startupOf(p *corev1.Pod) time.Duration {
 	return 0
 }
 
+// readinessGatesOpen reports whether every readiness gate of a pod is True.
+func readinessGatesOpen(p *corev1.Pod) bool {
+	for _, gate := range p.Spec.ReadinessGates {
+		open := func(c corev1.PodCondition) bool {
+			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
+		}
+		if !slices.ContainsFunc(p.Status.Conditions, open) {
+			return false
+		}
+	}
+	return true
+}
+
 // stopOf says how the containers of a finished pod ended.
 func stopOf(p *corev1.Pod) model.Stop {
 	if p.DeletionTimestamp == nil {

@@ -1,10 +1,7 @@
 package kube
 
 import (
-	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -107,22 +104,6 @@ func toPlacement(always map[string]string, required *corev1.NodeSelector) model.
 		placement = append(placement, model.Term(fixed))
 	}
 	return placement
-}
-
-var sleepCommand = regexp.MustCompile(`(?:^|[\s/;&|(])sleep\s+(\d{1,6}(?:\.\d+)?)([smh]?)(?:$|[\s;&|)])`)
-
-// preStopSleep returns how long a hook sleeps, as far as can be read from it.
-func preStopSleep(hook *corev1.LifecycleHandler) (total time.Duration) {
-	switch {
-	case hook.Sleep != nil:
-		return seconds(hook.Sleep.Seconds)
-	case hook.Exec != nil:
-		for _, match := range sleepCommand.FindAllStringSubmatch(strings.Join(hook.Exec.Command, " "), -1) {
-			d, _ := time.ParseDuration(match[1] + cmp.Or(match[2], "s")) // The pattern admits only durations.
-			total += d
-		}
-	}
-	return total
 }
 
 func seconds(n int64) time.Duration {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
@@ -23,12 +23,12 @@ type drainState struct {
 func (e DrainAdvanced) apply(s *step)  { s.drain.status, s.drain.awaited = e.Status, false }
 func (e DrainConcluded) apply(s *step) { s.lastResult, s.drain.awaited = &e.Result, false }
 
-func (s *step) windowOf(goal notice.Goal) plan.Window {
+func (s *step) windowOf(goal notice.Goal) policy.Window {
 	if !goal.Cause.Hard() {
-		return plan.Window{}
+		return policy.Window{}
 	}
 	unreliable := func(e notice.Entry) bool { return e.Unreliable }
-	return plan.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, Unreliable: slices.ContainsFunc(goal.Draining, unreliable)}
+	return policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, Unreliable: slices.ContainsFunc(goal.Draining, unreliable)}
 }
 
 // orders returns what the goal asks of the drain.

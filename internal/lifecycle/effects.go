@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -38,7 +38,7 @@ type (
 	// ForecastDrain reports what a drain would do to each pod.
 	ForecastDrain struct {
 		Cause  notice.Entry
-		Window plan.Window
+		Window policy.Window
 	}
 
 	// WriteNode stores the state and makes the changes, in one write.
@@ -53,9 +53,9 @@ type (
 		Pod    model.Pod
 		Notice string
 	}
-	// PutPodBack has the verb plan.Restore or plan.Readopt.
+	// PutPodBack has the verb model.RestorePod or model.ReadoptPod.
 	PutPodBack struct {
-		Verb plan.Verb
+		Verb model.Verb
 		Pod  model.Pod
 	}
 

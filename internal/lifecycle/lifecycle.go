@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -36,7 +36,7 @@ type Config struct {
 	Node   string
 	BootID string
 	Policy notice.Policy
-	Rules  plan.Rules
+	Rules  policy.Rules
 	// Taint is set with the cordon, unless it is zero.
 	Taint model.Taint
 	// PlannedTaint has it set as PreferNoSchedule while a drain is planned for later.

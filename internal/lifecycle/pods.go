@@ -67,10 +67,10 @@ func (s *step) putPodsBack() {
 		switch {
 		case plan.LeftOut(pod, s.in.Node) && !j.restored:
 			if s.claim(&j.job) {
-				s.do(PutPodBack{plan.Restore, pod})
+				s.do(PutPodBack{model.RestorePod, pod})
 			}
 		case plan.Stranded(pod, s.in.Node) && !j.readopted && s.claim(&j.job):
-			s.do(PutPodBack{plan.Readopt, pod})
+			s.do(PutPodBack{model.ReadoptPod, pod})
 		}
 		p.jobs[pod.UID] = j
 	}
@@ -80,7 +80,7 @@ func (e PodPutBack) apply(s *step) {
 	j, refused := s.pods.jobs[e.Pod.UID], model.ReplyOf(e.Err).Outcome.Refusal()
 	j.finish(s.now, e.Err, refusedPause)
 	switch {
-	case e.Verb == plan.Restore:
+	case e.Verb == model.RestorePod:
 		// While that is refused, the kubelet does it within its tick.
 		if j.restored = e.Err == nil; j.restored {
 			s.do(Report{report.Event{Type: report.PodRestored, Pod: &e.Pod, Text: "marked Ready again"}})

@@ -1,10 +1,8 @@
 package lifecycle
 
 import (
-	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,9 +14,8 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
+	"github.com/lastcall-agent/lastcall/test/golden"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden transcripts")
 
 // story is one part of a transcript. A line with * is what happens to the agent,
 // an indented one is an effect, and [this] is the stage that a step has reached.
@@ -34,13 +31,7 @@ func transcript(t *testing.T, name string, stories ...story) {
 		s.play(w)
 		fmt.Fprintf(&got, "# %s\n\n%s\n", s.title, foldRepeats(w.out.String()))
 	}
-	path := filepath.Join("testdata", name+".txt")
-	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(got.String()), 0o644))
-	}
-	want, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, string(want), got.String(), "if this is intended, run go test with -update")
+	golden.Check(t, name, got.String())
 }
 
 // foldRepeats counts the retries of a call, and of calls that take turns.

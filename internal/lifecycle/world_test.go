@@ -14,6 +14,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -90,7 +91,7 @@ func newWorld(t *testing.T) *world {
 		sources: []notice.Source{{Name: "cloud"}, {Name: "logind", HandBack: handBackStub}, node.Options{}.Source()},
 		cfg: Config{
 			Node: "a", BootID: "boot", Policy: notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * sec, RebalanceTTL: time.Hour},
-			Rules: plan.Rules{Margin: 5 * sec}, Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
+			Rules: policy.Rules{Margin: 5 * sec}, Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
 			SoftTimeout: 15 * time.Minute, RebootSettle: 5 * sec, RebootTimeout: time.Minute, APITimeout: 10 * sec,
 		},
 	}

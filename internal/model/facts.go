@@ -39,6 +39,8 @@ type Scope struct {
 	// Includes is asked about each object of a scoped resource, as an answer of
 	// its own. The others may stay as they were first listed.
 	Includes func(Facts) bool
+	// Relist asks for a watched resource to be listed again, by a consistent read.
+	Relist <-chan struct{}
 }
 
 // Query names a set of objects.
@@ -53,6 +55,8 @@ type Query struct {
 // the query's resource holds the whole set.
 type Facts struct {
 	Reply
+	// Listed means that the answer comes from a list, and not from a watch event.
+	Listed      bool
 	Services    []Service
 	Budgets     []Budget
 	Controllers []Controller
@@ -61,6 +65,9 @@ type Facts struct {
 	Claim       Claim
 	Job         Retries
 }
+
+// Reader answers a query with what is known now.
+type Reader func(Query) Facts
 
 // Retries says how many disruptions a Job survives.
 type Retries struct {

@@ -52,16 +52,13 @@ type Course struct {
 	Pods       []Pod      `json:"pods"`
 	// Mounted are the removed pods' volumes that are still in use.
 	Mounted []string `json:"mounted,omitempty"`
+	// Forgotten sums up the pods that came and went so long ago that Pods no
+	// longer lists them. All of them have stopped.
+	Forgotten Result `json:"-"`
 }
 
 // Workload is one workload's part in a drain.
-type Workload struct {
-	workload.ID
-	workload.Harm
-	// Need is how many pods have to serve. It is 0 without a Service or a budget.
-	Need    int              `json:"need"`
-	Outages workload.Outages `json:"outages,omitempty"`
-}
+type Workload workload.Reading
 
 // String names a harmed workload, with how long that has lasted.
 func (w Workload) String() string {
@@ -131,7 +128,8 @@ func (d Drain) Remaining() (pods []Pod) {
 
 // Result sums the record up.
 func (d Drain) Result() Result {
-	r := Result{Ending: d.Ending, Started: d.Started, Finished: d.Finished, Unmeasured: d.Unmeasured}
+	r := d.Forgotten
+	r.Ending, r.Started, r.Finished, r.Unmeasured = d.Ending, d.Started, d.Finished, d.Unmeasured
 	if d.Cause != nil {
 		r.Source, r.Kind = d.Cause.Source, d.Cause.Kind
 	}
@@ -141,25 +139,30 @@ func (d Drain) Result() Result {
 		}
 	}
 	for _, p := range d.Pods {
-		if p.Overridden {
-			r.Overridden.Add(p.String())
-		}
-		if names, harmed := map[model.Stop]*Names{model.StopKilled: &r.Killed, model.StopLost: &r.Lost}[p.Stop]; harmed {
-			names.Add(p.String())
-		}
-		switch p.Fate {
-		case Removed:
-			if r.Stopped++; len(p.Finalizers) > 0 {
-				r.Finalizing.Add(fmt.Sprintf("%s (%s)", p, strings.Join(p.Finalizers, ", ")))
-			}
-		case Left:
-			r.Left.Add(p.String())
-		case Remaining:
-			r.Remaining.Add(p.String())
-		}
+		r.Add(p)
 	}
 	for _, volume := range d.Mounted {
 		r.Mounted.Add(volume)
 	}
 	return r
+}
+
+// Add counts a pod.
+func (r *Result) Add(p Pod) {
+	if p.Overridden {
+		r.Overridden.Add(p.String())
+	}
+	if names, harmed := map[model.Stop]*Names{model.StopKilled: &r.Killed, model.StopLost: &r.Lost}[p.Stop]; harmed {
+		names.Add(p.String())
+	}
+	switch p.Fate {
+	case Removed:
+		if r.Stopped++; len(p.Finalizers) > 0 {
+			r.Finalizing.Add(fmt.Sprintf("%s (%s)", p, strings.Join(p.Finalizers, ", ")))
+		}
+	case Left:
+		r.Left.Add(p.String())
+	case Remaining:
+		r.Remaining.Add(p.String())
+	}
 }

@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -121,7 +122,7 @@ type Names struct {
 func (n *Names) Add(name string) {
 	n.Count++
 	if len(n.Names) < MaxNames {
-		n.Names = append(n.Names, name)
+		n.Names = append(slices.Clip(n.Names), name) // A copy of n may share the list.
 	}
 }
 

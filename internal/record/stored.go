@@ -112,7 +112,7 @@ func (d Drain) Store(node string, place Place, dryRun bool) Stored {
 		Name: Name(node, d.Started),
 		Spec: Spec{ID: ID(node, d.Started), Node: node, Place: place, Header: d.Header, DryRun: dryRun},
 		Status: Status{Phase: cmp.Or(string(d.Ending), "unfinished"), Summary: result.Harm(), Course: d.Course, Totals: Totals{
-			len(d.Workloads), result.Down.Count, result.Degraded.Count, len(d.Pods), result.Killed.Count, result.Lost.Count,
+			len(d.Workloads), result.Down.Count, result.Degraded.Count, len(d.Pods) + d.Forgotten.Stopped, result.Killed.Count, result.Lost.Count,
 		}},
 	}
 	switch {

@@ -33,7 +33,23 @@ type Count struct {
 }
 
 func (g Group) has(pod *model.Pod) bool {
-	return !pod.Finished && g.Selector.Matches(labels.Set(pod.Labels)) && (g.Owner == nil || owns(g.Owner, pod))
+	if pod.Finished || !g.Selector.Matches(labels.Set(pod.Labels)) {
+		return false
+	}
+	return g.Owner == nil || replacerOfKind(g.Owner.Kind).owns(g.Owner, pod)
+}
+
+// Serving reports whether a pod is an endpoint.
+func Serving(pod model.Pod) bool { return pod.Ready && !pod.Terminating() }
+
+// Among counts the members of the group among pods for which a condition holds.
+func (g Group) Among(pods []model.Pod, holds func(model.Pod) bool) (n int) {
+	for i := range pods {
+		if g.has(&pods[i]) && holds(pods[i]) {
+			n++
+		}
+	}
+	return n
 }
 
 // Count counts the members of a group among pods. The cordoned nodes must be sorted.
@@ -44,16 +60,19 @@ func (g Group) Count(pods []model.Pod, node string, cordoned []string) Count {
 		if !g.has(pod) {
 			continue
 		}
-		if c.Members++; pod.Terminating() {
+		c.Members++
+		if pod.Terminating() {
 			c.Stopping++
 			continue
 		}
-		_, going := slices.BinarySearch(cordoned, pod.Node)
-		here, released := pod.Node == node, pod.Release != nil
-		going = going || here || released
+		_, onCordoned := slices.BinarySearch(cordoned, pod.Node)
+		here := pod.Node == node
+		released := pod.Release != nil
+		going := onCordoned || here || released
 		switch {
 		case here && pod.Serves():
-			c.Here, c.Leaving = append(c.Here, pod.Name), append(c.Leaving, pod.Name)
+			c.Here = append(c.Here, pod.Name)
+			c.Leaving = append(c.Leaving, pod.Name)
 		case going && pod.Ready:
 			c.Leaving = append(c.Leaving, pod.Name)
 		case pod.Ready:

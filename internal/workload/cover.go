@@ -14,10 +14,13 @@ import (
 // others. The server charges for every list as for all pods of the cluster, so
 // "app in (a,b)" costs half of "app=a" and "app=b".
 func Cover(selectors []labels.Selector) map[string]string {
-	cover, open := map[string]string{}, map[string]labels.Set{}
+	cover := map[string]string{}
+	open := map[string]labels.Set{}
 	for _, s := range selectors {
-		if text := s.String(); open[text] == nil {
-			cover[text], open[text] = text, equalities(s)
+		text := s.String()
+		if open[text] == nil {
+			cover[text] = text
+			open[text] = equalities(s)
 		}
 	}
 	for key := commonest(open); key != ""; key = commonest(open) {
@@ -36,7 +39,8 @@ func equalities(s labels.Selector) labels.Set {
 	set := labels.Set{}
 	requirements, _ := s.Requirements()
 	for _, r := range requirements {
-		op, values := r.Operator(), r.ValuesUnsorted()
+		op := r.Operator()
+		values := r.ValuesUnsorted()
 		if (op == selection.Equals || op == selection.In) && len(values) == 1 && values[0] != "" {
 			set[r.Key()] = values[0]
 		}
@@ -68,7 +72,8 @@ func union(sets []labels.Set) string {
 		for _, set := range sets {
 			values = append(values, set[key])
 		}
-		if slices.Sort(values); values[0] != "" {
+		slices.Sort(values)
+		if values[0] != "" {
 			terms = append(terms, key+" in ("+strings.Join(slices.Compact(values), ",")+")")
 		}
 	}

@@ -2,13 +2,9 @@ package workload
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
-
-// BarePod is the kind of a workload that is one pod with no controller.
-const BarePod model.OwnerKind = "Pod"
 
 // ID names a workload as its owner knows it.
 type ID struct {
@@ -19,16 +15,12 @@ type ID struct {
 
 // IDOf names a pod's workload, from the pod alone.
 func IDOf(pod model.Pod) ID {
-	switch resource, _ := Controllers(pod); {
-	case pod.Release != nil:
-		return ID{pod.Namespace, model.Deployment, pod.Release.Deployment}
-	case resource == model.Deployments:
-		return ID{pod.Namespace, model.Deployment, strings.TrimSuffix(pod.Owner.Name, "-"+pod.Labels[model.HashLabel])}
-	case pod.Bare():
-		return ID{pod.Namespace, BarePod, pod.Name}
-	default:
-		return ID{pod.Namespace, pod.Owner.Kind, pod.Owner.Name}
+	r := ReplacerOf(pod)
+	id := ID{Namespace: pod.Namespace, Kind: cmp.Or(r.kind, pod.Owner.Kind), Name: pod.Owner.Name}
+	if r.name != nil {
+		id.Name = r.name(&pod)
 	}
+	return id
 }
 
 func (id ID) String() string { return id.Namespace + "/" + id.Name }

@@ -7,109 +7,131 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-// Outage is a stretch of time in which a workload is down or degraded.
-type Outage struct {
-	Verdict Verdict   `json:"verdict"`
-	From    time.Time `json:"from"`
-	// To is zero while it lasts.
-	To time.Time `json:"to,omitzero"`
+// Meter measures the harm that a drain does to one workload. It is the only
+// judge of harm: a forecast and a real drain differ in the samples they give it.
+type Meter struct {
+	ID ID
+	// Pods are the workload's pods on the drained nodes, as the drain found them.
+	Pods []model.Pod
+	// Workload is set by whoever has resolved it, before the first sample.
+	Workload
+	Outages Outages
+
+	// groups are the replicas, and then the pods behind each Service. They are
+	// nil until Calibrate.
+	groups []Group
 }
 
-// Outages are in order of time.
-type Outages []Outage
-
-// At returns the outages with the verdict that holds from a time on.
-func (o Outages) At(t time.Time, verdict Verdict) Outages {
-	if o.Current() == verdict {
-		return o
-	}
-	if o = slices.Clone(o); o.Current() != OK {
-		last := &o[len(o)-1]
-		if last.To = t; !t.After(last.From) {
-			o, t = o[:len(o)-1], last.From
-		}
-	}
-	if verdict != OK {
-		o = append(o, Outage{Verdict: verdict, From: t})
-	}
-	return o
+// Meters holds a meter for each workload of a drain.
+type Meters struct {
+	All  []*Meter
+	byID map[ID]*Meter
 }
 
-// Current returns the verdict that holds now.
-func (o Outages) Current() Verdict {
-	if len(o) == 0 || !o[len(o)-1].To.IsZero() {
-		return OK
+// Add gives a pod that a drain begins with to its workload's meter, and returns
+// that. It returns nil if the drain can do no harm through the pod.
+func (ms *Meters) Add(pod model.Pod) *Meter {
+	if !Tracked(pod) || pod.Terminating() {
+		return nil
 	}
-	return o[len(o)-1].Verdict
-}
-
-// Until returns the outages as far as they had lasted at a time. Each has an end.
-func (o Outages) Until(t time.Time) Outages {
-	o = slices.Clone(o)
-	for i := range o {
-		if o[i].To.IsZero() || o[i].To.After(t) {
-			o[i].To = slices.MaxFunc([]time.Time{o[i].From, t}, time.Time.Compare)
-		}
+	if ms.byID == nil {
+		ms.byID = map[ID]*Meter{}
 	}
-	return o
-}
-
-// Harm adds the outages up to a time.
-func (o Outages) Harm(until time.Time) Harm {
-	total := Harm{Verdict: OK, Ongoing: o.Current() != OK}
-	lasted := map[Verdict]time.Duration{}
-	for _, outage := range o.Until(until) {
-		total.Verdict = Worse(total.Verdict, outage.Verdict)
-		lasted[outage.Verdict] += outage.To.Sub(outage.From)
+	id := IDOf(pod)
+	m := ms.byID[id]
+	if m == nil {
+		m = &Meter{ID: id}
+		ms.byID[id] = m
+		ms.All = append(ms.All, m)
 	}
-	total.Down, total.Degraded = InSeconds(lasted[Down]), InSeconds(lasted[Degraded])
-	return total
+	m.Pods = append(m.Pods, pod)
+	return m
 }
 
 // ReplicaCount counts the pods of a group that serve.
 type ReplicaCount func(Group) int
 
-// Serving reports whether a pod is an endpoint.
-func Serving(pod model.Pod) bool { return pod.Ready && !pod.Terminating() }
-
-// Among counts the members of the group among pods for which a condition holds.
-func (g Group) Among(pods []model.Pod, holds func(model.Pod) bool) (n int) {
-	for i := range pods {
-		if g.has(&pods[i]) && holds(pods[i]) {
-			n++
-		}
+// Groups returns the groups that a workload with a Service or a budget is judged by.
+func (m *Meter) Groups() []Group {
+	if m.Calibrated() {
+		return m.groups
 	}
-	return n
+	groups := []Group{m.Replicas()}
+	for _, s := range m.Services {
+		groups = append(groups, Endpoints(s))
+	}
+	return groups
 }
 
-// Gauge tells how a workload that is in demand is doing. The first group is its
-// replicas, and the others are the pods behind each of its Services.
-type Gauge []Group
-
-// Gauge returns the gauge of a workload, which must be in demand.
-func (w Workload) Gauge() Gauge {
-	gauge := Gauge{w.Replicas()}
-	for _, s := range w.Services {
-		gauge = append(gauge, Endpoints(s))
+// Calibrate lowers each need to what served before the drain: a shortfall that
+// was there already is not the drain's doing.
+func (m *Meter) Calibrate(before ReplicaCount) {
+	m.groups = slices.Clone(m.Groups())
+	for i, g := range m.groups {
+		m.groups[i].Need = min(g.Need, before(g))
 	}
-	return gauge
 }
 
-// From lowers each need to what served before the drain: a shortfall that was
-// there already is not the drain's doing.
-func (g Gauge) From(before ReplicaCount) Gauge {
-	g = slices.Clone(g)
-	for i := range g {
-		g[i].Need = min(g[i].Need, before(g[i]))
+// Calibrated reports whether Calibrate has been called.
+func (m *Meter) Calibrated() bool { return m.groups != nil }
+
+// Need is how many pods have to serve. It is 0 without a Service or a budget.
+func (m *Meter) Need() int {
+	if !m.Calibrated() {
+		return 0
 	}
-	return g
+	return m.groups[0].Need
 }
 
-// Read returns the verdict. A Service that selects only some replicas, such as
-// the primary, degrades the workload when it has none.
-func (g Gauge) Read(serving ReplicaCount) Verdict {
-	for i, group := range g {
-		switch n := serving(group); {
+// Sample is what can be seen of a workload at one moment.
+type Sample struct {
+	Read model.Reader
+	// Removed counts the meter's pods that are terminating or gone.
+	Removed int
+
+	// Serving is for a workload with a Service or a budget.
+	Serving ReplicaCount
+
+	// Any other is harmed only by pods that are missing with no replacement
+	// able to run. Stranded counts those, out of Replicas if its controller is
+	// not known.
+	Stranded, Replicas int
+}
+
+// Record takes in the sample that holds from a time on.
+func (m *Meter) Record(at time.Time, s Sample) {
+	m.Outages = m.Outages.At(at, m.judge(s))
+}
+
+// worsen is Record for a sample that can show harm to begin, but not to end.
+func (m *Meter) worsen(at time.Time, s Sample) {
+	m.Outages = m.Outages.At(at, Worse(m.Outages.Current(), m.judge(s)))
+}
+
+func (m *Meter) judge(s Sample) Verdict {
+	switch {
+	case m.FailsWithout(s.Read, s.Removed):
+		return Down
+	case m.HasServiceOrBudget():
+		return m.judgeServing(s.Serving)
+	default:
+		return m.judgeMissing(s)
+	}
+}
+
+// FailsWithout reports whether the workload has failed for good once so many of
+// its pods are removed.
+func (m *Meter) FailsWithout(read model.Reader, removed int) bool {
+	fails := ReplacerOf(m.Pods[0]).fails
+	return fails != nil && fails(read, m.ID, removed)
+}
+
+// judgeServing lets a Service that selects only some replicas, such as the
+// primary, degrade the workload when it has none.
+func (m *Meter) judgeServing(serving ReplicaCount) Verdict {
+	for i, group := range m.groups {
+		n := serving(group)
+		switch {
 		case n >= group.Need:
 		case i == 0 && n == 0:
 			return Down
@@ -120,23 +142,35 @@ func (g Gauge) Read(serving ReplicaCount) Verdict {
 	return OK
 }
 
-// Without returns the verdict on a workload of so many replicas, once some of
-// them are gone for good. That is the only harm to one that is not in demand.
-func Without(lost, replicas int) Verdict {
+func (m *Meter) judgeMissing(s Sample) Verdict {
+	missing := s.Stranded
+	if ReplacerOf(m.Pods[0]).Trigger == Never {
+		missing = s.Removed
+	}
+	replicas := s.Replicas
+	if m.Controller != nil {
+		replicas = m.Controller.Replicas
+	}
 	switch {
-	case lost == 0:
+	case missing == 0:
 		return OK
-	case lost < replicas:
+	case missing < max(replicas, len(m.Pods)):
 		return Degraded
 	default:
 		return Down
 	}
 }
 
-// JobWithout returns the verdict on a Job once some of its pods are disrupted.
-func JobWithout(lost int, retries model.Retries) Verdict {
-	if lost > 0 && retries.FailedBy(lost) {
-		return Down
-	}
-	return OK
+// Reading is one workload's part in a drain.
+type Reading struct {
+	ID
+	Harm
+	// Need is how many pods have to serve. It is 0 without a Service or a budget.
+	Need    int     `json:"need"`
+	Outages Outages `json:"outages,omitempty"`
+}
+
+// Reading returns the harm up to a time.
+func (m *Meter) Reading(until time.Time) Reading {
+	return Reading{ID: m.ID, Harm: m.Outages.Harm(until), Need: m.Need(), Outages: m.Outages}
 }

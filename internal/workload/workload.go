@@ -1,11 +1,10 @@
 // Package workload knows what a pod is part of: how many replicas that needs,
-// how many are staying, and whether the pod can be replaced before it stops.
-// It does no I/O and reads no clock.
+// how many are staying, how its controller replaces a pod, and what harm a drain
+// does to it. It does no I/O and reads no clock.
 package workload
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -15,96 +14,18 @@ import (
 
 // Workload is a pod's controller, and the Services and budgets that select it.
 type Workload struct {
-	// Controller is nil unless the pod is a Deployment's or a StatefulSet's.
+	// Controller is nil unless it is of a kind that is read.
 	Controller *model.Controller
 	Services   []model.Service
 	Budgets    []model.Budget
 }
 
-// Of picks a pod's workload out of the objects of its namespace.
-func Of(pod model.Pod, controllers []model.Controller, services []model.Service, budgets []model.Budget) Workload {
-	var w Workload
-	set := labels.Set(pod.Labels)
-	for i := range controllers {
-		if owns(&controllers[i], &pod) {
-			w.Controller = &controllers[i]
-		}
-	}
-	for _, s := range services {
-		if labels.ValidatedSetSelector(s.Selector).Matches(set) {
-			w.Services = append(w.Services, s)
-		}
-	}
-	for _, b := range budgets {
-		if b.Selector.Matches(set) {
-			w.Budgets = append(w.Budgets, b)
-		}
-	}
-	return w
-}
-
-// OfAll is Of for several pods of one workload, whose Services may differ.
-func OfAll(pods []model.Pod, controllers []model.Controller, services []model.Service, budgets []model.Budget) Workload {
-	w := Of(pods[0], controllers, services, budgets)
-	for _, pod := range pods[1:] {
-		other := Of(pod, nil, services, budgets)
-		for _, s := range other.Services {
-			if !slices.ContainsFunc(w.Services, func(known model.Service) bool { return known.Name == s.Name }) {
-				w.Services = append(w.Services, s)
-			}
-		}
-		for _, b := range other.Budgets {
-			if !slices.ContainsFunc(w.Budgets, func(known model.Budget) bool { return known.Ref == b.Ref }) {
-				w.Budgets = append(w.Budgets, b)
-			}
-		}
-	}
-	return w
-}
-
-// Involves reports whether the facts hold a part of some pod's workload.
-func Involves(pods []model.Pod, facts model.Facts) bool {
-	return slices.ContainsFunc(pods, func(pod model.Pod) bool {
-		w := Of(pod, facts.Controllers, facts.Services, facts.Budgets)
-		return w.Controller != nil || w.InDemand()
-	})
-}
-
-// Controllers returns the resource among which a pod's controller may be.
-func Controllers(pod model.Pod) (model.Resource, bool) {
-	switch {
-	case pod.Release != nil, pod.Owner.Kind == model.ReplicaSet && !pod.Owner.Custom && pod.Labels[model.HashLabel] != "":
-		return model.Deployments, true
-	case pod.Owner.Kind == model.StatefulSet && !pod.Owner.Custom:
-		return model.StatefulSets, true
-	default:
-		return "", false
-	}
-}
-
-// maxName is the length at which a ReplicaSet's name is cut.
-const maxName = 253
-
-// owns tells a controller's pods from others that its selector matches. A
-// Deployment names each ReplicaSet after itself and the template's hash.
-func owns(c *model.Controller, pod *model.Pod) bool {
-	switch {
-	case c.Kind == model.StatefulSet:
-		return pod.Owner.Kind == model.StatefulSet && pod.Owner.Name == c.Name
-	case pod.Release != nil:
-		return pod.Release.Deployment == c.Name
-	}
-	name, hashed := strings.CutSuffix(pod.Owner.Name, "-"+pod.Labels[model.HashLabel])
-	named := name == c.Name || (len(pod.Owner.Name) == maxName && strings.HasPrefix(c.Name, name))
-	return pod.Owner.Kind == model.ReplicaSet && hashed && named && c.Selector.Matches(labels.Set(pod.Labels))
-}
-
-// InDemand reports whether anything says that the workload should stay up.
-func (w Workload) InDemand() bool { return len(w.Services) > 0 || len(w.Budgets) > 0 }
+// HasServiceOrBudget reports whether anything says that the workload should stay up.
+func (w Workload) HasServiceOrBudget() bool { return len(w.Services) > 0 || len(w.Budgets) > 0 }
 
 // Protected reports whether a budget would refuse to let the last pod go.
 func (w Workload) Protected() bool {
-	return slices.ContainsFunc(w.Budgets, func(b model.Budget) bool { return w.healthy(b) > 0 })
+	return slices.ContainsFunc(w.Budgets, func(b model.Budget) bool { return w.floor(b) > 0 })
 }
 
 // FollowsReadiness reports whether some Service drops a pod that is not Ready.
@@ -120,6 +41,11 @@ type Group struct {
 	Owner *model.Controller
 }
 
+// Query asks for the pods that the group's selector matches.
+func (g Group) Query(namespace string) model.Query {
+	return model.Query{Resource: model.Replicas, Namespace: namespace, Selector: g.Selector.String()}
+}
+
 // Replicas returns the group that the pod is one replica of. Where the
 // controller is unknown, a budget or else the widest Service stands in for it.
 // The workload must have one of the three.
@@ -127,24 +53,34 @@ func (w Workload) Replicas() Group {
 	c := w.Controller
 	switch {
 	case c == nil && len(w.Budgets) > 0:
-		return w.Promises()[0]
+		return w.Floors()[0]
 	case c == nil:
 		return Endpoints(slices.MinFunc(w.Services, func(a, b model.Service) int { return len(a.Selector) - len(b.Selector) }))
 	}
 	need := max(1, c.Replicas-c.MaxUnavailable)
 	for _, b := range w.Budgets {
 		if b.Expected <= c.Replicas { // A wider budget is a group of its own.
-			need = max(need, w.healthy(b))
+			need = max(need, w.floor(b))
 		}
 	}
 	return Group{Selector: c.Selector, Need: min(need, c.Replicas), Owner: c}
 }
 
-// Promises returns what each budget asks for, and one pod for each Service.
-func (w Workload) Promises() []Group {
+// ToRecover returns how many Ready pods the workload must have again after a
+// node's reboot, given how many it has before. Replicas that may be a quorum,
+// which the next node's reboot would break, must all be back.
+func (w Workload) ToRecover(ready int) int {
+	if w.Controller != nil && replacerOfKind(w.Controller.Kind).interchangeable {
+		return min(ready, w.Replicas().Need)
+	}
+	return ready
+}
+
+// Floors returns what each budget asks for, and one pod for each Service.
+func (w Workload) Floors() []Group {
 	var groups []Group
 	for _, b := range w.Budgets {
-		groups = append(groups, Group{Selector: b.Selector, Need: max(1, w.healthy(b))})
+		groups = append(groups, Group{Selector: b.Selector, Need: max(1, w.floor(b))})
 	}
 	for _, s := range w.Services {
 		groups = append(groups, Endpoints(s))
@@ -157,9 +93,9 @@ func Endpoints(s model.Service) Group {
 	return Group{Selector: labels.SelectorFromValidatedSet(s.Selector), Need: 1}
 }
 
-// healthy returns how many pods a budget wants healthy. Its status alone will
+// floor returns how many pods a budget wants healthy. Its status alone will
 // not do: that leaves released pods out, and is all zeros while no other exists.
-func (w Workload) healthy(b model.Budget) int {
+func (w Workload) floor(b model.Budget) int {
 	expected := b.Expected
 	if w.Controller != nil {
 		expected = max(expected, w.Controller.Replicas)
@@ -184,7 +120,7 @@ func (w Workload) Selectors() []labels.Selector {
 	if w.Controller != nil {
 		selectors = append(selectors, w.Controller.Selector)
 	}
-	for _, g := range w.Promises() {
+	for _, g := range w.Floors() {
 		selectors = append(selectors, g.Selector)
 	}
 	return selectors

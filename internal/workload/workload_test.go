@@ -16,7 +16,7 @@ import (
 
 var web = labels.Set{"app": "web"}
 
-func deployment(replicas, maxUnavailable int) *model.Controller {
+func rolling(replicas, maxUnavailable int) *model.Controller {
 	return &model.Controller{Kind: model.Deployment, Name: "web", Selector: web.AsSelector(), Replicas: replicas, MaxUnavailable: maxUnavailable, MaxSurge: 1}
 }
 
@@ -38,14 +38,14 @@ func TestNeed(t *testing.T) {
 		budget     model.Budget
 		need       int
 	}{
-		"its rollout":                      {deployment(8, 2), model.Budget{}, 6},
-		"at least one":                     {deployment(4, 4), model.Budget{}, 1},
-		"scaled to zero":                   {deployment(0, 0), model.Budget{}, 0},
-		"minAvailable":                     {deployment(8, 4), model.Budget{MinAvailable: value("7")}, 7},
-		"a percentage rounds up":           {deployment(8, 8), model.Budget{MinAvailable: value("51%")}, 5},
-		"a status with every pod released": {deployment(8, 8), model.Budget{MaxUnavailable: value("1")}, 7},
-		"more than it has":                 {deployment(2, 1), model.Budget{MinAvailable: value("5")}, 2},
-		"a budget over others too":         {deployment(4, 2), model.Budget{MaxUnavailable: value("1"), Expected: 10, Desired: 9}, 2},
+		"its rollout":                      {rolling(8, 2), model.Budget{}, 6},
+		"at least one":                     {rolling(4, 4), model.Budget{}, 1},
+		"scaled to zero":                   {rolling(0, 0), model.Budget{}, 0},
+		"minAvailable":                     {rolling(8, 4), model.Budget{MinAvailable: value("7")}, 7},
+		"a percentage rounds up":           {rolling(8, 8), model.Budget{MinAvailable: value("51%")}, 5},
+		"a status with every pod released": {rolling(8, 8), model.Budget{MaxUnavailable: value("1")}, 7},
+		"more than it has":                 {rolling(2, 1), model.Budget{MinAvailable: value("5")}, 2},
+		"a budget over others too":         {rolling(4, 2), model.Budget{MaxUnavailable: value("1"), Expected: 10, Desired: 9}, 2},
 		"an operator's pods":               {nil, model.Budget{MaxUnavailable: value("1"), Expected: 3, Desired: 2}, 2},
 	} {
 		c.budget.Selector = web.AsSelector()
@@ -79,19 +79,19 @@ func TestCount(t *testing.T) {
 		},
 		"kept out": {replica("p", "", pending(noPorts)), Count{Members: 1, Blocked: noPorts}},
 	} {
-		assert.Equal(t, c.want, Workload{Controller: deployment(1, 0)}.Replicas().Count([]model.Pod{c.pod}, "a", []string{"b"}), name)
+		assert.Equal(t, c.want, Workload{Controller: rolling(1, 0)}.Replicas().Count([]model.Pod{c.pod}, "a", []string{"b"}), name)
 	}
 
-	count := Workload{Controller: deployment(3, 0)}.Replicas().Count([]model.Pod{replica("db-10", "a"), replica("db-9", "a"), replica("db-2", "b")}, "a", []string{"b"})
+	count := Workload{Controller: rolling(3, 0)}.Replicas().Count([]model.Pod{replica("db-10", "a"), replica("db-9", "a"), replica("db-2", "b")}, "a", []string{"b"})
 	assert.True(t, count.LastToLeave("db-10"))
 	assert.Equal(t, 1, count.HereAfter("db-9"))
 }
 
 func TestALongNamedDeploymentOwnsItsPods(t *testing.T) {
-	c := deployment(1, 0)
+	c := rolling(1, 0)
 	c.Name = strings.Repeat("w", maxName)
 	pod := replica("p", "a", func(p *model.Pod) { p.Owner.Name = c.Name[:maxName-2] + "-1" })
-	assert.Equal(t, c, Of(pod, []model.Controller{*c}, nil, nil).Controller)
+	assert.Equal(t, c, Resolve(func(model.Query) model.Facts { return model.Facts{Controllers: []model.Controller{*c}} }, pod).Controller)
 }
 
 func TestPinned(t *testing.T) {

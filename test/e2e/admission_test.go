@@ -38,6 +38,7 @@ func atFirst(target rig.Target, lasts time.Duration, verdict rig.Verdict) func(r
 }
 
 func TestACordonThatIsRefusedAtFirst(t *testing.T) {
+	t.Parallel()
 	for name, verdict := range map[string]rig.Verdict{
 		"denied": {Code: http.StatusForbidden}, "deferred": {Code: http.StatusTooManyRequests}, "down": {Down: true}, "slow": {Delay: 5 * second},
 	} {
@@ -73,6 +74,7 @@ func TestACordonThatIsAlwaysRefused(t *testing.T) {
 }
 
 func TestASlowWebhookIsWaitedOut(t *testing.T) {
+	t.Parallel()
 	// Under grace, every pod is at its cutoff from the start, and gets a delete as well.
 	for _, stopTime := range []string{"auto", "grace"} {
 		t.Run(stopTime, func(t *testing.T) {
@@ -111,6 +113,7 @@ func TestAnEvictionInAdmissionEndsWithItsNotice(t *testing.T) {
 }
 
 func TestEveryDeleteIsReportedAsAnOverride(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		verdict rig.Verdict
 		says    string

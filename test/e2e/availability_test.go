@@ -23,6 +23,7 @@ import (
 // These have real deadlines, so they share the machine only with each other.
 // Manifests are stock and flags are the defaults, unless a case says otherwise.
 func TestServicesStayUp(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name string
 		run  func(*testing.T, *rig.Scene, *rig.Node)
@@ -79,10 +80,15 @@ func oneNode(window time.Duration) func(*testing.T, *rig.Scene, *rig.Node) {
 		for _, life := range node.Lives("web", "lone", "guarded", "slow") {
 			require.NotEmpty(t, life.Withdrawals, "%s was stopped while it was an endpoint", life.Name)
 		}
-		// Replicas are listed once for the whole namespace, and then watched.
-		replicas := rig.Filter(node.Requests(noticed), func(r rig.Request) bool { return strings.Contains(r.RequestURI, "labelSelector") })
-		require.Len(t, replicas, 2)
-		assert.Equal(t, []string{"list", "watch"}, []string{replicas[0].Verb, replicas[1].Verb})
+		// The whole namespace shares one list of replicas. It is repeated only to let
+		// pods go, and then at most once a second.
+		lists := rig.Filter(node.Requests(noticed), func(r rig.Request) bool { return r.Verb == "list" && isOfReplicas(r) })
+		require.NotEmpty(t, lists)
+		for i := 1; i < len(lists); i++ {
+			assert.Equal(t, lists[0].RequestURI, lists[i].RequestURI)
+			assert.GreaterOrEqual(t, lists[i].Received.Sub(lists[i-1].Received), second)
+		}
+		assert.LessOrEqual(t, len(lists), 2*len(node.Lives())+1)
 	}
 }
 
@@ -311,6 +317,7 @@ func outageAtTheNotice(t *testing.T, s *rig.Scene, node *rig.Node) {
 }
 
 func TestWithoutFactsPodsAreEvicted(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		fault cloud.Fault
 		says  string
@@ -335,6 +342,7 @@ func TestWithoutFactsPodsAreEvicted(t *testing.T) {
 }
 
 func TestNothingWaitsInAWindowThatCannotBeReliedOn(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		launch rig.Launch
 		notify func(*rig.Node)

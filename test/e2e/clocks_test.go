@@ -64,6 +64,7 @@ func TestAgesAreTheServersWhenOurClockIsAhead(t *testing.T) {
 }
 
 func TestALeaseIsTimedByWhoeverWaitsForIt(t *testing.T) {
+	t.Parallel()
 	for name, ahead := range map[string]time.Duration{"a holder whose clock is behind": -time.Hour, "one whose clock is ahead": time.Hour} {
 		t.Run(name, func(t *testing.T) {
 			s, node := scene(t)
@@ -94,6 +95,7 @@ func TestASpotWindowIsNoLongerThanItsCloudGives(t *testing.T) {
 }
 
 func TestAnEventThatIsOverIsOnlyReported(t *testing.T) {
+	t.Parallel()
 	reboot := cloud.AzureEvent("e", "Reboot", time.Now(), cloud.Machine)
 	for source, c := range map[string]struct {
 		key   cloud.Key

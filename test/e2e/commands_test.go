@@ -67,7 +67,7 @@ func TestPlanForecastsTheDrainAndWritesNothing(t *testing.T) {
 	node.Run()
 	start := node.Cloud.Spot(30 * second).Add(-30 * second)
 	node.AwaitPhase(state.Drained)
-	risks := map[string][]forecast.RiskKind{}
+	actions, cut := map[string]forecast.Action{}, map[string]bool{}
 	for _, pod := range listOf[forecast.Node](t, "nodes", output)[0].Pods {
 		i := slices.IndexFunc(node.Lives(), func(l rig.Life) bool { return l.Name == pod.Name })
 		if i < 0 || pod.Action == forecast.Leave {
@@ -79,14 +79,12 @@ func TestPlanForecastsTheDrainAndWritesNothing(t *testing.T) {
 		// The forecast has pods go at 0 s or at 15 s. This tells the two apart; it times nothing.
 		assert.InDelta(t, pod.At, life.Told.Sub(start).Seconds(), 7, pod.Name)
 		assert.InDelta(t, pod.Grace, life.Grace.Seconds(), 7, pod.Name)
-		for _, risk := range pod.Risks {
-			risks[life.App] = append(risks[life.App], risk.Kind)
-		}
+		actions[life.App], cut[life.App] = pod.Action, pod.Grace < pod.OwnGrace
 	}
-	only, override := forecast.OnlyReplica, forecast.Override
-	assert.Equal(t, map[string][]forecast.RiskKind{
-		"db": {forecast.GraceCut, only}, "frozen": {override, only}, "twice": {override}, "late": {only},
-	}, risks)
+	assert.Equal(t, map[string]forecast.Action{
+		"web": forecast.Evict, "db": forecast.Evict, "late": forecast.Evict, "surge": forecast.Surge, "frozen": forecast.Delete, "twice": forecast.Delete,
+	}, actions)
+	assert.Equal(t, map[string]bool{"web": false, "db": true, "late": false, "surge": false, "frozen": false, "twice": false}, cut)
 }
 
 func TestPlanSaysWhatItMayNotRead(t *testing.T) {

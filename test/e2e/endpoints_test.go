@@ -1,17 +1,23 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -47,6 +53,7 @@ func TestAHoldOutlastsTheKubeletsTick(t *testing.T) {
 
 // The kubelet is stopped, so that only lastcall can have put the pod back.
 func TestAPodIsPutBackIntoItsEndpoints(t *testing.T) {
+	t.Parallel()
 	withdraw := func(t *testing.T) (*rig.Scene, *rig.Node, *rig.Agent) {
 		s, node := scene(t)
 		s.Deploy(spared(s, node))
@@ -93,6 +100,7 @@ func TestAPodIsPutBackIntoItsEndpoints(t *testing.T) {
 }
 
 func TestAMachineThatDiesEarly(t *testing.T) {
+	t.Parallel()
 	t.Run("and boots again", func(t *testing.T) {
 		s, node := scene(t)
 		s.Deploy(rig.App{Name: "web", Service: true})
@@ -197,14 +205,96 @@ func TestOperatorsGetWhatTheyRequire(t *testing.T) {
 	assert.NotContains(t, agent.Output(), "PodReleased")
 }
 
+func TestAPodThatTurnsUnhealthyWhileWithdrawnGetsNoTrafficBack(t *testing.T) {
+	t.Parallel()
+	const gate = "example.com/registered"
+	for name, c := range map[string]struct {
+		// fails is the condition that turns False, and midway has it do so between
+		// Restore's read and its write.
+		fails  corev1.PodConditionType
+		midway bool
+	}{
+		"it stays healthy":             {},
+		"a probe fails":                {fails: corev1.ContainersReady},
+		"a readiness gate closes":      {fails: gate},
+		"a probe fails at the moment":  {fails: corev1.ContainersReady, midway: true},
+		"something else changes on it": {fails: "example.com/other", midway: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, node := scene(t)
+			s.Deploy(rig.App{Name: "web", Kind: rig.Loose, Edit: func(p *corev1.PodTemplateSpec) {
+				p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: gate}}
+			}})
+			node.Die() // Its kubelet would make the pod Ready by itself.
+			set := func(condition corev1.PodConditionType, status corev1.ConditionStatus) {
+				patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":%q}]}}`, condition, status)
+				_, err := s.CoreV1().Pods(s.Name).Patch(t.Context(), "web-0", types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+				assert.NoError(t, err)
+			}
+			set(gate, corev1.ConditionTrue)
+			proxy := s.NewProxy(t)
+			client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Kubeconfig(t, proxy.URL, node.Credential())}))(t)
+			require.NoError(t, client.Withdraw(t.Context(), onlyPodOn(s, client, node), model.ByAgent))
+			withdrawn := onlyPodOn(s, client, node)
+
+			fail := sync.OnceFunc(func() { set(c.fails, corev1.ConditionFalse) })
+			if c.midway {
+				proxy.Break(func(_ http.ResponseWriter, r *http.Request) bool {
+					if r.Method == http.MethodPatch {
+						fail()
+					}
+					return false
+				})
+			} else if c.fails != "" {
+				fail()
+			}
+			healthy := c.fails != corev1.ContainersReady && c.fails != gate
+			assert.Equal(t, healthy, client.Restore(t.Context(), withdrawn) == nil)
+			assert.Equal(t, healthy, onlyPodOn(s, client, node).Ready)
+		})
+	}
+}
+
+// onlyPodOn returns the scene's one pod on a node.
+func onlyPodOn(s *rig.Scene, client *kube.Client, node *rig.Node) model.Pod {
+	pods := rig.Must(client.Pods(context.Background(), node.Name))(s.T)
+	return rig.Filter(pods, func(p model.Pod) bool { return p.Namespace == s.Name })[0]
+}
+
+func TestAStaleWatchOnTheReplicasLetsNoPodGo(t *testing.T) {
+	s, node := scene(t)
+	s.Deploy(rig.App{Name: "web", Service: true, On: []*rig.Node{s.AddNode("spare"), node}, Edit: func(p *corev1.PodTemplateSpec) {
+		p.Annotations[model.OrderAnnotation] = "1"
+	}}, rig.App{Name: "first", Kind: rig.Loose, Annotations: annotated(model.EvictAnnotation, "late")})
+	s.Kubectl(t, "patch", "deployment", "web", "-n", s.Name, "-p", `{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}`)
+	proxy := s.NewProxy(t)
+	node.Start(rig.Launch{Proxy: proxy})
+	node.Request("20m")
+
+	// The count says that web can spare this pod, which waits only for its wave.
+	rig.Await(t, "a watch of the replicas", func() bool {
+		return slices.ContainsFunc(node.Requests(time.Time{}), func(r rig.Request) bool { return r.Verb == "watch" && isOfReplicas(r) })
+	})
+	proxy.FreezeWatches()
+	s.Kubectl(t, "cordon", s.Name+"-spare")
+	s.Kubectl(t, "delete", "pod", "-n", s.Name, "--field-selector=spec.nodeName="+s.Name+"-spare")
+	s.Kubectl(t, "delete", "pod", "-n", s.Name, "first-0")
+
+	rig.Await(t, "the last pod to be released or evicted", func() bool {
+		life := node.Lives("web")[0]
+		return !life.Released.IsZero() || !life.Told.IsZero()
+	})
+	assert.Empty(t, node.Told("web"))
+}
+
+func isOfReplicas(r rig.Request) bool { return strings.Contains(r.RequestURI, "labelSelector") }
+
 func TestAPodThatHasJustBeenMadeReadyIsNotEvicted(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(spared(s, node))
 	node.Die()
 	client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Kubeconfig(t, s.URL, node.Credential())}))(t)
-	read := func() model.Pod {
-		return rig.Filter(rig.Must(client.Pods(t.Context(), node.Name))(t), func(p model.Pod) bool { return p.Namespace == s.Name })[0]
-	}
+	read := func() model.Pod { return onlyPodOn(s, client, node) }
 	require.NoError(t, client.Withdraw(t.Context(), read(), model.ByAgent))
 	stale := read()
 	require.NoError(t, client.Restore(t.Context(), stale))

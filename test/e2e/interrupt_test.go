@@ -17,6 +17,7 @@ func drainPool(s *rig.Scene, kubeconfig string) *rig.Process {
 }
 
 func TestAnInterruptedDrainUndoesAWriteThatWasUnderWay(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		target rig.Target
 		signal syscall.Signal

@@ -27,6 +27,7 @@ func listsOwnPods(r *http.Request) bool {
 }
 
 func TestTheWatchGoesOnWhileAListIsKeptWaiting(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]cloud.Fault{
 		"queued": cloud.Hang,
 		"throttled": func(w http.ResponseWriter, _ *http.Request) bool {

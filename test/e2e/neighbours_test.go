@@ -23,6 +23,7 @@ import (
 )
 
 func TestALogThatNobodyReadsStopsNothing(t *testing.T) {
+	t.Parallel()
 	for name, jam := range map[string]func(reader, writer *os.File){
 		"its pipe is full": func(_, writer *os.File) {
 			_ = writer.SetWriteDeadline(time.Now().Add(second))
@@ -152,6 +153,7 @@ func TestALaggingCacheHidesNoPod(t *testing.T) {
 }
 
 func TestACustomTaintIsTakenOff(t *testing.T) {
+	t.Parallel()
 	// The shipped policy knows nothing of this key, as after --taint has changed.
 	tainted := func(t *testing.T) (*rig.Scene, *rig.Node) {
 		s, node := scene(t)

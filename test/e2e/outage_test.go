@@ -54,6 +54,7 @@ func TestMetadataOutageWithdrawsNothing(t *testing.T) {
 }
 
 func TestNoticeDuringAnAPIOutage(t *testing.T) {
+	t.Parallel()
 	for name, outage := range map[string]rig.Outage{"resets": rig.Resets, "black hole": rig.BlackHole} {
 		t.Run(name, func(t *testing.T) {
 			s, node := scene(t)

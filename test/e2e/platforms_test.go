@@ -77,6 +77,7 @@ func TestGCPMaintenanceIsReportedAndThenPlannedFor(t *testing.T) {
 }
 
 func TestASIGTERMDuringAHardDrainLosesNoResult(t *testing.T) {
+	t.Parallel()
 	begin := func(t *testing.T, app rig.App, notify func(*rig.Node)) (*rig.Scene, *rig.Node, record.Result) {
 		s, node := scene(t)
 		s.Deploy(app)

@@ -12,6 +12,7 @@ import (
 
 // It has a cluster of its own, in which nothing of lastcall's is installed.
 func TestPlanForAPoolIsOneScreen(t *testing.T) {
+	t.Parallel()
 	s := rig.StartCluster(t, rig.Options{Empty: true}).EmptyScene(t)
 	for i := range 200 {
 		s.AddNode(fmt.Sprint(i))
@@ -34,8 +35,6 @@ func TestPlanForAPoolIsOneScreen(t *testing.T) {
 	}
 	_, code := lastcall(s, "plan", "-l", "scene="+s.Name, "--window=30s", "--fail-on-risk")
 	assert.Zero(t, code, "a cut grace alone is no risk")
-	_, code = lastcall(s, "plan", s.Name+"-0", "--window=30s", "--fail-on-pod-risk")
-	assert.Equal(t, 1, code)
 	assert.Contains(t, fits(t, s, "plan", "-n", s.Name, "--together"), "20 workloads in namespace "+s.Name+": 20 down.")
 	assert.Contains(t, fits(t, s, "plan", "-n", "nobody"), "0 workloads in namespace nobody.")
 

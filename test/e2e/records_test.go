@@ -71,6 +71,7 @@ func TestAPodThatIsLeftIsRecordedAsLost(t *testing.T) {
 }
 
 func TestWithoutRecordsTheAgentWarnsOnceAndDrains(t *testing.T) {
+	t.Parallel()
 	for says, fault := range map[string]cloud.Fault{
 		"install the Drain resource": func(_ http.ResponseWriter, r *http.Request) bool {
 			r.URL.Path = strings.Replace(r.URL.Path, "/v1/", "/v0/", 1) // The real server's reply for what it does not serve.

@@ -18,6 +18,7 @@ import (
 )
 
 func TestKilledAgentResumesWithTheFirstDeadline(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		source string
 		notify func(*cloud.Server)
@@ -46,6 +47,7 @@ func TestKilledAgentResumesWithTheFirstDeadline(t *testing.T) {
 }
 
 func TestARequestThatWasRemovedUnseenRemovesNoPod(t *testing.T) {
+	t.Parallel()
 	for name, away := range map[string]func(t *testing.T, node *rig.Node, agent *rig.Agent) (back func()){
 		"the agent is down": func(_ *testing.T, node *rig.Node, agent *rig.Agent) func() {
 			agent.Stop(syscall.SIGKILL)
@@ -78,6 +80,7 @@ func TestARequestThatWasRemovedUnseenRemovesNoPod(t *testing.T) {
 // The files are what that release's binary had changed when it was killed, with
 // a spot notice standing and a released pod waiting for its replacement.
 func TestADrainThatRelease306ba2dBeganIsTakenOver(t *testing.T) {
+	t.Parallel()
 	inherit := func(t *testing.T) (*rig.Scene, *rig.Node, state.State) {
 		s, node := scene(t)
 		s.Deploy(surging("web"))

@@ -79,6 +79,7 @@ func TestAnnotatedPodsAloneAreReplacedFirstWhenAskedTo(t *testing.T) {
 }
 
 func TestNoReleasedPodIsStranded(t *testing.T) {
+	t.Parallel()
 	// There is no spare node yet, so the released pod's replacement is Pending.
 	release := func(t *testing.T, window time.Duration) (*rig.Scene, *rig.Node, *rig.Agent) {
 		s, node := scene(t)

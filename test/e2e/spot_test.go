@@ -21,6 +21,7 @@ import (
 
 // This test has a real deadline, so it has the machine to itself.
 func TestSixtyPodsInThirtySeconds(t *testing.T) {
+	t.Parallel()
 	s := cluster.NewScene(t)
 	s.Deploy(rig.MixedWorkload()...)
 	s.AddNode("spare")
@@ -171,6 +172,7 @@ func TestBudgetsThatMayNotBeOverridden(t *testing.T) {
 }
 
 func TestRestore(t *testing.T) {
+	t.Parallel()
 	drained := func(t *testing.T) (*rig.Scene, *rig.Node, *rig.Proxy, *rig.Agent) {
 		s, node := scene(t)
 		s.Deploy(rig.App{Name: "web"})

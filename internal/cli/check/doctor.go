@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -60,7 +60,7 @@ type Examined interface {
 type Doctor struct {
 	Connect  func() (Examined, error)
 	Features Features
-	Rules    plan.Rules
+	Rules    policy.Rules
 	// Sources returns the metadata sources, given the Node's providerID.
 	Sources func(providerID string) []notice.Source
 	// Machine is the function of that name, for the clouds in use.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -99,7 +99,7 @@ func TestVerdicts(t *testing.T) {
 			c.ailment(p)
 			d := Doctor{
 				Connect:  func() (Examined, error) { return p, p.connectErr },
-				Features: p.Features, Rules: plan.Rules{Margin: 5 * time.Second}, Sources: p.sources,
+				Features: p.Features, Rules: policy.Rules{Margin: 5 * time.Second}, Sources: p.sources,
 				Platforms: func(context.Context, notice.Machine) []notice.Advice { return p.advice },
 				Machine:   func(context.Context, model.Node) error { return p.machineErr }, CanReboot: func(context.Context) error { return broken },
 			}

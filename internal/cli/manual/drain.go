@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/text"
@@ -19,7 +19,7 @@ import (
 type Drain struct {
 	Operator
 	Filter Filter
-	Rules  plan.Rules
+	Rules  policy.Rules
 	// Window is a hard deadline and Timeout a soft one, each for one node.
 	Window, Timeout   time.Duration
 	UncordonOnFailure bool
@@ -138,10 +138,10 @@ func (d Drain) survey(ctx context.Context, node string) ([]model.Pod, error) {
 	var daemons, bare []string
 	for _, listed := range all {
 		pod, admitted := d.Filter.admit(listed)
-		switch status, exempt := d.Rules.Exempt(pod); {
-		case admitted && status == plan.IsDaemon:
+		switch exemption := d.Rules.Exemption(pod); {
+		case admitted && exemption == policy.IsDaemon:
 			daemons = append(daemons, pod.String())
-		case admitted && !exempt:
+		case admitted && exemption == "":
 			if going = append(going, pod); pod.Bare() && !pod.Finished {
 				bare = append(bare, pod.String())
 			}
@@ -169,7 +169,7 @@ func (d Drain) dryRun(ctx context.Context, pods []model.Pod) error {
 		if d.DryRun == ClientDryRun {
 			continue
 		}
-		if err := remove(ctx, pod, plan.OwnGrace(pod)); err != nil && !model.Is(err, model.Gone) {
+		if err := remove(ctx, pod, policy.OwnGrace(pod)); err != nil && !model.Is(err, model.Gone) {
 			errs = append(errs, fmt.Errorf("pod %s: %w", pod, err))
 		}
 	}

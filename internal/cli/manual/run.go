@@ -8,6 +8,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -39,7 +40,7 @@ func (d Drain) run(ctx context.Context, v *visit, console *screen.Console) recor
 	view := drain.NewView(l, d.Cluster, v.before.Name, pods)
 	orders := drain.Orders{Act: true, Cordon: plan.CordonLanded}
 	if d.Window > 0 {
-		orders.Window = plan.Window{Start: l.Now(), Deadline: l.Now().Add(d.Window)}
+		orders.Window = policy.Window{Start: l.Now(), Deadline: l.Now().Add(d.Window)}
 	}
 	d.Rules.Manual = true
 	cfg := drain.Config{Loop: l, Cluster: d.Cluster, View: view, Rules: d.Rules, OnStep: func(s record.Step) { console.Report(report.OfStep(s)) }}

@@ -17,62 +17,48 @@ const timelineWidth = 10
 
 func seconds(s float64) string { return workload.Seconds(s).String() }
 
-// printNode shows the slowest case on one node, pod by pod.
+// printNode shows one node's drain, pod by pod.
 func printNode(s screen.Screen, n forecast.Node) {
-	s.Wrap("", 0, fmt.Sprintf("Node %s, with %s of notice and a margin of %s. Times are the latest possible; the timeline shows running (-) and stopping (#).",
+	s.Wrap("", 0, fmt.Sprintf("Node %s, with %s of notice and a margin of %s. The timeline shows running (-) and grace (#).",
 		n.Name, seconds(n.Window), seconds(n.Margin)))
 	s.Line("")
-	rows := [][]string{{"POD", "ACTION", "AT", "GRACE", "BUDGET", "RISK", "TIMELINE"}}
+	rows := [][]string{{"POD", "ACTION", "AT", "GRACE", "BUDGET", "TIMELINE"}}
+	var notes remarks
 	for _, p := range n.Pods {
-		row := []string{p.Namespace + "/" + p.Name, string(p.Action), "-", "-", cmp.Or(text.Clip(p.Budget, 12), "-"), "-", timeline(n, p)}
+		row := []string{p.Namespace + "/" + p.Name, string(p.Action), "-", "-", cmp.Or(text.Clip(p.Budget, 12), "-"), timeline(n, p)}
 		if p.Grace > 0 {
 			row[2], row[3] = seconds(p.At), seconds(p.Grace)
 		}
-		if len(p.Risks) > 0 {
-			row[5] = string(p.Risks[0].Kind) + strings.Repeat("+", len(p.Risks)-1)
-		}
 		rows = append(rows, row)
-	}
-	s.Table(rows)
-
-	var notes, risks remarks
-	for _, p := range n.Pods {
-		for _, risk := range p.Risks {
-			risks.add(p, remark{risk.Detail, risk.Fix})
-		}
 		if p.Reason != "" && p.Budget == "" {
-			notes.add(p, remark{what: p.Reason})
+			notes.add(p, p.Reason)
 		}
 		for _, note := range p.Notes {
-			notes.add(p, remark{what: note})
+			notes.add(p, note)
 		}
 	}
+	s.Table(rows)
 	s.Line("")
 	for _, r := range notes {
 		s.Wrap("note  ", 6, r.what+": "+strings.Join(r.pods, ", "))
 	}
-	for _, r := range risks {
-		s.Wrap(s.Paint(screen.Yellow, "risk  "), 6, strings.Join(r.pods, ", ")+": "+r.what)
-		s.Wrap("      fix: ", 11, r.fix)
-	}
-	s.Line(fmt.Sprintf("%s, %s.", text.Count(len(n.Pods), "pod"), text.Count(n.Risks(), "risk")))
+	s.Line(text.Count(len(n.Pods), "pod") + ".")
 }
 
-type remark struct{ what, fix string }
-
-// paragraph is a remark and the pods that share it.
-type paragraph struct {
-	remark
+// remark is a note and the pods that share it.
+type remark struct {
+	what string
 	pods []string
 }
 
 // remarks are in the order in which they first came up.
-type remarks []paragraph
+type remarks []remark
 
-func (rs *remarks) add(p forecast.Pod, r remark) {
-	i := slices.IndexFunc(*rs, func(known paragraph) bool { return known.remark == r })
+func (rs *remarks) add(p forecast.Pod, what string) {
+	i := slices.IndexFunc(*rs, func(known remark) bool { return known.what == what })
 	if i < 0 {
-		i, *rs = len(*rs), append(*rs, paragraph{remark: r})
+		i = len(*rs)
+		*rs = append(*rs, remark{what: what})
 	}
 	(*rs)[i].pods = append((*rs)[i].pods, p.Namespace+"/"+p.Name)
 }

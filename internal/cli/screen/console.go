@@ -59,11 +59,11 @@ func (c *Console) Progress(pods []plan.PodStatus) {
 	var stopped, refused, total int
 	for _, s := range pods {
 		switch {
-		case s.Status.Stays():
+		case s.Decision == plan.LeaveAlone:
 			continue
-		case s.Status == plan.Stopped:
+		case s.Decision == plan.Done:
 			stopped++
-		case s.Status == plan.Refused:
+		case s.Refused():
 			refused++
 		}
 		total++

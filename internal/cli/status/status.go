@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -78,7 +79,7 @@ func Of(now time.Time, node model.Node, pods []model.Pod, usage map[string]model
 	slices.SortFunc(pods, model.ByName)
 	why := reasons.of(now, node, stored, n.Agent)
 	for _, pod := range pods {
-		if status, exempt := (plan.Rules{}).Exempt(pod); !exempt || status.Kept() {
+		if exemption := (policy.Rules{}).Exemption(pod); exemption == "" || exemption.Kept() {
 			n.Pods = append(n.Pods, Pod{pod.Namespace, pod.Name, stateOf(pod), why(pod)})
 		}
 	}
@@ -92,9 +93,9 @@ func stateOf(pod model.Pod) string {
 	case pod.Terminating():
 		return "stopping"
 	case pod.Withdrawn != "":
-		return string(plan.LeavesEndpoints)
+		return plan.ForEndpoints.Message()
 	case pod.Release != nil:
-		return string(plan.AwaitsReplacement)
+		return plan.ForReplacement.Message()
 	case pod.Unstarted:
 		return "pending"
 	default:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/state"
@@ -24,22 +25,22 @@ type Cluster interface {
 // Reasons finds out why pods are still on their nodes. It goes without what it cannot read.
 type Reasons struct {
 	recorded func(name string) []record.Pod
-	budgets  func(namespace string) []model.Budget
+	read     model.Reader
 }
 
 // NewReasons reads a namespace's budgets once at most.
 func NewReasons(ctx context.Context, cluster Cluster) Reasons {
-	known := map[string]model.Facts{}
+	known := map[model.Query]model.Facts{}
 	return Reasons{
 		recorded: func(name string) []record.Pod {
 			stored, _ := cluster.Drain(ctx, name)
 			return stored.Pods
 		},
-		budgets: func(namespace string) []model.Budget {
-			if _, asked := known[namespace]; !asked {
-				known[namespace] = cluster.Read(ctx, model.Query{Resource: model.Budgets, Namespace: namespace})
+		read: func(q model.Query) model.Facts {
+			if _, asked := known[q]; !asked {
+				known[q] = cluster.Read(ctx, q)
 			}
-			return known[namespace].Budgets
+			return known[q]
 		},
 	}
 }
@@ -57,12 +58,11 @@ func (r Reasons) of(now time.Time, node model.Node, stored state.State, agent Ag
 		if why := evident(now, pod); why != "" {
 			return why
 		}
-		// The record is some seconds old, and these last for less than one.
-		passing := []plan.Status{plan.AwaitsCordon, plan.AwaitsFacts, plan.AwaitsTriage, plan.Asking}
-		if i := slices.IndexFunc(recorded, func(p record.Pod) bool { return p.UID == pod.UID }); i >= 0 && !slices.Contains(passing, plan.Status(recorded[i].Why)) {
+		// The record is some seconds old.
+		if i := slices.IndexFunc(recorded, func(p record.Pod) bool { return p.UID == pod.UID }); i >= 0 && !plan.Fleeting(recorded[i].Why) {
 			return recorded[i].Why
 		}
-		for _, budget := range workload.Of(pod, nil, nil, r.budgets(pod.Namespace)).Budgets {
+		for _, budget := range workload.BudgetsOf(r.read, pod) {
 			if budget.Allowed == 0 {
 				return "budget " + budget.Name + " allows no disruption"
 			}
@@ -76,9 +76,9 @@ func (r Reasons) of(now time.Time, node model.Node, stored state.State, agent Ag
 
 // evident returns a reason that the pod itself shows, if it shows one.
 func evident(now time.Time, pod model.Pod) string {
-	switch status, exempt := (plan.Rules{}).Exempt(pod); {
-	case exempt:
-		return string(status)
+	switch exemption := (policy.Rules{}).Exemption(pod); {
+	case exemption != "":
+		return string(exemption)
 	case pod.Terminating() && pod.Finished && len(pod.Finalizers) > 0:
 		return "its object is kept by the finalizer " + strings.Join(pod.Finalizers, ", ")
 	case pod.Terminating() && now.After(pod.DeleteAt):

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
@@ -14,7 +13,7 @@ import (
 // Cluster is the cluster as it is now. Every forecast starts from it.
 type Cluster struct {
 	inventory model.Inventory
-	live      plan.Reader
+	live      model.Reader
 	answers   memo[model.Query, model.Facts]
 	selectors memo[string, labels.Selector]
 	nodes     map[string]model.Node
@@ -41,18 +40,20 @@ func (m *memo[K, V]) get(key K, work func() V) V {
 }
 
 // NewCluster answers from an inventory, and asks live for what that does not list.
-func NewCluster(inventory model.Inventory, live plan.Reader) *Cluster {
+func NewCluster(inventory model.Inventory, live model.Reader) *Cluster {
 	c := &Cluster{
 		inventory: inventory, live: live, nodes: map[string]model.Node{},
 		pods: map[string][]model.Pod{}, taken: occupancy{},
 	}
-	c.answers.values, c.selectors.values = map[model.Query]model.Facts{}, map[string]labels.Selector{}
+	c.answers.values = map[model.Query]model.Facts{}
+	c.selectors.values = map[string]labels.Selector{}
 	for _, node := range inventory.Nodes {
 		c.nodes[node.Name] = node
 	}
 	for _, facts := range inventory.Facts {
 		for _, pod := range facts.Pods {
-			if c.pods[pod.Node] = append(c.pods[pod.Node], pod); !pod.Finished {
+			c.pods[pod.Node] = append(c.pods[pod.Node], pod)
+			if !pod.Finished {
 				c.taken.add(pod.Node, inventory.Demands[pod.UID])
 			}
 		}
@@ -100,7 +101,7 @@ func (c *Cluster) answer(q model.Query) (facts model.Facts) {
 }
 
 func podsOf(namespace string, selector labels.Selector) model.Query {
-	return model.Query{Resource: model.Replicas, Namespace: namespace, Selector: selector.String()}
+	return workload.Group{Selector: selector}.Query(namespace)
 }
 
 func (c *Cluster) selector(q model.Query) labels.Selector {
@@ -119,37 +120,11 @@ func selected(pods []model.Pod, selector labels.Selector) (matching []model.Pod)
 	return matching
 }
 
-func (c *Cluster) in(namespace string, resource model.Resource) model.Facts {
-	return c.read(model.Query{Resource: resource, Namespace: namespace})
-}
-
-func (c *Cluster) budgetsOf(pod model.Pod) []model.Budget {
-	return workload.Of(pod, nil, nil, c.in(pod.Namespace, model.Budgets).Budgets).Budgets
-}
-
-// workloadOf takes pods of one workload.
-func (c *Cluster) workloadOf(pods ...model.Pod) workload.Workload {
-	var controllers []model.Controller
-	namespace := pods[0].Namespace
-	if resource, has := workload.Controllers(pods[0]); has {
-		controllers = c.in(namespace, resource).Controllers
-	}
-	return workload.OfAll(pods, controllers, c.in(namespace, model.Services).Services, c.in(namespace, model.Budgets).Budgets)
-}
-
-func (c *Cluster) claims(pod model.Pod) (claims []model.Claim) {
-	for _, name := range pod.Claims {
-		claim := c.read(model.Query{Resource: model.Claims, Namespace: pod.Namespace, Name: name}).Claim
-		claim.Name = name
-		claims = append(claims, claim)
-	}
-	return claims
-}
-
 // siblings returns the pods of a pod's workload, itself among them.
 func (c *Cluster) siblings(pod model.Pod) (pods []model.Pod) {
-	selector, id := labels.Everything(), workload.IDOf(pod)
-	if controller := c.workloadOf(pod).Controller; controller != nil {
+	selector := labels.Everything()
+	id := workload.IDOf(pod)
+	if controller := workload.Resolve(c.read, pod).Controller; controller != nil {
 		selector = controller.Selector
 	}
 	for _, other := range c.read(podsOf(pod.Namespace, selector)).Pods {
@@ -162,10 +137,10 @@ func (c *Cluster) siblings(pod model.Pod) (pods []model.Pod) {
 
 // replicas returns how many pods a workload should have. It is 0 for one that has no such number.
 func (c *Cluster) replicas(pod model.Pod) int {
-	if !workload.Tracked(pod) || pod.Bare() || pod.Owner.Kind == model.Job {
+	if !workload.ReplacerOf(pod).Scales {
 		return 0
 	}
-	if controller := c.workloadOf(pod).Controller; controller != nil {
+	if controller := workload.Resolve(c.read, pod).Controller; controller != nil {
 		return controller.Replicas
 	}
 	return len(c.siblings(pod))

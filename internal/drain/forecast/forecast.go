@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
@@ -23,14 +23,12 @@ type Doomed struct {
 
 // Options say what to forecast.
 type Options struct {
-	Rules  plan.Rules
-	Window plan.Window
+	Rules  policy.Rules
+	Window policy.Window
 	// Together means that the nodes go at once. Otherwise each goes alone.
 	Together bool
 	// Namespace, if set, is the only one that is reported. All are drained.
 	Namespace string
-	// ByPod asks for each node's table too.
-	ByPod bool
 }
 
 func (o Options) covers(pod model.Pod) bool { return o.Namespace == "" || o.Namespace == pod.Namespace }
@@ -40,7 +38,7 @@ type Forecast struct {
 	// Workloads has the worst first.
 	Workloads []Workload `json:"workloads"`
 	Nodes     []Node     `json:"nodes"`
-	// Pods counts those that would be told to stop, and GraceCuts those of them
+	// Pods counts those that would be evicted, and GraceCuts those of them
 	// that would get less grace than their own.
 	Pods, GraceCuts int `json:"-"`
 }
@@ -55,8 +53,6 @@ type Workload struct {
 	Finding
 	// Nodes are those whose loss has that verdict for it, the worst first.
 	Nodes []string `json:"nodes"`
-
-	outages workload.Outages
 }
 
 // AtRisk reports whether there is something to mend.
@@ -79,7 +75,8 @@ func (c *Cluster) Forecast(nodes []Doomed, o Options) Forecast {
 	if o.Together {
 		return c.lose(nodes, o)
 	}
-	parts, next := make([]Forecast, len(nodes)), atomic.Int32{}
+	parts := make([]Forecast, len(nodes))
+	var next atomic.Int32
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
@@ -91,8 +88,10 @@ func (c *Cluster) Forecast(nodes []Doomed, o Options) Forecast {
 	workers.Wait()
 	var f Forecast
 	for _, part := range parts {
-		f.Workloads, f.Nodes = append(f.Workloads, part.Workloads...), append(f.Nodes, part.Nodes...)
-		f.Pods, f.GraceCuts = f.Pods+part.Pods, f.GraceCuts+part.GraceCuts
+		f.Workloads = append(f.Workloads, part.Workloads...)
+		f.Nodes = append(f.Nodes, part.Nodes...)
+		f.Pods += part.Pods
+		f.GraceCuts += part.GraceCuts
 	}
 	f.Workloads = worstOfEach(f.Workloads)
 	return f
@@ -102,16 +101,17 @@ func (c *Cluster) Forecast(nodes []Doomed, o Options) Forecast {
 func (c *Cluster) lose(doomed []Doomed, o Options) (f Forecast) {
 	tables := make([][]Outlook, len(doomed))
 	if slices.ContainsFunc(doomed, func(n Doomed) bool { return slices.ContainsFunc(n.Pods, o.covers) }) {
-		w := c.newWorld(likely, doomed, o)
-		outlooks := slices.Concat(w.drain()...)
-		f.Workloads = w.verdicts(outlooks)
-		if f.count(outlooks, o); o.ByPod {
-			tables = c.newWorld(slowest, doomed, o).drain()
+		w := c.newWorld(doomed, o)
+		for i, sim := range w.drain() {
+			tables[i] = w.outlooks(sim)
 		}
+		outlooks := slices.Concat(tables...)
+		f.Workloads = w.verdicts(outlooks)
+		f.count(outlooks, o)
 	}
 	for i, node := range doomed {
 		f.Nodes = append(f.Nodes, Node{
-			Name: node.Name, Window: o.Window.Deadline.Sub(o.Window.Start).Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
+			Name: node.Name, Window: o.Window.Length().Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
 			Pods: c.table(tables[i], o),
 		})
 	}
@@ -121,8 +121,9 @@ func (c *Cluster) lose(doomed []Doomed, o Options) (f Forecast) {
 
 func (f *Forecast) count(outlooks []Outlook, o Options) {
 	for _, pod := range outlooks {
-		if o.covers(pod.Pod) && pod.Verb != "" && !pod.Finished {
-			if f.Pods++; pod.graceCut() {
+		if o.covers(pod.Pod.Pod) && pod.Verb != "" && !pod.Finished {
+			f.Pods++
+			if pod.graceCut() {
 				f.GraceCuts++
 			}
 		}
@@ -131,10 +132,13 @@ func (f *Forecast) count(outlooks []Outlook, o Options) {
 
 func worstOfEach(all []Workload) []Workload {
 	slices.SortStableFunc(all, worstFirst)
-	worst, index := []Workload{}, map[workload.ID]int{}
+	worst := []Workload{}
+	index := map[workload.ID]int{}
 	for _, w := range all {
-		if i, seen := index[w.ID]; !seen {
-			index[w.ID], worst = len(worst), append(worst, w)
+		i, seen := index[w.ID]
+		if !seen {
+			index[w.ID] = len(worst)
+			worst = append(worst, w)
 		} else if w.rank() == worst[i].rank() {
 			worst[i].Nodes = append(worst[i].Nodes, w.Nodes...)
 		}
@@ -145,12 +149,4 @@ func worstOfEach(all []Workload) []Workload {
 // AtRisk counts the workloads that have something to mend. They come first.
 func (f Forecast) AtRisk() int {
 	return sort.Search(len(f.Workloads), func(i int) bool { return !f.Workloads[i].AtRisk() })
-}
-
-// PodRisks counts the risks in the nodes' tables.
-func (f Forecast) PodRisks() (count int) {
-	for _, node := range f.Nodes {
-		count += node.Risks()
-	}
-	return count
 }

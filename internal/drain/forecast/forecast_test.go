@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -33,8 +33,8 @@ func newShop() *shop {
 	app, start := labels.Set{"app": "web"}, time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
 	return &shop{
 		Options: Options{
-			Rules:  plan.Rules{Margin: 5 * second, OverrideBudgets: true, Surge: plan.SurgeAuto, EndpointDelay: 2500 * time.Millisecond},
-			Window: plan.Window{Start: start, Deadline: start.Add(30 * second)},
+			Rules:  policy.Rules{Margin: 5 * second, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2500 * time.Millisecond},
+			Window: policy.Window{Start: start, Deadline: start.Add(30 * second)},
 		},
 		on: []string{"a"}, doomed: []string{"a"},
 		pod: model.Pod{
@@ -99,7 +99,7 @@ func TestVerdicts(t *testing.T) {
 		"both on one node":             {func(s *shop) { slow(s, "a", "a") }, "down 1m15s", "takes 1m30s", "spread"},
 		"two nodes, each alone":        {func(s *shop) { slow(s, "a", "b"); s.doomed = s.on }, "degraded 1m15s", "takes 1m30s", "maxUnavailable"},
 		"two nodes together":           {func(s *shop) { slow(s, "a", "b"); s.doomed, s.Together = s.on, true }, "down 1m15s", "takes 1m30s", "spread"},
-		"no history":                   {func(s *shop) { s.pod.Startup, s.Rules.Surge = 0, plan.SurgeOff }, "down 10s", "--surge=off", "second replica"},
+		"no history":                   {func(s *shop) { s.pod.Startup, s.Rules.Surge = 0, policy.SurgeOff }, "down 10s", "--surge=off", "second replica"},
 		"Recreate":                     {func(s *shop) { s.controller.Recreate = true }, "down 3s", "Recreate", "second replica"},
 		"one that is down already":     {func(s *shop) { s.pod.Ready = false }, "ok -", "", ""},
 
@@ -132,8 +132,9 @@ func TestVerdicts(t *testing.T) {
 
 func TestACutGraceAloneIsOnlyCounted(t *testing.T) {
 	s := newShop()
-	s.services, s.ByPod = nil, true
+	s.services = nil
 	f := s.forecast()
 	assert.Equal(t, []int{1, 1, 0}, []int{f.Pods, f.GraceCuts, f.AtRisk()})
-	assert.Equal(t, GraceCut, f.Nodes[0].Pods[0].Risks[0].Kind)
+	pod := f.Nodes[0].Pods[0]
+	assert.Equal(t, []float64{25, 30}, []float64{pod.Grace, pod.OwnGrace})
 }

@@ -6,65 +6,54 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/record"
 )
 
 // Outlook is what a drain will do with one pod.
 type Outlook struct {
+	// PodStatus is where it stands at the end, with the last Obstacle that it had.
 	plan.PodStatus
-	// Verb is Evict or Delete, or empty if the pod is never told to stop.
-	Verb plan.Verb
-	// At and Stop count from the start of the window. Stop is zero for a pod
-	// that is still there at the deadline.
-	At, Stop time.Duration
-	Grace    time.Duration
-	// Wait is the last thing that the pod waited for, if anything.
-	Wait plan.Status
+	Record record.Pod
+	// Verb is the call that stops it, and is empty if none does. At is when that
+	// is made, from the start of the window, and Grace is what it gives.
+	Verb      model.Verb
+	At, Grace time.Duration
+	// LastWait is the last thing that the pod waited for, if anything.
+	LastWait string
 }
 
 // softHorizon is how far a drain with no deadline is followed.
 const softHorizon = time.Hour
 
-// Slowest runs the planner against the slowest cluster that the facts allow:
-// every pod uses all of its grace, no budget regains room, and no replacement
-// becomes Ready. A real drain does each thing at the time given or earlier.
-func (c *Cluster) Slowest(node Doomed, o Options) []Outlook {
-	return c.newWorld(slowest, []Doomed{node}, o).drain()[0]
+// Outlooks returns what the loss of one node would do with each of its pods.
+func (c *Cluster) Outlooks(node Doomed, o Options) []Outlook {
+	w := c.newWorld([]Doomed{node}, o)
+	return w.outlooks(w.drain()[0])
 }
 
 // drain runs the real planner on each doomed node, and then lets the world come to rest.
-func (w *world) drain() [][]Outlook {
+func (w *world) drain() []Simulation {
 	start := w.Window.Start
-	inputs := make([]plan.Input, len(w.doomed))
-	for i, node := range w.doomed {
-		inputs[i] = plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress(), FreeReads: true}
-		for _, pod := range node.Pods {
-			inputs[i].Progress.Observe(pod)
-		}
+	var drains []Drain
+	for _, node := range w.doomed {
+		in := plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress(), FreeReads: true}
+		drains = append(drains, Drain{in, node.Pods})
 	}
-	var outlooks [][]Outlook
-	for _, sim := range plan.Simulate(w, cmp.Or(w.Window.Deadline, start.Add(softHorizon)), inputs...) {
-		outlooks = append(outlooks, outlooksOf(sim, start))
-	}
+	simulations := Simulate(w, cmp.Or(w.Window.Deadline, start.Add(softHorizon)), drains...)
 	w.settle()
-	return outlooks
+	return simulations
 }
 
-func outlooksOf(sim plan.Simulation, start time.Time) []Outlook {
-	told := map[model.UID]plan.Call{}
-	for _, c := range sim.Calls {
-		if c.Answer.Outcome == model.Accepted && c.Verb.Removes() {
-			told[c.Pod.UID] = c
-		}
-	}
+func (w *world) outlooks(sim Simulation) []Outlook {
 	outlooks := make([]Outlook, len(sim.Final.Pods))
 	for i, s := range sim.Final.Pods {
-		s.Obstacle = sim.Obstacles[s.UID]
-		o := Outlook{PodStatus: s, Wait: sim.Waits[s.UID]}
-		if c, ok := told[s.UID]; ok {
-			o.Verb, o.At, o.Grace = c.Verb, c.At.Sub(start), c.Grace
-		}
-		if at, ok := sim.Stops[s.UID]; ok {
-			o.Stop = at.Sub(start)
+		o := Outlook{PodStatus: s, Record: sim.Log.Pod(&s), LastWait: sim.waits[s.UID]}
+		o.Obstacle = sim.obstacles[s.UID]
+		cause, evicted := s.Calls.Cause()
+		if evicted {
+			o.Verb = cause.Verb
+			o.At = cause.At.Sub(w.Window.Start)
+			o.Grace = cause.Grace
 		}
 		outlooks[i] = o
 	}

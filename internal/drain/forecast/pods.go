@@ -7,6 +7,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Action is what is done with a pod.
@@ -25,8 +26,7 @@ const (
 	Stuck Action = "stuck"
 )
 
-// Node is the forecast for one node. Times are seconds from the notice, and
-// are the latest possible.
+// Node is the forecast for one node. Times are seconds from the notice.
 type Node struct {
 	Name   string  `json:"name"`
 	Window float64 `json:"windowSeconds"`
@@ -45,33 +45,23 @@ type Pod struct {
 	// Reason says why the pod is left, or what it waits for.
 	Reason string `json:"reason,omitempty"`
 	// Budget names the budgets that block its eviction.
-	Budget string `json:"budget,omitempty"`
-	// Notes are worth knowing, and are no risk.
-	Notes []string `json:"notes,omitempty"`
-	Risks []Risk   `json:"risks"`
+	Budget string   `json:"budget,omitempty"`
+	Notes  []string `json:"notes,omitempty"`
 }
 
-// Risks counts the node's risks.
-func (n Node) Risks() (count int) {
-	for _, pod := range n.Pods {
-		count += len(pod.Risks)
-	}
-	return count
-}
-
-// table returns the pods of a node's slowest drain.
+// table returns the pods of a node's drain.
 func (c *Cluster) table(outlooks []Outlook, o Options) []Pod {
 	pods := []Pod{}
 	for _, outlook := range outlooks {
-		if o.covers(outlook.Pod) {
-			pods = append(pods, c.describe(outlook, o.Rules))
+		if o.covers(outlook.Pod.Pod) {
+			pods = append(pods, c.describe(outlook))
 		}
 	}
 	slices.SortStableFunc(pods, func(a, b Pod) int { return cmp.Compare(a.order(), b.order()) })
 	return pods
 }
 
-// order puts the pods that are told first, by time.
+// order puts the pods that are evicted first, by time.
 func (p Pod) order() float64 {
 	if p.Grace == 0 {
 		return 1e9
@@ -79,30 +69,31 @@ func (p Pod) order() float64 {
 	return p.At
 }
 
-func (c *Cluster) describe(o Outlook, rules plan.Rules) Pod {
+func (c *Cluster) describe(o Outlook) Pod {
 	p := Pod{
-		Namespace: o.Namespace, Name: o.Name, Action: Evict, Reason: string(o.Wait), Notes: o.Annotations.Problems,
+		Namespace: o.Namespace, Name: o.Name, Action: Evict, Reason: o.LastWait, Notes: o.Annotations.Problems,
 		At: o.At.Seconds(), Grace: o.Grace.Seconds(), OwnGrace: o.Pod.Grace.Seconds(),
 	}
 	switch {
-	case o.Status.Stays():
-		p.Action, p.Reason = Leave, string(o.Status)
-	case o.Verb == plan.Delete:
+	case o.Decision == plan.LeaveAlone:
+		p.Action = Leave
+		p.Reason = o.Message()
+	case o.Verb == model.DeletePod:
 		p.Action = Delete
 	case o.Verb == "" && o.Terminating():
-		p.Action, p.Reason = Wait, "already stopping"
+		p.Action = Wait
+		p.Reason = "already stopping"
 	case o.Verb == "":
 		p.Action = Stuck
-	case o.Released:
+	case o.IsReleased():
 		p.Action = Surge
 	}
-	if o.Refusal.Outcome != "" {
-		p.Budget = budgetNames(c.budgetsOf(o.Pod))
+	if o.Calls.IsRefused() {
+		p.Budget = budgetNames(workload.BudgetsOf(c.read, o.Pod.Pod))
 	}
-	if obstacle := surgeObstacle(o, rules); obstacle != "" {
+	if obstacle := surgeObstacle(o); obstacle != "" {
 		p.Notes = append(p.Notes, "its replacement cannot start first: "+obstacle)
 	}
-	p.Risks = risks(o, p, c.replicas(o.Pod), rules)
 	return p
 }
 
@@ -114,11 +105,11 @@ func budgetNames(budgets []model.Budget) string {
 	return strings.Join(names, ",")
 }
 
-func surgeObstacle(o Outlook, rules plan.Rules) string {
+func surgeObstacle(o Outlook) string {
 	switch {
-	case o.Released, o.Verb == "":
+	case o.IsReleased(), o.Verb == "":
 		return ""
-	case o.Obstacle != "", !rules.WantsSurge(o.Pod):
+	case o.Obstacle != "", !o.Policy.WantsSurge:
 		return o.Obstacle
 	case !o.Ready:
 		return "it is not Ready"

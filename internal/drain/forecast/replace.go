@@ -24,11 +24,11 @@ type replacement struct {
 
 // replacedAtOnce reports whether a pod's controller does not wait for it to stop.
 func replacedAtOnce(pod model.Pod) bool {
-	return pod.Owner.Kind == model.ReplicaSet || pod.Release != nil
+	return workload.ReplacerOf(pod).Trigger == workload.OnEviction
 }
 
 func (w *world) replace(l *leaver) {
-	if w.pace == slowest || l.replaced || l.began.Bare() || !workload.Tracked(l.began) {
+	if l.replaced || workload.ReplacerOf(l.began).Trigger == workload.Never || !workload.Tracked(l.began) {
 		return
 	}
 	l.replaced = true
@@ -46,7 +46,8 @@ func (w *world) takeBack(l *leaver) {
 	if r := w.replacements[i]; r.created {
 		w.charge(r.Namespace, w.inventory.Demands[r.of.UID], -1)
 	}
-	w.replacements, l.replaced = slices.Delete(w.replacements, i, i+1), false
+	w.replacements = slices.Delete(w.replacements, i, i+1)
+	l.replaced = false
 }
 
 // schedule tries again the replacements that a pod's end can help.
@@ -62,18 +63,21 @@ func (w *world) start(r *replacement) {
 	defer w.changed(r.Pod)
 	demand := w.inventory.Demands[r.of.UID]
 	if !r.created {
-		if r.lacks = overQuota; !w.withinQuota(r.Namespace, demand) {
+		if !w.withinQuota(r.Namespace, demand) {
+			r.lacks = overQuota
 			return
 		}
 		r.created = true
 		w.charge(r.Namespace, demand, 1)
 	}
 	r.Node, r.lacks = w.place(r.of, demand)
+	r.Unschedulable = string(r.lacks)
 	// A pod that does not work now is not taken to work elsewhere.
-	if r.Unschedulable = string(r.lacks); r.lacks == "" && r.of.Serves() {
+	if r.lacks == "" && r.of.Serves() {
 		took, _ := w.startup(r.of)
 		w.after(took, func() {
-			r.Ready, r.Unstarted = true, false
+			r.Ready = true
+			r.Unstarted = false
 			w.changed(r.Pod)
 		})
 	}
@@ -81,7 +85,8 @@ func (w *world) start(r *replacement) {
 
 // startup returns how long a pod's replacement takes to become Ready.
 func (c *Cluster) startup(pod model.Pod) (took time.Duration, known bool) {
-	if took = pod.Startup; took == 0 {
+	took = pod.Startup
+	if took == 0 {
 		for _, sibling := range c.siblings(pod) {
 			took = max(took, sibling.Startup)
 		}

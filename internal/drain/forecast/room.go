@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // shortage is why a replacement cannot start. The planner reads it as it would
@@ -61,14 +62,15 @@ func (w *world) withinQuota(namespace string, d model.Demand) bool {
 // place estimates the scheduler: it gives a pod's replacement the first node
 // that can take it. It adds no node, preempts nobody and knows no topology spread.
 func (w *world) place(pod model.Pod, d model.Demand) (string, shortage) {
-	claims := w.claims(pod)
+	claims := workload.ClaimsOf(w.read, pod)
 	switch {
-	case w.workloadOf(pod).Pinned(pod, claims):
+	case workload.Resolve(w.read, pod).Pinned(pod, claims):
 		return "", pinned
 	case len(w.nodes) == 0: // Without an inventory, there is room.
 		return "elsewhere", ""
 	}
-	lacks, avoided := noNode, w.avoided(pod, d)
+	lacks := noNode
+	avoided := w.avoided(pod, d)
 	for _, node := range w.inventory.Nodes {
 		_, cordoned := slices.BinarySearch(w.cordoned, node.Name)
 		outOfReach := func(c model.Claim) bool { return c.Owner != pod.UID && !c.Placement.Allows(node) }

@@ -9,20 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
-)
-
-// pace says how the pods of a world behave.
-type pace uint8
-
-const (
-	// likely pods stop soon after their preStop hook, and their replacements
-	// take as long to start as they did.
-	likely pace = iota
-	// slowest pods use all of their grace, and are never replaced.
-	slowest
 )
 
 // exitTime is how long a pod that declares nothing is taken to need after SIGTERM.
@@ -33,7 +21,6 @@ const exitTime = time.Second
 type world struct {
 	*Cluster
 	Options
-	pace   pace
 	doomed []Doomed
 	// cordoned is sorted, and has the doomed nodes too.
 	cordoned []string
@@ -49,11 +36,6 @@ type world struct {
 	accounts []*account
 }
 
-type event struct {
-	at     time.Time
-	happen func()
-}
-
 // leaver is a pod of a doomed node.
 type leaver struct {
 	model.Pod
@@ -64,9 +46,9 @@ type leaver struct {
 	replaced, lost bool
 }
 
-func (c *Cluster) newWorld(p pace, doomed []Doomed, o Options) *world {
+func (c *Cluster) newWorld(doomed []Doomed, o Options) *world {
 	w := &world{
-		Cluster: c, Options: o, pace: p, doomed: doomed, now: o.Window.Start, room: newRoom(),
+		Cluster: c, Options: o, doomed: doomed, now: o.Window.Start, room: newRoom(),
 		leaving: map[model.UID]*leaver{}, views: map[string]map[model.Query]model.Facts{},
 		cordoned: slices.Clone(c.read(model.Query{Resource: model.CordonedNodes}).Nodes),
 	}
@@ -74,15 +56,14 @@ func (c *Cluster) newWorld(p pace, doomed []Doomed, o Options) *world {
 		w.cordoned = append(w.cordoned, node.Name)
 		for _, pod := range node.Pods {
 			l := &leaver{Pod: pod, began: pod, replaced: pod.Release != nil || (pod.Terminating() && replacedAtOnce(pod))}
-			if w.leaving[pod.UID] = l; pod.Terminating() {
+			w.leaving[pod.UID] = l
+			if pod.Terminating() {
 				w.after(w.StopsIn(pod, pod.GraceLeft(w.now)), func() { w.stop(l) })
 			}
 		}
 	}
 	slices.Sort(w.cordoned)
-	if p == likely {
-		w.openAccounts()
-	}
+	w.openAccounts()
 	if o.Window.Hard() {
 		w.after(o.Window.Deadline.Sub(w.now), w.die)
 	}
@@ -126,9 +107,10 @@ func (w *world) changed(pod model.Pod) {
 	})
 }
 
-// Read implements plan.World.
+// Read implements World.
 func (w *world) Read(now time.Time, q model.Query) (facts model.Facts, changes time.Time) {
-	if w.advance(now); len(w.future) > 0 {
+	w.advance(now)
+	if len(w.future) > 0 {
 		changes = w.future[0].at
 	}
 	return w.view(q), changes
@@ -170,8 +152,8 @@ func (w *world) view(q model.Query) model.Facts {
 }
 
 // serving counts a namespace's pods from the answers of a reader.
-func serving(read plan.Reader, namespace string) workload.ReplicaCount {
-	return func(g workload.Group) int { return g.Among(read(podsOf(namespace, g.Selector)).Pods, workload.Serving) }
+func serving(read model.Reader, namespace string) workload.ReplicaCount {
+	return func(g workload.Group) int { return g.Among(read(g.Query(namespace)).Pods, workload.Serving) }
 }
 
 // allowed takes a budget as it was before the drain, and returns how many pods it lets go now.
@@ -187,41 +169,40 @@ func (w *world) allowed(b model.Budget) int {
 	return max(0, spare+serving(w.view, b.Namespace)(pods)-before)
 }
 
-// StopsIn implements plan.World.
+// StopsIn implements World.
 func (w *world) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
-	switch {
-	case pod.Finished:
+	if pod.Finished {
 		return 0
-	case w.pace == slowest:
-		return grace
-	default:
-		return min(grace, max(pod.PreStopSleep+exitTime, w.Rules.DeclaredStopTime(pod)))
 	}
+	return min(grace, max(pod.PreStopSleep+exitTime, w.Rules.DeclaredStopTime(pod)))
 }
 
-// Answer implements plan.World.
-func (w *world) Answer(now time.Time, a plan.Action) (model.Reply, time.Duration) {
+// Answer implements World.
+func (w *world) Answer(now time.Time, a model.Action) (model.Reply, time.Duration) {
 	w.advance(now)
 	l := w.leaving[a.Pod.UID]
-	if a.Verb == plan.Evict {
+	if a.Verb == model.EvictPod {
 		if reply := w.admit(l.Pod); reply.Outcome != model.Accepted {
 			return reply, 0
 		}
 	}
 	switch a.Verb {
-	case plan.Release:
+	case model.ReleasePod:
 		l.Release = &a.Release
 		w.replace(l)
-	case plan.Readopt:
+	case model.ReadoptPod:
 		l.Release = nil
 		w.takeBack(l)
-	case plan.Withdraw:
-		l.Ready, l.Withdrawn = false, model.ByAgent
-	case plan.Restore:
-		l.Ready, l.Withdrawn = true, ""
-	case plan.Evict, plan.Delete:
+	case model.WithdrawPod:
+		l.Ready = false
+		l.Withdrawn = model.ByAgent
+	case model.RestorePod:
+		l.Ready = true
+		l.Withdrawn = ""
+	case model.EvictPod, model.DeletePod:
 		l.DeleteAt = now.Add(a.Grace)
-		if w.after(w.StopsIn(l.Pod, a.Grace), func() { w.stop(l) }); replacedAtOnce(l.began) {
+		w.after(w.StopsIn(l.Pod, a.Grace), func() { w.stop(l) })
+		if replacedAtOnce(l.began) {
 			w.replace(l)
 		}
 	}
@@ -231,7 +212,8 @@ func (w *world) Answer(now time.Time, a plan.Action) (model.Reply, time.Duration
 
 // admit follows the API server's own order of checks for an eviction.
 func (w *world) admit(pod model.Pod) model.Reply {
-	switch budgets := w.budgetsOf(pod); {
+	budgets := workload.BudgetsOf(w.read, pod)
+	switch {
 	case len(budgets) == 0, pod.Finished, pod.Unstarted:
 	case len(budgets) > 1:
 		return model.Reply{Outcome: model.ManyBudgets}
@@ -246,7 +228,8 @@ func (w *world) stop(l *leaver) {
 	if !l.Finished {
 		w.charge(l.Namespace, w.inventory.Demands[l.UID], -1)
 	}
-	l.Finished, l.Ready = true, false
+	l.Finished = true
+	l.Ready = false
 	w.changed(l.Pod)
 	w.replace(l)
 	w.schedule()
@@ -256,7 +239,9 @@ func (w *world) stop(l *leaver) {
 // when Kubernetes gives the node up.
 func (w *world) die() {
 	for _, l := range w.leaving {
-		l.lost, l.Finished, l.Ready = !l.Finished && !l.Terminating(), true, false
+		l.lost = !l.Finished && !l.Terminating()
+		l.Finished = true
+		l.Ready = false
 		w.changed(l.Pod)
 	}
 }

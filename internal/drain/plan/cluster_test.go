@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"cmp"
@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -240,26 +243,26 @@ func (c *cluster) stop(r *replica, grace time.Duration) {
 }
 
 // perform is the API server.
-func (c *cluster) perform(a Action) model.Reply {
+func (c *cluster) perform(a model.Action) model.Reply {
 	r := c.pods[slices.IndexFunc(c.pods, func(r *replica) bool { return r.UID == a.Pod.UID })]
 	switch a.Verb {
-	case Evict:
+	case model.EvictPod:
 		if reply := c.evict(r, a.Grace); reply.Outcome != model.Accepted {
 			return reply
 		}
-	case Delete:
+	case model.DeletePod:
 		c.stop(r, a.Grace)
-	case Release:
+	case model.ReleasePod:
 		r.Release = &a.Release
-	case Readopt:
+	case model.ReadoptPod:
 		r.Release = nil
-	case Withdraw:
+	case model.WithdrawPod:
 		const tick = 10 * s
 		r.Ready, r.Withdrawn, r.outSince, r.tickAt = false, model.ByAgent, c.now, c.now.Add(3*s).Truncate(tick).Add(tick-3*s)
 		if len(c.where(r.of, isHealthy)) < r.of.healthy() {
 			c.bypassed = append(c.bypassed, r.of.Name)
 		}
-	case Restore:
+	case model.RestorePod:
 		r.Ready, r.Withdrawn = true, ""
 	}
 	if a.Verb.Removes() {
@@ -361,16 +364,16 @@ func (c *cluster) run(notices []notice, begin func(notice) drainer) {
 // agent is the planner, with a shell that takes no time.
 type agent struct {
 	node string
-	in   Input
-	plan Plan
+	in   plan.Input
+	plan plan.Plan
 }
 
-func agents(rules Rules) func(notice) drainer {
+func agents(rules policy.Rules) func(notice) drainer {
 	return func(n notice) drainer {
 		at := start.Add(n.At)
-		a := &agent{node: n.Node, in: Input{Rules: rules, Cordoned: at, Progress: NewProgress()}}
+		a := &agent{node: n.Node, in: plan.Input{Rules: rules, Cordoned: at, Progress: plan.NewProgress()}}
 		if n.Window > 0 {
-			a.in.Window = Window{Start: at, Deadline: at.Add(n.Window)}
+			a.in.Window = policy.Window{Start: at, Deadline: at.Add(n.Window)}
 		}
 		return a
 	}
@@ -380,16 +383,17 @@ func (a *agent) step(c *cluster, alarm *backoff.Alarm) (changed bool) {
 	if a.in.Now = c.now; a.plan.Done {
 		return false
 	}
-	for _, e := range a.in.Progress.entries {
-		e.Gone = true
+	for _, known := range a.plan.Pods {
+		if !slices.ContainsFunc(c.pods, func(r *replica) bool { return r.UID == known.UID }) {
+			a.in.Progress.Remove(c.now, known.UID)
+		}
 	}
 	for _, r := range c.pods {
 		if r.Node == a.node {
-			a.in.Progress.Observe(r.Pod)
-			a.in.Progress.Entry(r.UID).Gone = false
+			a.in.Progress.Observe(c.now, r.Pod)
 		}
 	}
-	a.plan = informed(a.in, c.read)
+	a.plan = forecast.Informed(a.in, c.read)
 	if alarm.Set(a.plan.Wake); a.plan.Exclude && a.in.Excluded.IsZero() {
 		a.in.Excluded = c.now
 		c.tell("node "+a.node, "out of load balancers")

@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"testing"
@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -14,7 +16,7 @@ import (
 type faulty struct {
 	*world
 	unread  map[model.Resource]model.Outcome
-	failing map[Verb]model.Outcome
+	failing map[model.Verb]model.Outcome
 }
 
 func (f faulty) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
@@ -24,7 +26,7 @@ func (f faulty) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
 	return f.world.Read(now, q)
 }
 
-func (f faulty) Answer(now time.Time, a Action) (model.Reply, time.Duration) {
+func (f faulty) Answer(now time.Time, a model.Action) (model.Reply, time.Duration) {
 	if outcome, fails := f.failing[a.Verb]; fails {
 		return model.Reply{Outcome: outcome}, 0
 	}
@@ -32,11 +34,11 @@ func (f faulty) Answer(now time.Time, a Action) (model.Reply, time.Duration) {
 }
 
 // told returns when each pod was told to stop, and how.
-func told(sim Simulation) (at map[string]time.Duration, how map[string]Verb) {
-	at, how = map[string]time.Duration{}, map[string]Verb{}
+func told(sim forecast.Simulation) (at map[string]time.Duration, how map[string]model.Verb) {
+	at, how = map[string]time.Duration{}, map[string]model.Verb{}
 	for _, call := range sim.Calls {
 		if call.Verb.Removes() && call.Answer.Outcome == model.Accepted {
-			at[call.Pod.Name], how[call.Pod.Name] = call.At.Sub(start), call.Verb
+			at[call.Pod.Name], how[call.Pod.Name] = call.Sent.Sub(start), call.Verb
 		}
 	}
 	return at, how
@@ -46,7 +48,7 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 	const ms = time.Millisecond
 	for name, c := range map[string]struct {
 		faulty
-		edit func(*Input)
+		edit func(*plan.Input)
 		told time.Duration
 	}{
 		"none":                     {told: 7500 * ms},
@@ -54,22 +56,22 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 		"no right to other pods":   {faulty: faulty{unread: map[model.Resource]model.Outcome{model.Replicas: model.Forbidden}}},
 		"Deployments never come":   {faulty: faulty{unread: map[model.Resource]model.Outcome{model.Deployments: ""}}, told: s},
 		"nodes never come":         {faulty: faulty{unread: map[model.Resource]model.Outcome{model.CordonedNodes: ""}}, told: s},
-		"the release is refused":   {faulty: faulty{failing: map[Verb]model.Outcome{Release: model.Deferred}}},
-		"the release fails":        {faulty: faulty{failing: map[Verb]model.Outcome{Release: model.ServerError}}, told: 500 * ms},
-		"the withdrawal is denied": {faulty: faulty{failing: map[Verb]model.Outcome{Withdraw: model.Forbidden}}, told: 5 * s},
-		"an unreliable window":     {edit: func(in *Input) { in.Window.Unreliable = true }},
+		"the release is refused":   {faulty: faulty{failing: map[model.Verb]model.Outcome{model.ReleasePod: model.Deferred}}},
+		"the release fails":        {faulty: faulty{failing: map[model.Verb]model.Outcome{model.ReleasePod: model.ServerError}}, told: 500 * ms},
+		"the withdrawal is denied": {faulty: faulty{failing: map[model.Verb]model.Outcome{model.WithdrawPod: model.Forbidden}}, told: 5 * s},
+		"an unreliable window":     {edit: func(in *plan.Input) { in.Window.Unreliable = true }},
 		"facts after an outage": {
 			faulty: faulty{unread: map[model.Resource]model.Outcome{model.Services: ""}},
-			edit:   func(in *Input) { in.Progress.Outage(start.Add(4 * s)) }, told: 5 * s,
+			edit:   func(in *plan.Input) { in.Progress.Queue.Outage(start.Add(4 * s)) }, told: 5 * s,
 		},
 	} {
 		one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"), func(a *app) { a.replacedAfter = 5 * s })}}
-		in := one.input()
+		in := one.drain()
 		if c.world = one.world(); c.edit != nil {
-			c.edit(&in)
+			c.edit(&in.Input)
 		}
-		at, how := told(Simulate(c.faulty, in.Window.Deadline, in)[0])
-		assert.Equal(t, Evict, how["web"], name)
+		at, how := told(forecast.Simulate(c.faulty, in.Window.Deadline, in)[0])
+		assert.Equal(t, model.EvictPod, how["web"], name)
 		assert.Equal(t, c.told, at["web"], name)
 	}
 }
@@ -78,10 +80,10 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 func TestAPinnedPodServesOnWhateverIsKnownOfItsWorkload(t *testing.T) {
 	pinned := func(a *app) { a.Placement = model.Placement{{model.HostnameLabel: "a"}} }
 	one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"), pinned)}}
-	in := one.input()
+	in := one.drain()
 	blind := faulty{world: one.world(), unread: map[model.Resource]model.Outcome{model.Budgets: model.Forbidden}}
-	at, how := told(Simulate(blind, in.Window.Deadline, in)[0])
-	assert.Equal(t, Evict, how["web"])
+	at, how := told(forecast.Simulate(blind, in.Window.Deadline, in)[0])
+	assert.Equal(t, model.EvictPod, how["web"])
 	assert.Equal(t, 15*s, at["web"])
 }
 
@@ -90,22 +92,22 @@ func TestAWithdrawalThatIsAlwaysUndoneIsGivenUp(t *testing.T) {
 	web := pod("web", 30*s, s, replicaOf("web"), func(a *app) { a.replacedAfter = time.Nanosecond })
 	soft := scenario{rules: defaults, apps: []*app{web}}
 	in, w := soft.input(), soft.world()
-	var verbs []Verb
+	var verbs []model.Verb
 	for range 20 {
 		in.Now = in.Now.Add(s / 10)
-		for _, a := range informed(in, func(q model.Query) model.Facts { facts, _ := w.Read(in.Now, q); return facts }).Actions {
+		for _, a := range forecast.Informed(in, func(q model.Query) model.Facts { facts, _ := w.Read(in.Now, q); return facts }).Actions {
 			verbs = append(verbs, a.Verb)
 			reply, _ := w.Answer(in.Now, a)
 			in.Progress.Sent(in.Now, a)
 			in.Progress.Answered(in.Now, a, reply)
-			if unready := web.Pod; a.Verb == Withdraw {
+			if unready := web.Pod; a.Verb == model.WithdrawPod {
 				unready.Ready, unready.Withdrawn = false, model.ByAgent
-				in.Progress.Observe(unready)
-				in.Progress.Observe(web.Pod)
+				in.Progress.Observe(in.Now, unready)
+				in.Progress.Observe(in.Now, web.Pod)
 			}
 		}
 	}
-	assert.Equal(t, []Verb{Release, Withdraw, Withdraw, Withdraw, Withdraw, Evict}, verbs)
+	assert.Equal(t, []model.Verb{model.ReleasePod, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.EvictPod}, verbs)
 }
 
 func TestAnInstanceManagerOutlivesItsClients(t *testing.T) {
@@ -131,7 +133,7 @@ func TestAnInstanceManagerOutlivesItsClients(t *testing.T) {
 func TestWatchesEndWithTheWait(t *testing.T) {
 	one := scenario{rules: defaults, window: 30 * s, apps: []*app{pod("web", 30*s, time.Hour, replicaOf("web"), func(a *app) { a.replacedAfter = 5 * s })}}
 	watches := func(until time.Duration) (resources []model.Resource) {
-		for _, q := range Simulate(one.world(), start.Add(until), one.input())[0].Final.Queries {
+		for _, q := range forecast.Simulate(one.world(), start.Add(until), one.drain())[0].Final.Queries {
 			if q.Resource.Watched() {
 				resources = append(resources, q.Resource)
 			}

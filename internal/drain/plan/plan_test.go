@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"fmt"
@@ -8,12 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // accept performs a plan against a server that says yes to everything.
-func accept(in Input) Plan {
-	p := Next(in)
+func accept(in plan.Input) plan.Plan {
+	p := plan.Next(in)
 	for _, a := range p.Actions {
 		in.Progress.Sent(in.Now, a)
 		in.Progress.Answered(in.Now, a, model.Reply{Outcome: model.Accepted})
@@ -21,48 +23,36 @@ func accept(in Input) Plan {
 	return p
 }
 
-func lasting(d time.Duration) Window { return Window{Start: start, Deadline: start.Add(d)} }
-
-func TestMarginIsAtMostAFifth(t *testing.T) {
-	for window, margin := range map[time.Duration]time.Duration{10 * s: 2 * s, 25 * s: 5 * s, time.Hour: 5 * s} {
-		assert.Equal(t, margin, graceFirst.MarginOf(lasting(window)))
-	}
-	for _, grace := range []time.Duration{8 * s, 20 * s, 600 * s} {
-		p := pod("p", grace, 0).Pod
-		assert.Equal(t, start, graceFirst.Cutoff(lasting(graceFirst.WindowFor(p)), p))
-	}
-}
-
 func TestEvictionsWaitForTheCordon(t *testing.T) {
 	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
 	in.Cordoned = start.Add(s)
-	assert.Empty(t, Next(in).Actions)
-	assert.Equal(t, in.Cordoned, Next(in).Wake)
+	assert.Empty(t, plan.Next(in).Actions)
+	assert.Equal(t, in.Cordoned, plan.Next(in).Wake)
 }
 
 func TestPodsThatComeBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		edit      func(*app)
 		evictions int
-		last      Status
+		last      policy.Exemption
 	}{
-		"tolerates everything": {func(a *app) { a.ToleratesCordon = true }, 2, KeptReturning},
-		"names its node":       {func(*app) {}, pinnedLimit, KeptReturning},
-		"opted-in DaemonSet":   {func(a *app) { a.Owner.Kind, a.Annotations.Evict = model.DaemonSet, model.EvictLast }, 1, IsDaemon},
+		"tolerates everything": {func(a *app) { a.ToleratesCordon = true }, 2, policy.KeptReturning},
+		"names its node":       {func(*app) {}, 10, policy.KeptReturning},
+		"opted-in DaemonSet":   {func(a *app) { a.Owner.Kind, a.Annotations.Evict = model.DaemonSet, model.EvictLast }, 1, policy.IsDaemon},
 	} {
 		in := scenario{rules: graceFirst, window: time.Hour}.input()
 		evictions := 0
 		for i := range 20 {
 			a := pod(fmt.Sprint(i), s, 0, c.edit)
 			a.Owner.UID = "one owner"
-			in.Progress.Observe(a.Pod)
+			in.Progress.Observe(in.Now, a.Pod)
 			p := accept(in)
 			if len(p.Actions) == 0 {
-				assert.Equal(t, c.last, p.Pods[i].Status, name)
+				assert.Equal(t, c.last, p.Pods[i].Exemption, name)
 				break
 			}
 			evictions++
-			in.Progress.Remove(a.UID)
+			in.Progress.Remove(in.Now, a.UID)
 		}
 		assert.Equal(t, c.evictions, evictions, name)
 	}
@@ -76,80 +66,44 @@ func TestOnlyRemovedPodsVolumesAreAwaited(t *testing.T) {
 	in.VolumesInUse = []string{"kubernetes.io/gce-pd/inline", "kubernetes.io/csi/disk^vol-1", "kubernetes.io/csi/disk^vol-10"}
 	queries := accept(in).Queries
 	require.Len(t, queries, 1)
-	in.Progress.Ask(in.Now, queries)
-	in.Progress.Learn(in.Now, queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
-	in.Progress.Remove("db")
+	in.Progress.Facts.Ask(in.Now, queries)
+	in.Progress.Facts.Learn(in.Now, queries[0], model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Claim: model.Claim{Disk: "/disk^vol-1"}})
+	in.Progress.Remove(in.Now, "db")
 
-	require.False(t, Next(in).Done)
-	assert.Equal(t, in.VolumesInUse[2:], Next(in).Mounted)
+	require.False(t, plan.Next(in).Done)
+	assert.Equal(t, in.VolumesInUse[2:], plan.Next(in).Mounted)
 	in.VolumesInUse = in.VolumesInUse[:2]
-	assert.True(t, Next(in).Done)
+	assert.True(t, plan.Next(in).Done)
 }
 
 func TestACrowdGoesLongestGraceFirstAndPastCallsThatHang(t *testing.T) {
 	c := scenario{rules: graceFirst, window: time.Hour}
-	for i := range pipeDepth + 10 {
+	for i := range timing.PipeDepth + 10 {
 		c.apps = append(c.apps, pod(fmt.Sprint(i), time.Duration(i+1)*s, 0))
 	}
 	in := c.input()
-	first := Next(in)
-	require.Len(t, first.Actions, pipeDepth)
+	first := plan.Next(in)
+	require.Len(t, first.Actions, timing.PipeDepth)
 	assert.Equal(t, c.apps[len(c.apps)-1].UID, first.Actions[0].Pod.UID)
 	for _, a := range first.Actions {
 		in.Progress.Sent(in.Now, a)
 	}
-	in.Now = Next(in).Wake
-	assert.Equal(t, start.Add(callTimeout), in.Now)
-	assert.Len(t, Next(in).Actions, 10)
+	in.Now = plan.Next(in).Wake
+	assert.Equal(t, start.Add(timing.SlotTime), in.Now)
+	assert.Len(t, plan.Next(in).Actions, 10)
 }
 
 func TestOnlySilenceMakesUsMorePatient(t *testing.T) {
 	in := scenario{rules: graceFirst, window: 30 * s, apps: []*app{pod("p", 600*s, 0)}}.input()
 	var timeouts []time.Duration
 	for _, outcome := range []model.Outcome{model.Unreachable, model.Throttled, model.TimedOut, model.TimedOut, model.TimedOut, model.Accepted} {
-		a := Next(in).Actions[0]
+		a := plan.Next(in).Actions[0]
 		timeouts = append(timeouts, a.Timeout.Truncate(s))
 		in.Progress.Sent(in.Now, a)
 		in.Progress.Answered(in.Now, a, model.Reply{Outcome: outcome})
 		in.Now = in.Now.Add(2 * s)
 	}
 	assert.Equal(t, []time.Duration{2 * s, 2 * s, 2 * s, 2 * s, 4 * s, 4 * s}, timeouts)
-}
-
-func TestStopTime(t *testing.T) {
-	disk := func(a *app) { a.Claims = []string{"data"} }
-	sleeps := func(d time.Duration) func(*app) { return func(a *app) { a.PreStopSleep = d } }
-	fixed := defaults
-	fixed.StopTime = model.StopTime{Rule: model.StopFixed, Duration: 4 * s}
-	for name, c := range map[string]struct {
-		rules                   Rules
-		window                  time.Duration
-		pod                     *app
-		cutoff, graceAtTheStart time.Duration
-	}{
-		"30 s":                       {defaults, 30 * s, pod("p", 30*s, 0), 15 * s, 25 * s},
-		"120 s":                      {defaults, 120 * s, pod("p", 30*s, 0), 85 * s, 30 * s},
-		"a long grace":               {defaults, 120 * s, pod("p", 1800*s, 0), 75 * s, 115 * s},
-		"a short grace":              {defaults, 30 * s, pod("p", 3*s, 0), 22 * s, 3 * s},
-		"no grace":                   {defaults, 30 * s, pod("p", 0, 0), 24 * s, s},
-		"a short sleep":              {defaults, 30 * s, pod("p", 30*s, 0, sleeps(5*s)), 15 * s, 25 * s},
-		"a long sleep":               {defaults, 30 * s, pod("p", 30*s, 0, sleeps(15*s)), 8 * s, 25 * s},
-		"a sleep beyond its grace":   {defaults, 120 * s, pod("p", 45*s, 0, sleeps(100*s)), 70 * s, 45 * s},
-		"the flag":                   {fixed, 30 * s, pod("p", 30*s, 0), 21 * s, 25 * s},
-		"the annotation":             {fixed, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, "20")), 5 * s, 25 * s},
-		"the annotation says auto":   {graceFirst, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, " Auto")), 15 * s, 25 * s},
-		"the annotation says grace":  {defaults, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, "grace")), -5 * s, 25 * s},
-		"a bad annotation":           {defaults, 30 * s, pod("p", 30*s, 0, hint(model.StopTimeAnnotation, "-3s")), 15 * s, 25 * s},
-		"a disk":                     {defaults, 120 * s, pod("p", 600*s, 0, disk), 63 * s, 103 * s},
-		"a disk and a minute":        {defaults, 60 * s, pod("p", 600*s, 0, disk), 23 * s, 43 * s},
-		"a disk and a short window":  {defaults, 30 * s, pod("p", 600*s, 0, disk), 15 * s, 25 * s},
-		"a disk and its whole grace": {graceFirst, 120 * s, pod("p", 110*s, 0, disk), 5 * s, 110 * s},
-	} {
-		w := lasting(c.window)
-		assert.Equal(t, c.cutoff, c.rules.Cutoff(w, c.pod.Pod).Sub(start), name)
-		assert.Equal(t, c.graceAtTheStart, c.rules.Grace(start, w, c.pod.Pod), name)
-		assert.Equal(t, OwnGrace(c.pod.Pod), c.rules.Grace(start, lasting(c.rules.WindowFor(c.pod.Pod)), c.pod.Pod), name)
-	}
 }
 
 func TestKarpentersDurationCountsFromThePodsStart(t *testing.T) {
@@ -170,7 +124,7 @@ func TestAPodThatAsksForTheNoticeIsStoppedAtItsStopAt(t *testing.T) {
 		unreliable bool
 		want       time.Duration
 	}{
-		"a plain pod":             {time.Minute, "", false, noticeTime},
+		"a plain pod":             {time.Minute, "", false, 3 * s},
 		"a late one":              {time.Minute, model.EvictLate, false, 45 * s},
 		"a cutoff that is sooner": {15 * s, "", false, 2 * s},
 		"one that has passed":     {5 * s, "", false, 0},
@@ -184,8 +138,8 @@ func TestAPodThatAsksForTheNoticeIsStoppedAtItsStopAt(t *testing.T) {
 	}
 }
 
-func firstRemoval(in Input) time.Time {
-	for p := Next(in); len(p.Actions) == 0 && !p.Wake.IsZero(); p = Next(in) {
+func firstRemoval(in plan.Input) time.Time {
+	for p := plan.Next(in); len(p.Actions) == 0 && !p.Wake.IsZero(); p = plan.Next(in) {
 		in.Now = p.Wake
 	}
 	return in.Now

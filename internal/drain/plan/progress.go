@@ -1,173 +1,180 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/evict"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
-
-// Entry is a pod and what has happened to it in this drain.
-type Entry struct {
-	model.Pod
-	// Generation is 1, or one more than that of the pod that this one replaces.
-	Generation int
-	replaces   *Entry
-	// arrivedAt is when the pod was first seen, if it came during the drain. Its
-	// creation time is of no use, as that is by another machine's clock.
-	arrivedAt time.Time
-	// Gone may rest on a reply. left is the word of a watch or a list.
-	Gone, left bool
-
-	// Calling is the call that we are waiting for, if any, and Called when the
-	// latest was sent.
-	Calling Verb
-	Called  time.Time
-	removals
-
-	// Released is set once the pod is known to be out of its ReplicaSet.
-	Released bool
-	patches
-}
-
-// Arrived reports whether a pod came after the drain began.
-func (e *Entry) Arrived() bool { return e.replaces != nil || !e.arrivedAt.IsZero() }
-
-// poll is the history of a question that is asked until the answer changes.
-type poll struct {
-	// since is when the wait began; answered is when the latest answer came.
-	since, answered time.Time
-}
 
 // Progress is the memory of one drain: its pods, and the facts and replies so far.
 type Progress struct {
-	entries []*Entry
-	byUID   map[model.UID]*Entry
-	// vacancies holds, by owner, the pods that we have tried to remove and
-	// that no arrival has replaced yet.
-	vacancies map[model.UID][]*Entry
-	budgets   map[model.Ref]poll
-	facts     map[model.Query]reading
-	// outage is when the API server was last found to be away.
-	outage time.Time
-	// BusyUntil is how long its slowest answers have it count as busy.
-	BusyUntil time.Time
-	// Answers counts those that it has learned.
-	Answers int
+	Facts *Facts
+	Queue *evict.Queue
 	// Resumed means that an earlier process may have removed pods already.
 	Resumed bool
+
+	pods  []*Pod
+	byUID map[model.UID]*Pod
+	// vacancies holds, by owner, the pods that we have tried to remove and that
+	// no arrival has replaced yet.
+	vacancies map[model.UID][]*Pod
 }
 
 // NewProgress returns an empty progress.
 func NewProgress() *Progress {
-	return &Progress{
-		byUID:     map[model.UID]*Entry{},
-		vacancies: map[model.UID][]*Entry{},
-		budgets:   map[model.Ref]poll{},
-		facts:     map[model.Query]reading{},
+	queue := evict.NewQueue(evict.DefaultTiming())
+	return &Progress{Facts: newFacts(queue), Queue: queue, byUID: map[model.UID]*Pod{}, vacancies: map[model.UID][]*Pod{}}
+}
+
+// Pod returns a pod that has been observed and not forgotten, or nil.
+func (p *Progress) Pod(uid model.UID) *Pod { return p.byUID[uid] }
+
+func (p *Progress) histories(yield func(*evict.History) bool) {
+	for _, pod := range p.pods {
+		if !yield(&pod.Calls) {
+			return
+		}
 	}
 }
 
 // Observe records a pod that is on the node. If it is new, it is taken to have
 // been there from the start.
-func (p *Progress) Observe(pod model.Pod) { p.Arrive(time.Time{}, pod) }
+func (p *Progress) Observe(now time.Time, pod model.Pod) { p.observe(now, pod, time.Time{}) }
 
 // Arrive is Observe for a pod that has only now come, if it is new.
-func (p *Progress) Arrive(now time.Time, pod model.Pod) {
-	e, known := p.byUID[pod.UID]
+func (p *Progress) Arrive(now time.Time, pod model.Pod) { p.observe(now, pod, now) }
+
+func (p *Progress) observe(now time.Time, version model.Pod, arrived time.Time) {
+	pod, known := p.byUID[version.UID]
 	if !known {
-		e = &Entry{Generation: 1, replaces: p.fill(pod.Owner.UID), arrivedAt: now}
-		if e.replaces != nil {
-			e.Generation += e.replaces.Generation
+		pod = &Pod{
+			since:             now,
+			Calls:             evict.NewHistory(version),
+			arrival:           arrival{at: arrived, replaces: p.fillVacancy(version.Owner.UID)},
+			overriddenEarlier: p.Resumed && version.Terminating() && version.DeletedByUs,
 		}
-		e.deletedEarlier = p.Resumed && pod.Terminating() && pod.DeletedByUs
-		p.entries, p.byUID[pod.UID] = append(p.entries, e), e
+		if pod.arrival.replaces != nil {
+			pod.arrival.returns = pod.arrival.replaces.arrival.returns + 1
+		}
+		p.pods = append(p.pods, pod)
+		p.byUID[version.UID] = pod
 	}
-	e.observePatches(pod)
-	e.Pod = pod
+	pod.observe(now, version)
 }
 
-// fill returns the pod that an owner's new pod replaces, if any. A replacement
-// can be seen before the reply to the eviction that caused it.
-func (p *Progress) fill(owner model.UID) *Entry {
-	for i, e := range p.vacancies[owner] {
-		if e.accepted() || e.Terminating() || e.Gone || len(e.open) > 0 {
-			p.vacancies[owner] = append(p.vacancies[owner][:i], p.vacancies[owner][i+1:]...)
-			return e
+// fillVacancy returns the pod that an owner's new pod replaces, if any. A
+// replacement can be seen before the reply to the eviction that caused it.
+func (p *Progress) fillVacancy(owner model.UID) *Pod {
+	for _, pod := range p.vacancies[owner] {
+		if pod.Phase >= Evicted || pod.Calls.InFlight() {
+			p.dropVacancy(owner, pod)
+			return pod
 		}
 	}
 	return nil
 }
 
-// Remove records that a pod is no longer on the node.
-func (p *Progress) Remove(uid model.UID) {
-	if e, known := p.byUID[uid]; known {
-		e.Gone, e.left = true, true
+func (p *Progress) dropVacancy(owner model.UID, pod *Pod) {
+	p.vacancies[owner] = slices.DeleteFunc(p.vacancies[owner], func(other *Pod) bool { return other == pod })
+	if len(p.vacancies[owner]) == 0 {
+		delete(p.vacancies, owner)
 	}
 }
 
-// Entry returns the record of a pod that has been observed.
-func (p *Progress) Entry(uid model.UID) *Entry { return p.byUID[uid] }
+// Remove records that a pod is no longer on the node.
+func (p *Progress) Remove(now time.Time, uid model.UID) {
+	p.update(now, uid, func(pod *Pod) {
+		pod.deleted = true
+		pod.Calls.Confirm()
+	})
+}
+
+// Listed records that the pods are as a consistent list has them, which was
+// asked for at the given time.
+func (p *Progress) Listed(now, asked time.Time) {
+	for _, pod := range p.pods {
+		if !pod.deleted {
+			p.Queue.Listed(&pod.Calls, asked)
+			pod.followRemoval(now)
+		}
+	}
+}
 
 // Sent records that an action's call has begun.
-func (p *Progress) Sent(now time.Time, a Action) {
-	e := p.byUID[a.Pod.UID]
-	if first := e.Last.Verb == "" && !e.evictionAsked; first && a.Verb.Removes() && e.Owner.UID != "" {
-		p.vacancies[e.Owner.UID] = append(p.vacancies[e.Owner.UID], e)
+func (p *Progress) Sent(now time.Time, a model.Action) {
+	pod := p.byUID[a.Pod.UID]
+	owner := pod.Owner.UID
+	if a.Verb.Removes() && !pod.Calls.Attempted() && owner != "" {
+		p.vacancies[owner] = append(p.vacancies[owner], pod)
 	}
-	e.Calling, e.Called, e.evictionAsked = a.Verb, now, e.evictionAsked || a.Verb == Evict
-	if e.patchSent(a); a.Verb.Removes() {
-		e.open = append(e.open, Attempt{Verb: a.Verb, Grace: a.Grace, At: now})
-	}
+	pod.sent(now, a)
 }
 
 // Answered records the reply to a call that we were waiting for.
-func (p *Progress) Answered(now time.Time, a Action, reply model.Reply) {
-	p.callServed(now, a, reply)
-	p.byUID[a.Pod.UID].closed(Attempt{reply, a.Verb, a.Grace, now})
-	p.stopWaiting(now, a, reply)
+func (p *Progress) Answered(now time.Time, a model.Action, reply model.Reply) {
+	p.update(now, a.Pod.UID, func(pod *Pod) {
+		final := p.Queue.Answered(now, &pod.Calls, a, reply)
+		if final {
+			pod.patched(now, a, reply)
+		}
+	})
 }
 
 // Overdue records that we have stopped waiting for a call, which goes on. alive
 // says whether the server is answering others.
-func (p *Progress) Overdue(now time.Time, a Action, alive bool) {
-	p.stopWaiting(now, a, model.NoAnswer(alive))
-}
-
-func (p *Progress) stopWaiting(now time.Time, a Action, reply model.Reply) {
-	e := p.byUID[a.Pod.UID]
-	if e.Calling = ""; reply.Outcome == model.Unreachable {
-		p.Outage(now)
-	}
-	switch busy := p.busyFor(now); {
-	case a.Verb.Removes():
-		p.removalAnswered(e, Attempt{reply, a.Verb, a.Grace, now})
-	case reply.Outcome == model.TimedOut && busy > 0:
-		e.retryAt = now.Add(busy) // It is still in the queue, and has not failed.
-	default:
-		e.patchAnswered(now, a, reply)
-	}
-}
-
-// AnsweredLate records the reply to a call that was overdue. Its failure has
-// been counted already, and the watch tells of most patches.
-func (p *Progress) AnsweredLate(now time.Time, a Action, reply model.Reply) {
-	p.callServed(now, a, reply)
-	e, attempt := p.byUID[a.Pod.UID], Attempt{reply, a.Verb, a.Grace, now}
-	switch accepted := reply.Outcome == model.Accepted; {
-	case a.Verb.Removes():
-		if e.closed(attempt); accepted || reply.Outcome == model.Gone || reply.Outcome.Refusal() {
-			p.removalAnswered(e, attempt)
+func (p *Progress) Overdue(now time.Time, a model.Action, alive bool) {
+	p.update(now, a.Pod.UID, func(pod *Pod) {
+		reply := model.NoAnswer(alive)
+		final := p.Queue.Overdue(now, &pod.Calls, a, reply)
+		if final {
+			pod.patched(now, a, reply)
 		}
-	case a.Verb == Withdraw && accepted && e.out && e.outSince.IsZero():
-		e.patchAnswered(now, a, reply)
+	})
+}
+
+// AnsweredLate records the reply to a call that was overdue. The watch tells of
+// every patch, but only a reply starts a hold.
+func (p *Progress) AnsweredLate(now time.Time, a model.Action, reply model.Reply) {
+	p.update(now, a.Pod.UID, func(pod *Pod) {
+		p.Queue.AnsweredLate(now, &pod.Calls, a, reply)
+		if a.Verb == model.WithdrawPod && reply.Outcome == model.Accepted && pod.Phase == Withdrawing {
+			pod.patched(now, a, reply)
+		}
+	})
+}
+
+// update applies news of a pod, unless that has been forgotten.
+func (p *Progress) update(now time.Time, uid model.UID, apply func(*Pod)) {
+	pod, known := p.byUID[uid]
+	if known {
+		apply(pod)
+		pod.followRemoval(now)
 	}
 }
 
-// after returns the poll with one more answer.
-func (p poll) after(answered time.Time) poll {
-	if p.since.IsZero() {
-		p.since = answered
+// retention is how long a pod that came and went is remembered, so that its
+// replacement is known for one. A Job waits up to 6 min before it makes that.
+const retention = 10 * time.Minute
+
+// Expired reports whether a pod can be forgotten. A drain stays open for as long
+// as its node does, and pods that the cordon does not keep out can arrive
+// without end. Those that it began with are bounded, and are kept.
+func (p *Pod) Expired(now time.Time) bool {
+	return p.Arrived() && p.deleted && now.Sub(p.since) >= retention
+}
+
+// Forget drops a pod that has expired, and all that was kept for it.
+func (p *Progress) Forget(pod *Pod) {
+	p.pods = slices.DeleteFunc(p.pods, func(other *Pod) bool { return other == pod })
+	delete(p.byUID, pod.UID)
+	p.dropVacancy(pod.Owner.UID, pod)
+	p.Queue.Forget(&pod.Calls)
+	for _, claim := range pod.Claims {
+		p.Facts.discard(workload.ClaimQuery(pod.Namespace, claim))
 	}
-	p.answered = answered
-	return p
+	// Its replacement would otherwise keep the whole line of forerunners in memory.
+	pod.arrival.replaces = nil
 }

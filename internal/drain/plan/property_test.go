@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"flag"
@@ -10,6 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -28,9 +31,9 @@ func seconds(t *rapid.T, label string, most int) time.Duration {
 
 func drawScenario(t *rapid.T) scenario {
 	c := scenario{
-		rules: Rules{
+		rules: policy.Rules{
 			Margin: seconds(t, "margin", 10), LBDelay: seconds(t, "lb", 20), OverrideBudgets: rapid.Bool().Draw(t, "override"),
-			Surge: rapid.SampledFrom([]SurgeMode{SurgeOff, SurgeAnnotated, SurgeAll, SurgeAuto}).Draw(t, "surge"),
+			Surge: rapid.SampledFrom([]policy.SurgeMode{policy.SurgeOff, policy.SurgeAnnotated, policy.SurgeAll, policy.SurgeAuto}).Draw(t, "surge"),
 			StopTime: model.StopTime{
 				Rule:     rapid.SampledFrom([]model.StopRule{model.StopAuto, model.StopGrace, model.StopFixed}).Draw(t, "stop rule"),
 				Duration: seconds(t, "stop time", 40),
@@ -59,6 +62,8 @@ func drawScenario(t *rapid.T) scenario {
 			Surge:    model.Choice(rapid.IntRange(0, 2).Draw(t, "surge")),
 			Override: model.Choice(rapid.IntRange(0, 2).Draw(t, "override")),
 		}
+		a.PreStopSleep = rapid.SampledFrom([]time.Duration{0, 0, 0, 5 * s, 20 * s}).Draw(t, "preStop")
+		a.PreStop = a.PreStopSleep > 0
 		a.replacedAfter, a.refill = seconds(t, "replaced", 30), seconds(t, "refill", 10)
 		a.budget = rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "budget")
 		for _, outcome := range rapid.SliceOfN(outcomes, 0, 4).Draw(t, "replies") {
@@ -69,54 +74,32 @@ func drawScenario(t *rapid.T) scenario {
 	return c
 }
 
-func TestInvariants(t *testing.T) {
+func TestEveryDrainKeepsItsPromises(t *testing.T) {
 	seed(t, 1000)
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawScenario(t)
-		window, sim := c.input().Window, c.simulate()
-		firstTry := map[model.UID]time.Time{}
-		for _, call := range sim.Calls {
-			p, cutoff := call.Pod, c.rules.Cutoff(window, call.Pod)
-			_, exempt := c.rules.Exempt(p)
-			require.False(t, exempt, "an exempt pod is touched")
-			require.True(t, window.Hard() || !p.Bare(), "a soft drain touches a bare pod")
-			if call.Verb != Evict && call.Verb != Delete {
-				continue
-			}
-
-			require.GreaterOrEqual(t, call.Grace, s)
-			require.LessOrEqual(t, call.Grace, max(p.Grace, s))
-			if !window.Hard() || !call.At.Add(max(p.Grace, s)+c.rules.MarginOf(window)).After(window.Deadline) {
-				require.Equal(t, max(p.Grace, s), call.Grace, "grace is cut without need")
-			} else if call.Grace > s {
-				require.LessOrEqual(t, call.At.Add(call.Grace).Sub(window.Deadline), lateness-c.rules.MarginOf(window), "grace runs into the margin")
-			}
-			if window.Hard() && !call.At.After(cutoff) {
-				require.GreaterOrEqual(t, call.Grace, c.rules.StopTimeOf(window, p), "less than its stop time")
-			}
-
-			_, tried := firstTry[p.UID]
-			if call.Verb == Delete {
-				require.True(t, window.Hard() && !call.At.Before(cutoff), "a delete before the cutoff")
-				require.True(t, c.rules.OverrideBudgets && p.Annotations.Override != model.No, "a forbidden delete")
-				require.True(t, tried, "a delete before any eviction")
-			} else if !tried {
-				firstTry[p.UID] = call.At
-			}
-		}
-		if !window.Hard() {
-			return
-		}
-
-		for _, standing := range sim.Final.Pods {
-			if standing.Status.Stays() {
-				continue
-			}
-			at, tried := firstTry[standing.UID]
-			cutoff := c.rules.Cutoff(window, standing.Pod)
-			require.True(t, tried && (at.Equal(start) || !at.After(cutoff)), "%s is not acted on by its cutoff", standing.Name)
-		}
+		require.NoError(t, promises{c}.check(c.simulate()))
 	})
+}
+
+// The planner is given a stop time that is a second off, and so a wrong cutoff.
+// The promises must notice, or they would only be repeating it.
+func TestAWrongCutoffBreaksAPromise(t *testing.T) {
+	for want, off := range map[string]time.Duration{"a delete before its cutoff": s, "less than its stop time|not acted on by its cutoff": -s} {
+		broken := map[bool]int{}
+		for example := range 200 {
+			c := rapid.Custom(drawScenario).Example(example)
+			c.rules.StopTime = model.StopTime{Rule: model.StopFixed, Duration: 10 * s}
+			wrong := c
+			wrong.rules.StopTime.Duration += off
+			err := promises{c}.check(wrong.simulate())
+			if err != nil {
+				require.Regexp(t, want, err.Error())
+			}
+			broken[err != nil]++
+		}
+		require.Greater(t, broken[true], 10, want)
+	}
 }
 
 // With a server that answers, and the right to override, nothing keeps a pod
@@ -149,20 +132,26 @@ func TestAnyOrderOfNewsGivesASoundPlan(t *testing.T) {
 			a.Claims, a.ToleratesCordon = rapid.SampledFrom([][]string{nil, {"data"}}).Draw(t, "claims"), rapid.Bool().Draw(t, "tolerates")
 		}
 		in, world := c.input(), c.world()
-		var open []Action
+		var open []model.Action
 		for range 40 {
-			plan := informed(in, func(q model.Query) model.Facts {
+			p := forecast.Informed(in, func(q model.Query) model.Facts {
 				facts, _ := world.Read(in.Now, q)
 				return facts
 			})
-			require.True(t, plan.Wake.IsZero() || plan.Wake.After(in.Now), "it would spin")
-			for _, a := range plan.Actions {
-				e := in.Progress.Entry(a.Pod.UID)
-				_, exempt := c.rules.Exempt(e.Pod)
-				require.False(t, a.Verb.Removes() && (exempt || e.Gone || e.Terminating()), "%s is told without need", e.Name)
+			require.True(t, p.Wake.IsZero() || p.Wake.After(in.Now), "it would spin")
+			require.Equal(t, p.Actions, plan.Next(in).Actions, "planning has changed something")
+			for _, s := range p.Pods {
+				require.Equal(t, s.Decision == plan.Postpone, s.Wait.Code != "" && s.Wait.Message != "")
+				require.True(t, s.Wait.End.IsZero() || (s.Wait.End.After(in.Now) && !p.Wake.After(s.Wait.End)), "nothing wakes %s", s.Name)
+				require.False(t, c.window > 0 && s.Decision == plan.Postpone && s.Wait.End.IsZero(), "%s waits with no end", s.Name)
+			}
+			for _, a := range p.Actions {
+				e := in.Progress.Pod(a.Pod.UID)
+				needless := neverTouched(e.Pod) || e.Phase == plan.Gone || e.Terminating()
+				require.False(t, a.Verb.Removes() && needless, "%s is evicted without need", e.Name)
 				in.Progress.Sent(in.Now, a)
 			}
-			open = slices.DeleteFunc(append(open, plan.Actions...), func(a Action) bool {
+			open = slices.DeleteFunc(append(open, p.Actions...), func(a model.Action) bool {
 				outcome := rapid.SampledFrom([]model.Outcome{"", model.Accepted, model.Accepted, model.Deferred, model.ServerError}).Draw(t, "reply")
 				if outcome != "" {
 					in.Progress.Answered(in.Now, a, model.Reply{Outcome: outcome})
@@ -172,18 +161,18 @@ func TestAnyOrderOfNewsGivesASoundPlan(t *testing.T) {
 
 			in.Now = in.Now.Add(seconds(t, "pause", 5))
 			if rapid.Bool().Draw(t, "list") {
-				in.Progress.Listed(in.Now)
+				in.Progress.Listed(in.Now, in.Now)
 			}
-			for _, standing := range plan.Pods {
-				switch seen := standing.Pod; {
-				case standing.Gone || !rapid.Bool().Draw(t, "watch"):
+			for _, standing := range p.Pods {
+				switch seen := standing.Pod.Pod; {
+				case standing.Phase == plan.Gone || !rapid.Bool().Draw(t, "watch"):
 				case standing.Terminating():
-					in.Progress.Remove(seen.UID)
+					in.Progress.Remove(in.Now, seen.UID)
 					seen.UID, seen.DeleteAt = seen.UID+"'", time.Time{}
 					in.Progress.Arrive(in.Now, seen)
-				case standing.accepted():
+				case standing.Calls.IsAccepted():
 					seen.DeleteAt = in.Now.Add(seen.Grace)
-					in.Progress.Observe(seen)
+					in.Progress.Observe(in.Now, seen)
 				}
 			}
 		}

@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"cmp"
@@ -7,16 +7,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/test/golden"
 )
 
 func on(nodes string) []string { return strings.Split(nodes, " ") }
 
 func TestStories(t *testing.T) {
 	spot, all, slowHold := []notice{{Node: "a", Window: 30 * s}}, defaults, defaults
-	all.Surge, slowHold.EndpointDelay = SurgeAll, 20*s
+	all.Surge, slowHold.EndpointDelay = policy.SurgeAll, 20*s
 	for name, c := range map[string]struct {
-		rules            *Rules
+		rules            *policy.Rules
 		notices          []notice
 		spares, cordoned []string
 		manifests        []manifest
@@ -72,7 +74,7 @@ func TestStories(t *testing.T) {
 				toll := cluster.tolls[m.Name]
 				story += fmt.Sprintf("%-8s down %s, below its need %s, stopped while an endpoint: %d\n", m.Name, toll.down, toll.below, toll.dropped)
 			}
-			golden(t, name, story)
+			golden.Check(t, name, story)
 		})
 	}
 }

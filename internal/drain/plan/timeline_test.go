@@ -1,21 +1,17 @@
-package plan
+package plan_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/test/golden"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden timelines")
 
 func TestTimelines(t *testing.T) {
 	priority := func(class model.PriorityClass) func(*app) { return func(a *app) { a.Priority = class } }
@@ -75,22 +71,12 @@ func TestTimelines(t *testing.T) {
 			pod("no-time", 60*s, s, surge(s), replicaOf("no-time")), pod("job", 20*s, s, hint(model.EvictAnnotation, "late")),
 		}},
 	} {
-		t.Run(name, func(t *testing.T) { golden(t, name, timeline(c, c.simulate())) })
+		t.Run(name, func(t *testing.T) { golden.Check(t, name, timeline(c, c.simulate())) })
 	}
-}
-
-func golden(t *testing.T, name, got string) {
-	path := filepath.Join("testdata", name+".txt")
-	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(got), 0o644))
-	}
-	want, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, string(want), got, "if this is intended, run go test with -update")
 }
 
 // timeline lists what happened, folding a pod's repeats of one call and answer.
-func timeline(c scenario, sim Simulation) string {
+func timeline(c scenario, sim forecast.Simulation) string {
 	type line struct {
 		at        time.Time
 		pod, what string
@@ -107,15 +93,15 @@ func timeline(c scenario, sim Simulation) string {
 			previous.repeats++
 			continue
 		}
-		last[name] = &line{at: call.At, pod: name, what: what}
+		last[name] = &line{at: call.Sent, pod: name, what: what}
 		lines = append(lines, last[name])
 	}
 	for _, standing := range sim.Final.Pods {
-		at, stopped := sim.Stops[standing.UID]
-		if !stopped {
-			at = sim.End
+		at := sim.End
+		if standing.Decision == plan.Done && standing.Terminating() {
+			at = sim.Log.Pod(&standing).Stopped
 		}
-		lines = append(lines, &line{at: at, pod: standing.Name, what: string(standing.Status)})
+		lines = append(lines, &line{at: at, pod: standing.Name, what: standing.Message()})
 	}
 	slices.SortStableFunc(lines, func(a, b *line) int { return a.at.Compare(b.at) })
 

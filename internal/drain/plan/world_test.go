@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"time"
@@ -6,16 +6,22 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/evict"
+	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 const s = time.Second
 
+var timing = evict.DefaultTiming()
+
 var (
 	start    = time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
-	defaults = Rules{Margin: 5 * s, OverrideBudgets: true, Surge: SurgeAuto, EndpointDelay: 2500 * time.Millisecond, AwaitVolumes: true}
+	defaults = policy.Rules{Margin: 5 * s, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2500 * time.Millisecond, AwaitVolumes: true}
 	// graceFirst is --stop-time=grace --surge=annotated --endpoint-delay=0.
-	graceFirst = Rules{Margin: 5 * s, OverrideBudgets: true, Surge: SurgeAnnotated, StopTime: model.StopTime{Rule: model.StopGrace}, AwaitVolumes: true}
+	graceFirst = policy.Rules{Margin: 5 * s, OverrideBudgets: true, Surge: policy.SurgeAnnotated, StopTime: model.StopTime{Rule: model.StopGrace}, AwaitVolumes: true}
 )
 
 // app is a pod and how it and the cluster will behave.
@@ -104,12 +110,12 @@ func (w *world) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
 	return facts, changes.At
 }
 
-func (w *world) Answer(now time.Time, action Action) (model.Reply, time.Duration) {
+func (w *world) Answer(now time.Time, action model.Action) (model.Reply, time.Duration) {
 	answer := model.Reply{Outcome: model.Accepted}
 	switch action.Verb {
-	case Evict:
+	case model.EvictPod:
 		answer = w.evict(now, w.apps[action.Pod.UID])
-	case Release:
+	case model.ReleasePod:
 		w.releasedAt[action.Pod.UID] = now
 	default:
 	}
@@ -138,7 +144,7 @@ func (w *world) evict(now time.Time, a *app) model.Reply {
 
 // scenario is a drain; a zero window makes it soft.
 type scenario struct {
-	rules   Rules
+	rules   policy.Rules
 	window  time.Duration
 	latency time.Duration
 	apps    []*app
@@ -147,29 +153,38 @@ type scenario struct {
 // softLimit is how long a soft drain is simulated for.
 const softLimit = 3 * time.Minute
 
-func (c scenario) input() Input {
-	in := Input{Now: start, Rules: c.rules, Cordoned: start, Progress: NewProgress()}
+func (c scenario) drain() forecast.Drain {
+	d := forecast.Drain{Input: plan.Input{Now: start, Rules: c.rules, Cordoned: start, Progress: plan.NewProgress()}}
 	if c.window > 0 {
-		in.Window = Window{Start: start, Deadline: start.Add(c.window)}
+		d.Window = policy.Window{Start: start, Deadline: start.Add(c.window)}
 	}
 	for _, a := range c.apps {
-		in.Progress.Observe(a.Pod)
+		d.Pods = append(d.Pods, a.Pod)
 	}
-	return in
+	return d
+}
+
+// input is for a test that plays the shell itself.
+func (c scenario) input() plan.Input {
+	d := c.drain()
+	for _, pod := range d.Pods {
+		d.Progress.Observe(start, pod)
+	}
+	return d.Input
 }
 
 func (c scenario) world() *world {
 	w := &world{apps: map[model.UID]*app{}, latency: c.latency, spentAt: map[string]time.Time{}, releasedAt: map[model.UID]time.Time{}}
 	for _, a := range c.apps {
-		w.apps[a.UID] = a
+		w.apps[a.UID] = new(*a) // It uses up the replies.
 	}
 	return w
 }
 
-func (c scenario) simulate() Simulation {
+func (c scenario) simulate() forecast.Simulation {
 	until := start.Add(softLimit)
 	if c.window > 0 {
 		until = start.Add(c.window)
 	}
-	return Simulate(c.world(), until, c.input())[0]
+	return forecast.Simulate(c.world(), until, c.drain())[0]
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/text"
 	"github.com/lastcall-agent/lastcall/internal/workload"
@@ -19,8 +20,8 @@ type Finding struct {
 
 const quotaFix = "raise the quota"
 
-// inquest looks for the finding on one workload.
-type inquest struct {
+// diagnosis looks for the finding on one workload.
+type diagnosis struct {
 	world *world
 	*account
 	harm workload.Harm
@@ -28,49 +29,51 @@ type inquest struct {
 	outlooks []Outlook
 }
 
-func (c inquest) finding(need int) Finding {
-	if c.harm.Verdict == workload.OK {
-		return cmp.Or(c.lost(), c.cutShort(), c.overridden())
+func (d diagnosis) finding() Finding {
+	if d.harm.Verdict == workload.OK {
+		return cmp.Or(d.lost(), d.cutShort(), d.overridden())
 	}
-	return cmp.Or(c.irreplaceable(), c.lost(), c.stranded(), Finding{c.delay(), c.remedy(need)})
+	return cmp.Or(d.irreplaceable(), d.lost(), d.stranded(), Finding{d.delay(), d.remedy()})
 }
 
-func (c inquest) first(holds func(Outlook) bool) (Outlook, bool) {
-	i := slices.IndexFunc(c.outlooks, holds)
-	return c.outlooks[max(i, 0)], i >= 0
+func (d diagnosis) first(holds func(Outlook) bool) (Outlook, bool) {
+	i := slices.IndexFunc(d.outlooks, holds)
+	return d.outlooks[max(i, 0)], i >= 0
 }
 
-func (c inquest) irreplaceable() Finding {
+func (d diagnosis) irreplaceable() Finding {
 	switch {
-	case workload.JobWithout(len(c.pods), c.retries) != workload.OK:
+	case d.FailsWithout(d.world.read, len(d.Pods)):
 		return Finding{"the Job counts a disruption as a failure, and has no retry left", "add a podFailurePolicy rule that ignores DisruptionTarget"}
-	case c.id.Kind == workload.BarePod:
-		return Finding{noOwnerDetail, noOwnerFix}
+	case d.ID.Kind == workload.BarePod:
+		return Finding{"it has no controller, so nothing replaces it", "run it from a Deployment, a StatefulSet or a Job"}
 	default:
 		return Finding{}
 	}
 }
 
-func (c inquest) lost() Finding {
-	switch o, found := c.first(func(o Outlook) bool { return c.world.leaving[o.UID].lost }); {
+func (d diagnosis) lost() Finding {
+	o, found := d.first(func(o Outlook) bool { return d.world.leaving[o.UID].lost })
+	switch {
 	case !found:
 		return Finding{}
-	case o.Status.Stays():
-		return Finding{keptDetail, keptFix}
+	case o.Decision == plan.LeaveAlone:
+		return Finding{"it is left to die with the machine", "remove the annotation lastcall/evict: never"}
 	default:
-		return Finding{"budget " + budgetNames(c.Budgets) + " may not be overridden, so it dies with the machine", stuckFix}
+		return Finding{"budget " + budgetNames(d.Budgets) + " may not be overridden, so it dies with the machine", "allow the override, or let the budget allow a disruption"}
 	}
 }
 
-func (c inquest) stranded() Finding {
-	stranded := c.world.stranded(c.id)
+func (d diagnosis) stranded() Finding {
+	stranded := d.world.stranded(d.ID)
 	if len(stranded) == 0 {
 		return Finding{}
 	}
-	pod, count := stranded[0].of, text.Count(len(stranded), "pod")
+	pod := stranded[0].of
+	count := text.Count(len(stranded), "pod")
 	switch stranded[0].lacks {
 	case pinned:
-		for _, claim := range c.world.claims(pod) {
+		for _, claim := range workload.ClaimsOf(d.world.read, pod) {
 			if claim.Owner != pod.UID && claim.Placement.Only(pod.Node) {
 				return Finding{"its volume " + claim.Name + " is local to the node", "use a volume that other nodes can mount"}
 			}
@@ -88,54 +91,56 @@ func (c inquest) stranded() Finding {
 }
 
 // delay says why replacements that do come are too late.
-func (c inquest) delay() string {
-	o, released := c.first(func(o Outlook) bool { return o.Released && o.Serves() })
-	startup, known := c.world.startup(o.Pod)
+func (d diagnosis) delay() string {
+	o, released := d.first(func(o Outlook) bool { return o.IsReleased() && o.Serves() })
+	startup, known := d.world.startup(o.Pod.Pod)
 	takes := "takes " + text.Duration(startup) + " to start"
 	if !known {
 		takes = "is assumed to take " + text.Duration(startup) + " to start"
 	}
-	blocked, obstructed := c.first(func(o Outlook) bool { return o.Obstacle != "" })
+	blocked, obstructed := d.first(func(o Outlook) bool { return o.Obstacle != "" })
 	switch {
-	case c.loneOperand():
-		return fmt.Sprintf("it is the only pod of its %s; the next %s, once this has stopped", c.id.Kind, takes)
+	case d.operatorsOnlyPod():
+		return fmt.Sprintf("it is the only pod of its %s; the next %s, once this has stopped", d.ID.Kind, takes)
 	case obstructed:
 		return "its replacement cannot start first: " + blocked.Obstacle
 	case released:
 		return fmt.Sprintf("its replacement %s, and it can wait %s", takes, text.Duration(o.At))
-	case c.id.Kind == model.Deployment && c.world.Rules.Surge != plan.SurgeAuto && !c.world.Rules.WantsSurge(o.Pod):
-		return fmt.Sprintf("with --surge=%s it stops before its replacement starts", c.world.Rules.Surge)
+	case d.ID.Kind == model.Deployment && d.world.Rules.Surge != policy.SurgeAuto && !o.Policy.WantsSurge:
+		return fmt.Sprintf("with --surge=%s it stops before its replacement starts", d.world.Rules.Surge)
 	default:
 		return fmt.Sprintf("a pod is replaced only once it is told to stop, and %s", takes)
 	}
 }
 
 // remedy is the change after which enough replicas would be elsewhere.
-func (c inquest) remedy(need int) string {
+func (d diagnosis) remedy() string {
+	need := d.Need()
 	switch {
-	case slices.ContainsFunc(c.outlooks, func(o Outlook) bool { return o.Obstacle == string(overQuota) }):
+	case slices.ContainsFunc(d.outlooks, func(o Outlook) bool { return o.Obstacle == string(overQuota) }):
 		return quotaFix
-	case c.loneOperand():
+	case d.operatorsOnlyPod():
 		return "have its operator run a second instance on another node"
-	case c.replicas == 1:
-		return secondReplicaFix
-	case len(c.pods) > 1:
+	case d.replicas == 1:
+		return "run a second replica on another node"
+	case len(d.Pods) > 1:
 		return "spread its replicas over more nodes, with topologySpreadConstraints"
-	case c.harm.Verdict == workload.Degraded && c.gauge != nil && serving(c.world.read, c.id.Namespace)(c.gauge[0]) > need:
+	case d.harm.Verdict == workload.Degraded && d.HasServiceOrBudget() && serving(d.world.read, d.ID.Namespace)(d.Replicas()) > need:
 		return "have each of its Services select more than one pod"
-	case need < c.replicas:
+	case need < d.replicas:
 		return "mend the replicas that are not Ready, or add one"
-	case slices.ContainsFunc(c.Budgets, func(b model.Budget) bool { return b.Desired >= c.replicas }):
-		return "let budget " + budgetNames(c.Budgets) + " allow a disruption"
+	case slices.ContainsFunc(d.Budgets, func(b model.Budget) bool { return b.Desired >= d.replicas }):
+		return "let budget " + budgetNames(d.Budgets) + " allow a disruption"
 	default:
 		return "set maxUnavailable: 1 in its rollout strategy, if it can spare a pod"
 	}
 }
 
-func (c inquest) cutShort() Finding {
-	for _, o := range c.outlooks {
+func (d diagnosis) cutShort() Finding {
+	for _, o := range d.outlooks {
 		cut := fmt.Sprintf("grace is cut to %s, less than its ", text.Duration(o.Grace))
-		switch declared := c.world.Rules.DeclaredStopTime(o.Pod); {
+		declared := d.world.Rules.DeclaredStopTime(o.Pod.Pod)
+		switch {
 		case !o.graceCut():
 		case o.Grace < min(o.PreStopSleep, o.Pod.Grace):
 			return Finding{cut + "preStop sleep of " + text.Duration(o.PreStopSleep), "shorten the hook, or use nodes with a longer notice"}
@@ -146,13 +151,14 @@ func (c inquest) cutShort() Finding {
 	return Finding{}
 }
 
-func (c inquest) overridden() Finding {
-	switch o, found := c.first(Outlook.Overridden); {
+func (d diagnosis) overridden() Finding {
+	o, found := d.first(func(o Outlook) bool { return o.Record.Overridden })
+	switch {
 	case !found:
 		return Finding{}
-	case o.Refusal.Outcome == model.ManyBudgets:
-		return Finding{manyBudgetsDetail(budgetNames(c.Budgets)), manyBudgetsFix}
+	case o.Calls.Refusal.Outcome == model.ManyBudgets:
+		return Finding{"budgets " + budgetNames(d.Budgets) + " all match, so every eviction fails and it is deleted at its cutoff", "make only one PodDisruptionBudget select it"}
 	default:
-		return Finding{"budget " + budgetNames(c.Budgets) + " refuses until the cutoff, and is overridden", overrideFix}
+		return Finding{"budget " + budgetNames(d.Budgets) + " refuses until the cutoff, and is overridden", "spread the replicas over more nodes, or let the budget allow more disruptions"}
 	}
 }

@@ -1,0 +1,39 @@
+package evict
+
+import (
+	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/model"
+)
+
+// When a whole pool drains, the API server queues calls for seconds. A timeout
+// that is right for a quick server then does harm twice: pods are evicted for
+// want of facts that are on their way, and repeated calls lengthen the queue.
+
+// Outage records that the API server is away.
+func (q *Queue) Outage(now time.Time) { q.outage = now }
+
+// LastOutage returns when the API server was last found to be away.
+func (q *Queue) LastOutage() time.Time { return q.outage }
+
+// BusyUntil returns how long its slowest answers have the server count as busy.
+func (q *Queue) BusyUntil() time.Time { return q.busyUntil }
+
+// Served takes in how long the server needed for an answer.
+func (q *Queue) Served(asked, now time.Time) {
+	q.busyUntil = backoff.Latest(q.busyUntil, now.Add(q.RestAfter(asked, now)))
+}
+
+// RestAfter returns for how long one answer has the server count as busy.
+func (q *Queue) RestAfter(asked, now time.Time) time.Duration {
+	took := now.Sub(backoff.Latest(asked, q.outage))
+	return min(time.Duration(q.timing.BusyFactor)*took, q.timing.Timeout.Max)
+}
+
+// callServed leaves out what a webhook or a budget may have made slow.
+func (q *Queue) callServed(now time.Time, a model.Action, reply model.Reply) {
+	if reply.Outcome == model.Throttled || (reply.Outcome == model.Accepted && !a.Verb.Removes()) {
+		q.Served(a.Sent, now)
+	}
+}

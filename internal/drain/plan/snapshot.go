@@ -1,0 +1,213 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
+)
+
+// readState says what has become of a query. Of several, the highest counts.
+type readState uint8
+
+const (
+	known readState = iota
+	// unavailable is a fact that is late, or that we have no right to.
+	unavailable
+	awaited
+)
+
+// snapshot is the cluster as one plan sees it. Whatever is loaded from it is
+// subscribed to, so the plan's queries are exactly the facts that it depends on.
+type snapshot struct {
+	in   *Input
+	pods []PodStatus
+
+	subscribed    map[model.Query]bool
+	queries, late []model.Query
+	covers        map[string]map[string]string
+	namespaces    map[string]*namespace
+	// alarm is for when the next of the awaited answers is late.
+	alarm backoff.Alarm
+}
+
+// namespace is what a snapshot has loaded of one.
+type namespace struct {
+	// workloads has those of the node's pods. It is nil until they are loaded.
+	workloads map[model.UID]resolved
+	// awaited means that some of them may yet be answered, and forbidden that
+	// something never will be.
+	awaited, forbidden bool
+	// pods and counts remember the work of loadCount.
+	pods   map[string][]model.Pod
+	counts map[groupKey]replicaCount
+}
+
+type resolved struct {
+	workload.Workload
+	state readState
+}
+
+type groupKey struct{ selector, owner string }
+
+// replicaCount is a group's count, and the query that it rests on.
+type replicaCount struct {
+	workload.Count
+	query model.Query
+}
+
+var cordonedNodes = model.Query{Resource: model.CordonedNodes}
+
+func newSnapshot(in *Input, pods []PodStatus) *snapshot {
+	return &snapshot{
+		in:         in,
+		pods:       pods,
+		subscribed: map[model.Query]bool{},
+		covers:     map[string]map[string]string{},
+		namespaces: map[string]*namespace{},
+	}
+}
+
+// subscribe adds a query to the plan, and returns the answer so far.
+func (s *snapshot) subscribe(q model.Query) model.Facts {
+	if !s.subscribed[q] {
+		s.subscribed[q] = true
+		s.queries = append(s.queries, q)
+	}
+	return s.in.Progress.Facts.Read(q)
+}
+
+// load is subscribe for a fact that a pod will go without if it has to.
+func (s *snapshot) load(q model.Query) (model.Facts, readState) {
+	facts := s.subscribe(q)
+	switch {
+	case facts.Outcome == model.Accepted:
+		return facts, known
+	case facts.Outcome != "":
+		return facts, unavailable
+	}
+	asked := s.in.Now
+	if r := s.in.Progress.Facts.readings[q]; r != nil {
+		asked = r.asked
+	}
+	lateAt := s.in.Progress.Facts.lateAt(asked, s.in.Window)
+	if s.in.Now.Before(lateAt) {
+		s.alarm.Set(lateAt)
+		return facts, awaited
+	}
+	if !slices.Contains(s.late, q) {
+		s.late = append(s.late, q)
+	}
+	return facts, unavailable
+}
+
+func (s *snapshot) openNamespace(name string) *namespace {
+	if s.namespaces[name] == nil {
+		s.namespaces[name] = &namespace{pods: map[string][]model.Pod{}, counts: map[groupKey]replicaCount{}}
+	}
+	return s.namespaces[name]
+}
+
+// loadClaims returns a pod's claims, and whether any is still awaited.
+func (s *snapshot) loadClaims(pod *Pod) (claims []model.Claim, waiting bool) {
+	claims = workload.ClaimsOf(func(q model.Query) model.Facts {
+		facts, state := s.load(q)
+		waiting = waiting || state == awaited
+		return facts
+	}, pod.Pod)
+	return claims, waiting
+}
+
+// loadWorkloads resolves the workloads of a namespace. It takes in the pods that
+// have gone too, so that the queries for replicas do not change as the drain goes on.
+func (s *snapshot) loadWorkloads(name string) *namespace {
+	ns := s.openNamespace(name)
+	if ns.workloads != nil {
+		return ns
+	}
+	ns.workloads = map[model.UID]resolved{}
+
+	var state readState
+	read := func(q model.Query) model.Facts {
+		facts, its := s.load(q)
+		state = max(state, its)
+		ns.awaited = ns.awaited || its == awaited
+		ns.forbidden = ns.forbidden || facts.Outcome.Refusal()
+		return facts
+	}
+	// Every workload needs these two.
+	read(model.Query{Resource: model.Services, Namespace: name})
+	read(model.Query{Resource: model.Budgets, Namespace: name})
+	common := state
+
+	var selectors []labels.Selector
+	for i := range s.pods {
+		pod := &s.pods[i]
+		if pod.Namespace != name || pod.Decision == LeaveAlone {
+			continue
+		}
+		state = common
+		w := workload.Resolve(read, pod.Pod.Pod)
+		ns.workloads[pod.UID] = resolved{w, state}
+		if w.HasServiceOrBudget() || pod.IsReleased() || pod.Policy.WantsSurge {
+			selectors = append(selectors, w.Selectors()...)
+		}
+	}
+	if common == known && !ns.awaited && !s.in.FreeReads {
+		s.covers[name] = workload.Cover(selectors)
+	}
+	return ns
+}
+
+// loadCount counts one of a pod's groups. It does so only once the node is
+// cordoned: of two nodes that go at once, at least one then sees the other.
+func (s *snapshot) loadCount(pod *Pod, g workload.Group) (replicaCount, readState) {
+	if s.in.Now.Before(s.in.Cordoned) {
+		s.alarm.Set(s.in.Cordoned)
+		return replicaCount{}, awaited
+	}
+	ns := s.openNamespace(pod.Namespace)
+	query := g.Query(pod.Namespace)
+	key := groupKey{selector: query.Selector}
+	if g.Owner != nil {
+		key.owner = string(g.Owner.Kind) + "/" + g.Owner.Name
+	}
+	if count, counted := ns.counts[key]; counted {
+		return count, known
+	}
+	if wider, covered := s.covers[pod.Namespace][query.Selector]; covered {
+		query.Selector = wider
+	}
+
+	replicas, replicasState := s.load(query)
+	cordoned, cordonedState := s.load(cordonedNodes)
+	state := max(replicasState, cordonedState)
+	if state != known {
+		ns.forbidden = ns.forbidden || replicas.Outcome.Refusal() || cordoned.Outcome.Refusal()
+		return replicaCount{}, state
+	}
+	if ns.pods[query.Selector] == nil {
+		ns.pods[query.Selector] = s.withOwnPods(pod.Namespace, replicas.Pods)
+	}
+	ns.counts[key] = replicaCount{g.Count(ns.pods[query.Selector], pod.Node, cordoned.Nodes), query}
+	return ns.counts[key], known
+}
+
+// withOwnPods puts this node's pods in as the progress has them.
+func (s *snapshot) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
+	pods := make([]model.Pod, 0, len(listed)) // Ours are mostly among them.
+	for i := range listed {
+		if s.in.Progress.Pod(listed[i].UID) == nil {
+			pods = append(pods, listed[i])
+		}
+	}
+	for _, pod := range s.in.Progress.pods {
+		if pod.Namespace == namespace {
+			pods = append(pods, pod.current())
+		}
+	}
+	return pods
+}
