@@ -12,8 +12,12 @@ FUZZTIME ?= 10s
 BUILD   = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # TOOL prints the path of a program, which it installs first if need be.
 TOOL    = CGO_ENABLED=0 go run -trimpath ./test/cmd/tool
+# By default the race detector sleeps for a second at the end of each package.
+RACE    = GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1
+# These tests mostly wait. Each starts once the cores have room, whatever -parallel allows.
+E2E     = $(RACE) ./test/e2e -parallel 256 -timeout 15m
 
-.PHONY: build version install test test-oldest test-node lint manifest demo bench chaos fuzz binaries packages image push chart dist publish clean
+.PHONY: build version install unit test test-oldest test-node lint manifest demo bench chaos fuzz binaries packages image push chart dist publish clean
 
 build:
 	$(BUILD) -o bin/lastcall ./cmd/agent
@@ -26,14 +30,20 @@ install: build
 	install -m 755 bin/lastcall $(DESTDIR)$(PREFIX)/bin/lastcall
 	ln -sf lastcall $(DESTDIR)$(PREFIX)/bin/kubectl-lastcall
 
-# The tests mostly wait, so more of them run at once than there are cores.
+# All tests that need no cluster and no other program. Go keeps their results.
+unit:
+	CGO_ENABLED=0 go test -trimpath -vet=off -p 8 -parallel 16 ./internal/...
+
+# Those again with the race detector, and then the end-to-end tests. These have real
+# deadlines, so nothing runs beside them.
 test:
-	go test -race -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./...
+	$(RACE) -p 8 -parallel 16 $$(go list ./... | grep -v /test/e2e)
+	$(E2E)
 
 # Some end-to-end tests on the oldest Kubernetes that the chart takes. TESTS=. runs all.
 test-oldest: TESTS ?= ShippedPolicy|ServicesStayUp/one_node,_30|ThePodAndTheCluster|TwoReleases|NeedsACredential
 test-oldest:
-	KUBERNETES_VERSION=1.30.3 go test -race -vet=off -count=1 -parallel 8 -timeout 15m ./test/e2e -run '$(TESTS)'
+	KUBERNETES_VERSION=1.30.3 $(E2E) -run '$(TESTS)'
 
 # Real systemd, kubelets, containerd and kube-proxy. It needs root; see CONTRIBUTING.md.
 test-node: ARCHES = $(shell go env GOARCH)
@@ -58,7 +68,7 @@ bench:
 
 chaos:
 	go test ./internal/agent -count=1 -timeout 1h -run Chaos -seeds 5000
-	go test ./test/e2e -race -count=1 -parallel 8 -timeout 2h -run Chaos -seeds $(SEEDS)
+	$(E2E) -timeout 2h -run Chaos -seeds $(SEEDS)
 
 # Go fuzzes one target at a time.
 fuzz:

@@ -59,7 +59,7 @@ func TestACordonThatIsRefusedAtFirst(t *testing.T) {
 }
 
 func TestACordonThatIsAlwaysRefused(t *testing.T) {
-	s, node := scene(t)
+	s, node := longScene(t)
 	s.Deploy(plain(3, second))
 	s.Admit(webhookName, rig.Always(map[rig.Target]rig.Verdict{rig.NodeWrites: {Code: http.StatusForbidden}}))
 	receiver := rig.NewReceiver(t)
@@ -78,7 +78,7 @@ func TestASlowWebhookIsWaitedOut(t *testing.T) {
 	// Under grace, every pod is at its cutoff from the start, and gets a delete as well.
 	for _, stopTime := range []string{"auto", "grace"} {
 		t.Run(stopTime, func(t *testing.T) {
-			s, node := scene(t)
+			s, node := longScene(t)
 			s.Deploy(plain(4, 12*second))
 			slow := rig.Verdict{Delay: 9 * second}
 			webhook := s.Admit(webhookName, rig.Always(map[rig.Target]rig.Verdict{rig.Evictions: slow, rig.Deletes: slow}))

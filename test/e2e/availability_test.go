@@ -20,7 +20,6 @@ import (
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-// These have real deadlines, so they share the machine only with each other.
 // Manifests are stock and flags are the defaults, unless a case says otherwise.
 func TestServicesStayUp(t *testing.T) {
 	t.Parallel()
@@ -43,7 +42,7 @@ func TestServicesStayUp(t *testing.T) {
 		{"an outage at the notice", outageAtTheNotice},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s, node := scene(t)
+			s, node := longScene(t)
 			c.run(t, s, node)
 		})
 	}

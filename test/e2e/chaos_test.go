@@ -92,7 +92,7 @@ func (a *admission) review(r rig.Review) rig.Verdict {
 // for pods to the end. The seed fixes the faults and their order; the cluster's
 // own timing varies.
 func chaos(t *testing.T, seed uint64) {
-	s, node := scene(t)
+	s, node := longScene(t)
 	random := rand.New(rand.NewPCG(seed, 1))
 	const grace = 4 * second
 	frozen, surge := blocked("frozen"), surging("surge")

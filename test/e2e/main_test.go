@@ -27,16 +27,25 @@ func TestMain(m *testing.M) {
 		for _, program := range []string{"alertmanager", "prometheus", "ec2-metadata-mock"} {
 			rig.Tool(t, program)
 		}
-		cluster = rig.StartCluster(t, rig.Options{Race: true})
-		rack = rig.StartCluster(t, rig.Options{Binary: cluster.Binary})
+		cluster = rig.StartCluster(t, rig.Options{Race: true, Roomy: true})
+		rack = rig.StartCluster(t, rig.Options{Binary: cluster.Binary, Roomy: true})
 		code = m.Run()
 	})
 	os.Exit(code)
 }
 
-func scene(t *testing.T) (*rig.Scene, *rig.Node) {
+// The long tests have a lane of their own, so that none of them starts last.
+var shortLane, longLane rig.Lane
+
+func scene(t *testing.T) (*rig.Scene, *rig.Node) { return sceneIn(t, &shortLane) }
+
+func longScene(t *testing.T) (*rig.Scene, *rig.Node) { return sceneIn(t, &longLane) }
+
+func sceneIn(t *testing.T, lane *rig.Lane) (*rig.Scene, *rig.Node) {
 	t.Parallel()
+	lane.AwaitRoom(t)
 	s := cluster.NewScene(t)
+	t.Cleanup(s.ParkUnscheduled)
 	return s, s.Node
 }
 

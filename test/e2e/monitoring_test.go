@@ -38,7 +38,7 @@ type alert struct{ Labels, Annotations map[string]string }
 
 // The shipped rules run as they are, but that none waits five minutes to fire.
 func TestRealPrometheusAndAlertmanager(t *testing.T) {
-	s, node := scene(t)
+	s, node := longScene(t)
 	node.Patch(`{"metadata":{"labels":{"eks.amazonaws.com/nodegroup":"spot"}}}`)
 	stuck := blocked("stuck")
 	stuck.Annotations = annotated(model.OverrideAnnotation, "false")
@@ -74,7 +74,9 @@ scrape_configs: [{job_name: lastcall, static_configs: [{targets: [%q]}]}]`,
 		type page struct{ Data struct{ Result []struct{} } }
 		return len(fetch[page]("http://"+prometheus+"/api/v1/query?query=lastcall_api_up").Data.Result) > 0
 	})
-	assert.Empty(t, fetch[[]alert]("http://"+manager+"/api/v2/alerts"))
+	// The rig's kubeconfig holds a token for an hour, which is rightly an alert.
+	await("LastcallCredentialExpiring")
+	assert.Len(t, fetch[[]alert]("http://"+manager+"/api/v2/alerts"), 1)
 
 	node.Cloud.Spot(15 * time.Second)
 	await("LastcallDrain")

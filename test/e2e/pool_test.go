@@ -10,10 +10,10 @@ import (
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-// It has a cluster of its own, in which nothing of lastcall's is installed.
+// It has a cluster of its own, in which nothing of lastcall's is installed. It keeps
+// every core busy, and so runs before the tests that have deadlines.
 func TestPlanForAPoolIsOneScreen(t *testing.T) {
-	t.Parallel()
-	s := rig.StartCluster(t, rig.Options{Empty: true}).EmptyScene(t)
+	s := rig.StartCluster(t, rig.Options{Empty: true, Roomy: true}).EmptyScene(t)
 	for i := range 200 {
 		s.AddNode(fmt.Sprint(i))
 	}

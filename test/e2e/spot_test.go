@@ -19,10 +19,8 @@ import (
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-// This test has a real deadline, so it has the machine to itself.
 func TestSixtyPodsInThirtySeconds(t *testing.T) {
-	t.Parallel()
-	s := cluster.NewScene(t)
+	s, _ := longScene(t)
 	s.Deploy(rig.MixedWorkload()...)
 	s.AddNode("spare")
 	agent := s.Node.Run()

@@ -79,6 +79,8 @@ type Options struct {
 	Address string
 	// StockRates leaves the controllers and the scheduler their request rates.
 	StockRates bool
+	// Roomy has the control plane use more memory, and so less CPU, than it would.
+	Roomy bool
 	// CriticalNeedsQuota admits a node-critical pod only under a quota for its class, as GKE does.
 	CriticalNeedsQuota bool
 }
@@ -95,11 +97,18 @@ func StartCluster(t T, o Options) *Cluster {
 		return path
 	}
 
+	start := func(cmd *exec.Cmd) *Process {
+		if o.Roomy {
+			cmd.Env = append(cmd.Env, "GOGC=400")
+		}
+		return Start(t, cmd)
+	}
+
 	etcd, peer := "http://"+FreeAddress(), "http://"+FreeAddress()
 	store := Command(Tool(t, "etcd"), "--data-dir="+filepath.Join(c.Dir, "etcd"), "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer, "--unsafe-no-fsync")
 	store.Env = append(store.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
-	Start(t, store)
+	start(store)
 
 	host := cmp.Or(o.Address, "127.0.0.1")
 	_, port, _ := net.SplitHostPort(FreeAddress())
@@ -114,7 +123,7 @@ func StartCluster(t T, o Options) *Cluster {
 	if Oldest() { // lastcall credential needs it, and it is on from 1.31.
 		gates = "ServiceAccountTokenNodeBinding=true"
 	}
-	server := Start(t, Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd, "--feature-gates="+gates,
+	server := start(Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd, "--feature-gates="+gates,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+file("ca.crt", certificate), "--tls-private-key-file="+file("tls.key", key),
 		"--client-ca-file="+file("client-ca.crt", c.newClientCA(t)),
@@ -136,8 +145,8 @@ func StartCluster(t T, o Options) *Cluster {
 	if !o.StockRates { // At those, these two would be what most tests measure.
 		common = append(common, "--kube-api-qps=1000", "--kube-api-burst=1000")
 	}
-	Start(t, Command(Tool(t, "kube-scheduler"), common...))
-	Start(t, Command(Tool(t, "kube-controller-manager"), append(common, "--root-ca-file="+filepath.Join(c.Dir, "ca.crt"),
+	start(Command(Tool(t, "kube-scheduler"), common...))
+	start(Command(Tool(t, "kube-controller-manager"), append(common, "--root-ca-file="+filepath.Join(c.Dir, "ca.crt"),
 		"--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,namespace,serviceaccount,"+
 			"garbagecollector,endpointslice,resourcequota,root-ca-cert-publisher")...))
 	c.kubelets = startKubelets(t, c.Clientset)

@@ -67,6 +67,17 @@ func (c *Cluster) EmptyScene(t T) *Scene {
 	return s
 }
 
+// ParkUnscheduled binds the pods that a finished scene leaves with no node to one
+// that does not exist. The scheduler would try each again, with two writes,
+// whenever any other scene changed a node.
+func (s *Scene) ParkUnscheduled() {
+	ctx, pods := context.Background(), s.CoreV1().Pods(s.Name)
+	for _, pod := range Must(pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="}))(s.T).Items {
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: "nowhere"}}
+		_ = pods.Bind(ctx, binding, metav1.CreateOptions{}) // It may have been bound or deleted since.
+	}
+}
+
 // Neighbour returns another namespace, whose pods run on this scene's nodes.
 func (s *Scene) Neighbour() *Scene {
 	other := s.EmptyScene(s.T)

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 // T is the part of testing.T that the rig uses, so that the demo and the
@@ -73,11 +75,12 @@ func (s *Script) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
 // timeout is how long Await waits. It is generous, as only failures use it up.
 const timeout = 2 * time.Minute
 
-// Await waits until a condition holds.
+// Await waits until a condition holds. It looks less often as it waits, since most
+// conditions cost a request.
 func Await(t T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); time.Sleep(backoff.Pause(time.Since(began), 50*time.Millisecond, 250*time.Millisecond)) {
+		if time.Since(began) > timeout {
 			t.Errorf("gave up waiting for %s", what)
 			t.FailNow()
 		}
