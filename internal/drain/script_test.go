@@ -68,11 +68,11 @@ func pod(name, node string, edits ...func(*model.Pod)) model.Pod {
 	return p
 }
 
-// deploy gives a Deployment a Service, and a pod on each of the nodes.
-func (s *script) deploy(name string, nodes ...string) {
-	s.replicas[name] = len(nodes)
+// deployWeb gives the Deployment web a Service, and a pod on each of the nodes.
+func (s *script) deployWeb(nodes ...string) {
+	s.replicas["web"] = len(nodes)
 	for i, node := range nodes {
-		s.put(pod(fmt.Sprint(name, "-", i), node))
+		s.put(pod(fmt.Sprint("web-", i), node))
 	}
 }
 

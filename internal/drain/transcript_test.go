@@ -30,17 +30,17 @@ func unready(p *model.Pod) { p.Ready = false }
 
 func TestPodsLeave(t *testing.T) {
 	transcripts(t, "leaving", story{"A lone replica is replaced first", func(s *script) {
-		s.deploy("web", "a")
+		s.deployWeb("a")
 		s.start(30 * sec)
 		s.at(5*sec, "its replacement is Ready", func() { s.put(pod("web-new", "b")) })
 		s.until(20 * sec)
 	}}, story{"A replacement comes too late, and the record follows it past the result", func(s *script) {
-		s.deploy("web", "a")
+		s.deployWeb("a")
 		s.start(30 * sec)
 		s.at(22*sec, "its replacement is Ready", func() { s.put(pod("web-new", "b")) })
 		s.until(30 * sec)
 	}}, story{"A pod whose replacement other pods keep out is given back", func(s *script) {
-		s.deploy("web", "a")
+		s.deployWeb("a")
 		s.start(30 * sec)
 		s.at(sec, "its replacement cannot be scheduled", func() {
 			s.put(pod("web-new", "", unready, func(p *model.Pod) { p.Unschedulable = "anti-affinity" }))
@@ -81,7 +81,7 @@ func TestCallsFail(t *testing.T) {
 		s.order(9500*time.Millisecond, "time is up", func() { s.concludeNow(record.Missed) })
 		s.until(14 * sec)
 	}}, story{"Facts that are forbidden or late are gone without", func(s *script) {
-		s.deploy("web", "a")
+		s.deployWeb("a")
 		s.answers["budgets"] = answer{Outcome: model.Forbidden}
 		s.answers["Deployments"] = answer{Outcome: model.Accepted, delay: time.Minute}
 		s.start(30 * sec)
@@ -146,7 +146,7 @@ func TestWatchesGoStale(t *testing.T) {
 		})
 		s.until(8 * sec)
 	}}, story{"The other replica dies unseen during the hold", func(s *script) {
-		s.deploy("web", "a", "b")
+		s.deployWeb("a", "b")
 		s.start(30 * sec)
 		s.at(sec, "the watches go stale, and web-1 fails", func() {
 			s.staleFacts()
@@ -154,7 +154,7 @@ func TestWatchesGoStale(t *testing.T) {
 		})
 		s.until(6 * sec)
 	}}, story{"The other replica's node is cordoned unseen before the withdrawal", func(s *script) {
-		s.deploy("web", "a", "b")
+		s.deployWeb("a", "b")
 		s.put(pod("first-0", "a", func(p *model.Pod) { p.Annotations.Order, p.PreStopSleep = new(int32(-1)), 2*sec }))
 		s.start(30 * sec)
 		s.at(sec, "the watches go stale, and node b is cordoned", func() {
@@ -163,7 +163,7 @@ func TestWatchesGoStale(t *testing.T) {
 		})
 		s.until(6 * sec)
 	}}, story{"A hidden replacement is found in time to leave the endpoints", func(s *script) {
-		s.deploy("web", "a")
+		s.deployWeb("a")
 		s.start(30 * sec)
 		s.at(sec, "the watches go stale, and its replacement is Ready", func() {
 			s.staleFacts()
@@ -171,7 +171,7 @@ func TestWatchesGoStale(t *testing.T) {
 		})
 		s.until(20 * sec)
 	}}, story{"And in a soft drain, within half a minute", func(s *script) {
-		s.deploy("web", "a")
+		s.deployWeb("a")
 		s.answers["the node's pods"] = answer{Outcome: model.Accepted, delay: time.Hour}
 		s.start(0)
 		s.at(sec, "the watches go stale, and its replacement is Ready", func() {
@@ -180,7 +180,7 @@ func TestWatchesGoStale(t *testing.T) {
 		})
 		s.until(40 * sec)
 	}}, story{"A second count that never comes costs a second", func(s *script) {
-		s.deploy("web", "a", "b")
+		s.deployWeb("a", "b")
 		s.start(30 * sec)
 		s.at(sec, "lists of replicas hang", func() { s.answers["replicas"] = answer{Outcome: model.Accepted, delay: time.Minute} })
 		s.until(8 * sec)

@@ -94,7 +94,8 @@ func (h Harm) Lasts() string {
 func Summary(verdicts []Verdict) string {
 	var parts []string
 	for _, verdict := range slices.Backward(Verdicts()) {
-		if n := len(slices.DeleteFunc(slices.Clone(verdicts), func(v Verdict) bool { return v != verdict })); n > 0 {
+		n := len(slices.DeleteFunc(slices.Clone(verdicts), func(v Verdict) bool { return v != verdict }))
+		if n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", verdict))
 		}
 	}

@@ -83,8 +83,8 @@ func (w Workload) Surges() bool {
 	return w.Controller != nil && replacerOfKind(w.Controller.Kind).Surges()
 }
 
-// Release returns the mark that has a pod replaced while it runs. The workload must surge.
-func (w Workload) Release(pod model.Pod) model.Release {
+// ReleaseMark returns the mark that has a pod replaced while it runs. The workload must surge.
+func (w Workload) ReleaseMark(pod model.Pod) model.Release {
 	return replacerOfKind(w.Controller.Kind).release(w.Controller, &pod)
 }
 

@@ -182,7 +182,8 @@ func (w *world) Answer(now time.Time, a model.Action) (model.Reply, time.Duratio
 	w.advance(now)
 	l := w.leaving[a.Pod.UID]
 	if a.Verb == model.EvictPod {
-		if reply := w.admit(l.Pod); reply.Outcome != model.Accepted {
+		reply := w.admit(l.Pod)
+		if reply.Outcome != model.Accepted {
 			return reply, 0
 		}
 	}

@@ -30,7 +30,7 @@ func (st *strategist) replaceFirst(r *replica) strategy {
 	if obstacle != "" {
 		return strategy{obstacle: obstacle}
 	}
-	mark := r.Workload.Release(r.Pod.Pod)
+	mark := r.ReleaseMark(r.Pod.Pod)
 	mark.Manual = r.Policy.Manual
 	release := model.Action{Verb: model.ReleasePod, Release: mark, Serving: r.count.Staying + len(r.count.Here)}
 	return strategy{need: needsReplacement, patch: &release}

@@ -25,8 +25,8 @@ func pod(grace time.Duration, edits ...func(*model.Pod)) model.Pod {
 	return p
 }
 
-func hint(key, value string) func(*model.Pod) {
-	return func(p *model.Pod) { p.Annotations = model.ParseAnnotations(map[string]string{key: value}) }
+func declares(value string) func(*model.Pod) {
+	return func(p *model.Pod) { p.Annotations = model.ParseAnnotations(map[string]string{model.StopTimeAnnotation: value}) }
 }
 
 func lasting(d time.Duration) Window { return Window{Start: start, Deadline: start.Add(d)} }
@@ -61,10 +61,10 @@ func TestStopTime(t *testing.T) {
 		"a long sleep":               {defaults, 30 * s, pod(30*s, sleeps(15*s)), 8 * s, 25 * s},
 		"a sleep beyond its grace":   {defaults, 120 * s, pod(45*s, sleeps(100*s)), 70 * s, 45 * s},
 		"the flag":                   {fixed, 30 * s, pod(30 * s), 21 * s, 25 * s},
-		"the annotation":             {fixed, 30 * s, pod(30*s, hint(model.StopTimeAnnotation, "20")), 5 * s, 25 * s},
-		"the annotation says auto":   {graceFirst, 30 * s, pod(30*s, hint(model.StopTimeAnnotation, " Auto")), 15 * s, 25 * s},
-		"the annotation says grace":  {defaults, 30 * s, pod(30*s, hint(model.StopTimeAnnotation, "grace")), -5 * s, 25 * s},
-		"a bad annotation":           {defaults, 30 * s, pod(30*s, hint(model.StopTimeAnnotation, "-3s")), 15 * s, 25 * s},
+		"the annotation":             {fixed, 30 * s, pod(30*s, declares("20")), 5 * s, 25 * s},
+		"the annotation says auto":   {graceFirst, 30 * s, pod(30*s, declares(" Auto")), 15 * s, 25 * s},
+		"the annotation says grace":  {defaults, 30 * s, pod(30*s, declares("grace")), -5 * s, 25 * s},
+		"a bad annotation":           {defaults, 30 * s, pod(30*s, declares("-3s")), 15 * s, 25 * s},
 		"a disk":                     {defaults, 120 * s, pod(600*s, disk), 63 * s, 103 * s},
 		"a disk and a minute":        {defaults, 60 * s, pod(600*s, disk), 23 * s, 43 * s},
 		"a disk and a short window":  {defaults, 30 * s, pod(600*s, disk), 15 * s, 25 * s},
