@@ -118,15 +118,18 @@ func (c *Client) apply(ctx context.Context, q model.Query, set map[string]fact, 
 		set[object.name] = object
 		delete(gone, object.name)
 	}
-	for name := range gone {
+	for name, object := range gone {
 		// A Node that is deleted leaves the set as one that is uncordoned does,
 		// and its pods read as Ready for a while yet.
-		if q.Resource == model.CordonedNodes {
-			if _, err := c.Node(ctx, name); model.Is(err, model.Gone) {
-				continue
-			}
+		if q.Resource == model.CordonedNodes && !object.deleted {
+			_, err := c.Node(ctx, name)
+			object.deleted = model.Is(err, model.Gone)
 		}
-		delete(set, name)
+		if object.deleted {
+			set[name] = object
+		} else {
+			delete(set, name)
+		}
 	}
 }
 
@@ -197,6 +200,8 @@ type fact struct {
 	budget     *model.Budget
 	controller *model.Controller
 	pod        *model.Pod
+	// deleted marks a Node that stays in the set though no list has it any more.
+	deleted bool
 }
 
 func toFact(object runtime.Object) (fact, bool) {

@@ -40,15 +40,12 @@ type gap struct {
 
 // localPod is one of the node's pods, as its own watch has it.
 type localPod struct {
-	model.Pod
-	gone bool
+	// serving means that it is an endpoint, and removed that it is terminating or gone.
+	serving, removed bool
 	// servedAtStart is as the drain found it, and left is when it stopped being an endpoint.
 	servedAtStart bool
 	left          time.Time
 }
-
-func (p *localPod) serving() bool { return !p.gone && Serving(p.Pod) }
-func (p *localPod) removed() bool { return p.gone || p.Terminating() }
 
 // NewTally returns a tally with no workloads.
 func NewTally() *Tally {
@@ -67,14 +64,15 @@ func (t *Tally) Add(pod model.Pod) {
 		return
 	}
 	t.gaps[m] = cmp.Or(t.gaps[m], &gap{})
-	t.pods[pod.UID] = &localPod{Pod: pod, servedAtStart: pod.Serves()}
+	t.pods[pod.UID] = &localPod{serving: Serving(pod), servedAtStart: pod.Serves()}
 }
 
 // Observe takes in a later version of a pod.
 func (t *Tally) Observe(pod model.Pod) {
 	local, known := t.pods[pod.UID]
-	if known {
-		local.Pod = pod
+	if known && !local.removed {
+		local.serving = Serving(pod)
+		local.removed = pod.Terminating()
 	}
 }
 
@@ -82,7 +80,8 @@ func (t *Tally) Observe(pod model.Pod) {
 func (t *Tally) Remove(uid model.UID) {
 	local, known := t.pods[uid]
 	if known {
-		local.gone = true
+		local.serving = false
+		local.removed = true
 	}
 }
 
@@ -137,9 +136,9 @@ func (u *update) reader(g *gap) model.Reader {
 func (t *Tally) Update(in TallyInput) TallyStatus {
 	u := &update{TallyInput: in, asked: map[model.Query]bool{}, awaited: map[string]bool{}}
 	for _, pod := range t.pods {
-		if pod.serving() {
+		if pod.serving {
 			pod.left = time.Time{}
-		} else if pod.servedAtStart || pod.removed() {
+		} else if pod.servedAtStart || pod.removed {
 			pod.left = cmp.Or(pod.left, in.Now)
 		}
 	}
@@ -203,7 +202,7 @@ func (t *Tally) followReplicas(u *update, m *Meter) {
 		return
 	}
 	// Asking keeps the workload's own object subscribed to, in a step with no news too.
-	failed := m.FailsWithout(read, t.countPods(m, (*localPod).removed))
+	failed := m.FailsWithout(read, t.countGone(m, nil))
 	at := u.Now
 	switch {
 	case !m.Calibrated():
@@ -220,28 +219,28 @@ func (t *Tally) followReplicas(u *update, m *Meter) {
 
 // sample counts the node's pods as its own watch has them, and the doomed ones as gone.
 func (t *Tally) sample(read model.Reader, m *Meter, doomed map[model.UID]bool) Sample {
-	gone := func(pod *localPod) bool { return pod.removed() || doomed[pod.UID] }
-	s := Sample{Read: read, Removed: t.countPods(m, gone)}
+	s := Sample{Read: read, Removed: t.countGone(m, doomed)}
 	if m.HasServiceOrBudget() {
 		s.Serving = t.replicaCount(m, func(pod model.Pod) bool {
 			local := t.pods[pod.UID]
-			return Serving(pod) && (local == nil || (local.serving() && !doomed[pod.UID]))
+			return Serving(pod) && (local == nil || (local.serving && !doomed[pod.UID]))
 		})
 		return s
 	}
 	// Its replacements are not watched, so only the manifest can show one to be stranded.
 	for _, pod := range m.Pods {
 		pinned := m.Pinned(pod, ClaimsOf(read, pod))
-		if pinned && gone(t.pods[pod.UID]) {
+		if pinned && (t.pods[pod.UID].removed || doomed[pod.UID]) {
 			s.Stranded++
 		}
 	}
 	return s
 }
 
-func (t *Tally) countPods(m *Meter, holds func(*localPod) bool) (n int) {
+func (t *Tally) countGone(m *Meter, doomed map[model.UID]bool) (n int) {
 	for i := range m.Pods {
-		if holds(t.pods[m.Pods[i].UID]) {
+		uid := m.Pods[i].UID
+		if t.pods[uid].removed || doomed[uid] {
 			n++
 		}
 	}
@@ -298,7 +297,7 @@ func (t *Tally) lastLeft(m *Meter) (last time.Time) {
 // lags reports whether a pod that has stopped serving is still listed as serving.
 func (t *Tally) lags(listed model.Pod) bool {
 	local := t.pods[listed.UID]
-	return local != nil && Serving(listed) && !local.serving()
+	return local != nil && Serving(listed) && !local.serving
 }
 
 // End is what a drain's result leaves.

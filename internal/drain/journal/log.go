@@ -20,7 +20,9 @@ type Log struct {
 	drain  story
 	pods   map[model.UID]*podStory
 	// due is when the drain became due, and zero once a pod has been evicted.
-	due       time.Time
+	due time.Time
+	// deadline is the one that was last reported.
+	deadline  time.Time
 	forgotten record.Result
 }
 
@@ -35,9 +37,12 @@ type transition struct {
 	topic
 	// at is when it first happened.
 	at time.Time
-	// reported is its latest step. It is nil if only the pod has shown it, as when
-	// that was somebody else's doing.
-	reported *record.Step
+	// reported is false if only the pod has shown it, as when that was somebody
+	// else's doing. The rest is from its latest step.
+	reported bool
+	grace    time.Duration
+	outcome  model.Outcome
+	reason   string
 }
 
 // topic tells transitions apart.
@@ -86,13 +91,16 @@ func (l *Log) add(now time.Time, s *story, step record.Step) {
 	step.Header = l.Header
 	step.At = now
 	l.report(step)
-	step.Pod = nil // The log would otherwise keep a copy of the pod for each step.
-	s.enter(now, topicOf(step)).reported = &step
+	t := s.enter(now, topicOf(step))
+	t.reported = true
+	t.grace = step.Grace
+	t.outcome = step.Reply.Outcome
+	t.reason = step.Reason
 }
 
 // addOnce is add, unless the story has had its like reported.
 func (l *Log) addOnce(now time.Time, s *story, step record.Step) {
-	if s.find(topicOf(step)).reported == nil {
+	if !s.find(topicOf(step)).reported {
 		l.add(now, s, step)
 	}
 }

@@ -33,6 +33,7 @@ func (l *Log) Course(p *plan.Plan, dies func(*plan.PodStatus) bool) record.Cours
 // is none of the drain's business.
 func (l *Log) Pod(s *plan.PodStatus) record.Pod {
 	story := l.pods[s.UID]
+	eviction := story.eviction()
 	pod := record.Pod{
 		Namespace: s.Namespace,
 		Name:      s.Name,
@@ -43,15 +44,12 @@ func (l *Log) Pod(s *plan.PodStatus) record.Pod {
 		Times: record.Times{
 			Released:  story.of(record.PodReleased).at,
 			Withdrawn: story.of(record.PodWithdrawn).at,
-			Told:      story.of(record.PodEvicted).at,
+			Told:      cmp.Or(story.of(record.PodEvicted).at, eviction.at),
 			Stopped:   story.of(record.PodStopped).at,
 		},
+		Grace:      workload.InSeconds(eviction.grace),
 		OwnGrace:   workload.InSeconds(s.Grace),
 		Overridden: story.outcome(s.Pod) == record.Overridden,
-	}
-	if eviction := story.eviction(); eviction != nil {
-		pod.Grace = workload.InSeconds(eviction.Grace)
-		pod.Told = cmp.Or(pod.Told, eviction.At)
 	}
 	switch {
 	case s.Decision == plan.Done:
@@ -75,9 +73,15 @@ func (l *Log) Forget(s *plan.PodStatus) {
 	delete(l.pods, s.UID)
 }
 
-// eviction returns the call of ours that made the pod terminate, or nil.
-func (s story) eviction() *record.Step {
-	return cmp.Or(s.of(record.PodEvicted).reported, s.of(record.PodDeleted).reported, s.of(record.PodOverridden).reported)
+// eviction returns the call of ours that made the pod terminate. It is not
+// reported if there was none.
+func (s story) eviction() transition {
+	for _, t := range s {
+		if t.reported && (t.kind == record.PodEvicted || t.kind == record.PodDeleted || t.kind == record.PodOverridden) {
+			return t
+		}
+	}
+	return transition{}
 }
 
 func (s story) outcome(pod *plan.Pod) record.Outcome {
@@ -85,11 +89,11 @@ func (s story) outcome(pod *plan.Pod) record.Outcome {
 	switch {
 	case pod.OverriddenEarlier():
 		return record.Overridden
-	case eviction == nil:
+	case !eviction.reported:
 		return record.Gone
-	case eviction.Kind == record.PodOverridden:
+	case eviction.kind == record.PodOverridden:
 		return record.Overridden
-	case eviction.Kind == record.PodDeleted:
+	case eviction.kind == record.PodDeleted:
 		return record.Deleted
 	default:
 		return record.Evicted

@@ -13,11 +13,8 @@ import (
 )
 
 // Begun reports whether the drain's start is in the log.
-func (l *Log) Begun() bool { return l.latestWindow() != nil }
-
-// latestWindow returns the step that has the deadline which was last reported.
-func (l *Log) latestWindow() *record.Step {
-	return cmp.Or(l.drain.of(record.Moved).reported, l.drain.of(record.Resumed).reported, l.drain.of(record.Began).reported)
+func (l *Log) Begun() bool {
+	return l.drain.of(record.Began).reported || l.drain.of(record.Resumed).reported
 }
 
 // Begin logs the start of the drain, or of this process's part in it.
@@ -26,12 +23,14 @@ func (l *Log) Begin(now time.Time, p *plan.Plan, resumed bool) {
 	if resumed {
 		kind = record.Resumed
 	}
+	l.deadline = l.Header.Deadline
 	l.add(now, &l.drain, record.Step{Kind: kind, Pods: p.Pending()})
 }
 
 // FollowDeadline logs that the Header has a new deadline, if that still matters.
 func (l *Log) FollowDeadline(now time.Time, p *plan.Plan) {
-	if !p.Done && !l.latestWindow().Deadline.Equal(l.Header.Deadline) {
+	if !p.Done && !l.deadline.Equal(l.Header.Deadline) {
+		l.deadline = l.Header.Deadline
 		l.add(now, &l.drain, record.Step{Kind: record.Moved, Pods: p.Pending()})
 	}
 }
@@ -148,8 +147,7 @@ func (l *Log) refusal(now time.Time, pod *plan.Pod) {
 	}
 	story := &l.pods[pod.UID].story
 	step := record.Step{Kind: record.PodRefused, Call: string(last.Verb), Reply: last.Reply}
-	before := story.find(topicOf(step)).reported
-	if before != nil && before.Reply.Outcome == last.Outcome {
+	if story.find(topicOf(step)).outcome == last.Outcome {
 		return
 	}
 	if last.Outcome == model.Forbidden && last.Webhook == "" {
@@ -166,7 +164,7 @@ func (l *Log) removal(now time.Time, s *plan.PodStatus) {
 		l.eviction(now, s.Pod, cause)
 	}
 	pod := l.pods[s.UID]
-	if s.Decision != plan.Done || pod.lost || pod.of(record.PodStopped).reported != nil {
+	if s.Decision != plan.Done || pod.lost || pod.of(record.PodStopped).reported {
 		return
 	}
 	step := record.Step{Kind: record.PodStopped, Pod: new(s.Pod.Pod), Outcome: pod.outcome(s.Pod), Reason: strings.Join(finalizers(s.Pod), ", ")}
@@ -179,7 +177,7 @@ func (l *Log) removal(now time.Time, s *plan.PodStatus) {
 // eviction logs, once, the call that made a pod terminate.
 func (l *Log) eviction(now time.Time, pod *plan.Pod, cause evict.Attempt) {
 	story := &l.pods[pod.UID].story
-	if story.eviction() != nil {
+	if story.eviction().reported {
 		return
 	}
 	step := record.Step{Kind: record.PodEvicted, Pod: new(pod.Pod), Grace: cause.Grace}
@@ -201,21 +199,17 @@ func (l *Log) eviction(now time.Time, pod *plan.Pod, cause evict.Attempt) {
 // owner that keeps putting them back.
 func (l *Log) kept(now time.Time, s *plan.PodStatus) {
 	pod := l.pods[s.UID]
+	reason := string(s.Exemption)
 	if !pod.of(record.PodKept).at.IsZero() {
 		return
 	}
 	if s.Exemption == policy.KeptReturning {
 		for _, other := range l.pods {
-			if other.owner == pod.owner && other.keptFor(s.Exemption) {
-				pod.enter(now, topic{kind: record.PodKept}).reported = other.of(record.PodKept).reported
+			if other.owner == pod.owner && other.of(record.PodKept).reason == reason {
+				pod.enter(now, topic{kind: record.PodKept}).reason = reason
 				return
 			}
 		}
 	}
-	l.add(now, &pod.story, record.Step{Kind: record.PodKept, Pod: new(s.Pod.Pod), Outcome: record.Kept, Reason: string(s.Exemption)})
-}
-
-func (s story) keptFor(exemption policy.Exemption) bool {
-	step := s.of(record.PodKept).reported
-	return step != nil && step.Reason == string(exemption)
+	l.add(now, &pod.story, record.Step{Kind: record.PodKept, Pod: new(s.Pod.Pod), Outcome: record.Kept, Reason: reason})
 }

@@ -136,3 +136,18 @@ func (f *Facts) lateAt(asked time.Time, w policy.Window) time.Time {
 	from := backoff.Latest(asked, f.queue.LastOutage())
 	return backoff.Latest(from.Add(FactTimeout), busyUntil)
 }
+
+// stale reports whether the list behind any of some queries is too old to let a
+// pod go, and when a new one would be late.
+func (f *Facts) stale(now time.Time, queries []model.Query, w policy.Window) (lateAt time.Time, stale bool) {
+	for _, q := range queries {
+		r := f.readings[q]
+		if now.Before(r.freshUntil) {
+			continue
+		}
+		asked := backoff.Earliest(r.relisting, now)
+		lateAt = backoff.Latest(lateAt, f.lateAt(asked, w))
+		stale = true
+	}
+	return lateAt, stale
+}

@@ -189,7 +189,7 @@ func awaitsRecount(c *candidate) (time.Time, bool) {
 	if !withdrawsNext && !evictsNext {
 		return time.Time{}, false
 	}
-	lateAt, stale := recountEnd(c.Input, c.strategy)
+	lateAt, stale := c.Progress.Facts.stale(c.Now, c.strategy.restsOn, c.Window)
 	if stale && c.IsReleased() {
 		return time.Time{}, true
 	}

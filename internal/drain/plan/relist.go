@@ -15,22 +15,6 @@ import (
 // maxWatchOnly is the longest that a pod waits on the word of a watch alone.
 const maxWatchOnly = 30 * time.Second
 
-// recountEnd reports whether a list that a strategy rests on is too old to let a
-// pod go, and when a new one would be late.
-func recountEnd(in *Input, st *strategy) (lateAt time.Time, stale bool) {
-	facts := in.Progress.Facts
-	for _, q := range st.restsOn {
-		r := facts.readings[q]
-		if in.Now.Before(r.freshUntil) {
-			continue
-		}
-		asked := backoff.Earliest(r.relisting, in.Now)
-		lateAt = backoff.Latest(lateAt, facts.lateAt(asked, in.Window))
-		stale = true
-	}
-	return lateAt, stale
-}
-
 // relister gathers the lists that one plan asks for.
 type relister struct {
 	queries []model.Query
