@@ -26,7 +26,9 @@ func pod(grace time.Duration, edits ...func(*model.Pod)) model.Pod {
 }
 
 func declares(value string) func(*model.Pod) {
-	return func(p *model.Pod) { p.Annotations = model.ParseAnnotations(map[string]string{model.StopTimeAnnotation: value}) }
+	return func(p *model.Pod) {
+		p.Annotations = model.ParseAnnotations(map[string]string{model.StopTimeAnnotation: value})
+	}
 }
 
 func lasting(d time.Duration) Window { return Window{Start: start, Deadline: start.Add(d)} }
