@@ -60,6 +60,7 @@ func TestPlanForecastsTheDrainAndWritesNothing(t *testing.T) {
 		assert.Contains(t, text, node.Name)
 		assert.NotContains(t, text, "\x1b")
 	}
+	assert.Regexp(t, `frozen-0 +delete +15s +10s +frozen-0 +-+#+\n`, fits(t, s, "plan", node.Name, "--window=30s", "-o=wide"))
 	requests := s.Requests(t, s.Name, time.Time{})
 	require.NotEmpty(t, requests)
 	assert.Empty(t, rig.Filter(requests, rig.Request.Writes))

@@ -233,7 +233,8 @@ func TestAPodThatTurnsUnhealthyWhileWithdrawnGetsNoTrafficBack(t *testing.T) {
 			}
 			set(gate, corev1.ConditionTrue)
 			proxy := s.NewProxy(t)
-			client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Kubeconfig(t, proxy.URL, node.Credential())}))(t)
+			// The admission policy would stop the agent's token, and does not bind a person's.
+			client := rig.Must(kube.Connect(kube.Options{Kubeconfig: s.Kubeconfig(t, proxy.URL, s.AdminToken())}))(t)
 			require.NoError(t, client.Withdraw(t.Context(), onlyPodOn(s, client, node), model.ByAgent))
 			withdrawn := onlyPodOn(s, client, node)
 

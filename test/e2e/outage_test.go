@@ -195,6 +195,8 @@ func TestKubeletCredential(t *testing.T) {
 	frozen.Grace = 10 * time.Minute
 	s.Deploy(rig.App{Name: "web", Service: true, Annotations: annotated("lastcall/surge", "true")}, frozen)
 	s.AddNode("spare")
+	// The new certificate closes every connection, which can make the cordon late.
+	node.Patch(`{"spec":{"taints":[{"key":"no-replacements","effect":"NoSchedule"}]}}`)
 	pem := filepath.Join(t.TempDir(), "kubelet-client-current.pem")
 	kubeconfig := s.Kubeconfig(t, s.URL, api.AuthInfo{ClientCertificate: pem, ClientKey: pem})
 
