@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 const (
@@ -151,7 +153,7 @@ func (p Policy) expiresAt(e Entry) time.Time {
 	case e.Kind == Rebalance:
 		return e.Heard.Add(p.RebalanceTTL)
 	case e.Kind == Spot && e.Hard(): // A time that is still to come would make it new again.
-		return slices.MaxFunc([]time.Time{e.Deadline, e.Stated}, time.Time.Compare).Add(spotLinger)
+		return backoff.Latest(e.Deadline, e.Stated).Add(spotLinger)
 	default:
 		return time.Time{}
 	}

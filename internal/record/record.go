@@ -129,7 +129,10 @@ func (d Drain) Remaining() (pods []Pod) {
 // Result sums the record up.
 func (d Drain) Result() Result {
 	r := d.Forgotten
-	r.Ending, r.Started, r.Finished, r.Unmeasured = d.Ending, d.Started, d.Finished, d.Unmeasured
+	r.Ending = d.Ending
+	r.Started = d.Started
+	r.Finished = d.Finished
+	r.Unmeasured = d.Unmeasured
 	if d.Cause != nil {
 		r.Source, r.Kind = d.Cause.Source, d.Cause.Kind
 	}
@@ -157,7 +160,8 @@ func (r *Result) Add(p Pod) {
 	}
 	switch p.Fate {
 	case Removed:
-		if r.Stopped++; len(p.Finalizers) > 0 {
+		r.Stopped++
+		if len(p.Finalizers) > 0 {
 			r.Finalizing.Add(fmt.Sprintf("%s (%s)", p, strings.Join(p.Finalizers, ", ")))
 		}
 	case Left:

@@ -3,6 +3,8 @@ package workload
 import (
 	"slices"
 	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 // Outage is a stretch of time in which a workload is down or degraded.
@@ -49,7 +51,7 @@ func (o Outages) Until(t time.Time) Outages {
 	o = slices.Clone(o)
 	for i := range o {
 		if o[i].To.IsZero() || o[i].To.After(t) {
-			o[i].To = slices.MaxFunc([]time.Time{o[i].From, t}, time.Time.Compare)
+			o[i].To = backoff.Latest(o[i].From, t)
 		}
 	}
 	return o

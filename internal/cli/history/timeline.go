@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/text"
@@ -60,7 +61,7 @@ type Span struct {
 // Timeline leaves out a deadline that came long after all had happened.
 func (d Drain) Timeline() Timeline {
 	end := cmp.Or(d.Finished, d.Updated)
-	extend := func(t time.Time) { end = slices.MaxFunc([]time.Time{end, t}, time.Time.Compare) }
+	extend := func(t time.Time) { end = backoff.Latest(end, t) }
 	for _, p := range d.Pods {
 		extend(p.Stopped)
 	}

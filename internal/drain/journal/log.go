@@ -66,8 +66,12 @@ type podStory struct {
 	lost bool
 }
 
+func (s story) index(t topic) int {
+	return slices.IndexFunc(s, func(e transition) bool { return e.topic == t })
+}
+
 func (s story) find(t topic) transition {
-	i := slices.IndexFunc(s, func(e transition) bool { return e.topic == t })
+	i := s.index(t)
 	if i < 0 {
 		return transition{}
 	}
@@ -78,7 +82,7 @@ func (s story) of(kind record.Kind) transition { return s.find(topic{kind: kind}
 
 // enter adds a transition unless the story has it, and returns it.
 func (s *story) enter(now time.Time, t topic) *transition {
-	i := slices.IndexFunc(*s, func(e transition) bool { return e.topic == t })
+	i := s.index(t)
 	if i < 0 {
 		i = len(*s)
 		*s = append(*s, transition{topic: t, at: now})
