@@ -32,16 +32,11 @@ var ErrThrottled = errors.New("throttled")
 // slow, while short ones carry on beside it, in case it hangs. Whichever was
 // sent last decides.
 func Poll(name SourceName, interval time.Duration, fetch func(context.Context) Report) Source {
-	return PollAt(name, func() time.Duration { return interval }, fetch)
-}
-
-// PollAt is Poll with an interval that is asked for after each reply.
-func PollAt(name SourceName, interval func() time.Duration, fetch func(context.Context) Report) Source {
 	return Source{Name: name, Watch: poller{interval, fetch}.watch}
 }
 
 type poller struct {
-	interval func() time.Duration
+	interval time.Duration
 	fetch    func(context.Context) Report
 }
 
@@ -94,7 +89,7 @@ func (p poller) watch(ctx context.Context, report func(Report)) {
 				overdue = request{}
 			}
 			report(r)
-			beat := p.interval()
+			beat := p.interval
 			switch {
 			case errors.Is(r.Err, ErrThrottled):
 				// The jitter takes us out of step with whoever else is asking.

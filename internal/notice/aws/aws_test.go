@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"testing"
@@ -68,26 +67,6 @@ func TestAMachineWithoutTokensIsHeard(t *testing.T) {
 	assert.Equal(t, when, reports.Await(noticetest.Noticed).Notices[0].Deadline)
 	reports.Await(noticetest.Noticed)
 	assert.Equal(t, 1, server.Requests(cloud.Token), "each poll waited for a token")
-}
-
-func TestSpotIsPolledFasterFromAHintUntilTheNotice(t *testing.T) {
-	r := &risk{}
-	standing, none, failed := notice.Report{Notices: make([]notice.Notice, 1)}, notice.Report{}, notice.Report{Err: notice.ErrNoReply}
-	for i, step := range []struct {
-		hint, spot notice.Report
-		want       time.Duration
-	}{
-		{none, none, spotEvery},
-		{standing, none, hintedEvery},
-		{failed, failed, hintedEvery},
-		{standing, standing, spotEvery},
-		{standing, none, hintedEvery},
-		{none, none, spotEvery},
-	} {
-		noting(&r.hinted, func(context.Context) notice.Report { return step.hint })(t.Context())
-		noting(&r.noticed, func(context.Context) notice.Report { return step.spot })(t.Context())
-		assert.Equal(t, step.want, r.interval(), "step %d", i)
-	}
 }
 
 func TestSlowerKeys(t *testing.T) {

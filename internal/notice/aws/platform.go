@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -14,10 +13,8 @@ import (
 )
 
 const (
+	// spotEvery is frugal: EC2 allows 1,024 packets a second, which DNS and NTP need too.
 	spotEvery = 250 * time.Millisecond
-	// hintedEvery replaces that while a rebalance recommendation stands. EC2
-	// allows 1,024 packets a second, which DNS and NTP need too.
-	hintedEvery = 25 * time.Millisecond
 	// slowEvery makes one request a second of the three slower keys together.
 	slowEvery = 3 * time.Second
 )
@@ -86,33 +83,10 @@ func (o *options) sources(shared notice.Options) []notice.Source {
 	if o.terminate && !shared.ReadOnly {
 		scaling.Terminate = newGroup(shared.URL, "").terminate
 	}
-	risk := &risk{}
 	return []notice.Source{
-		notice.PollAt("aws", risk.interval, noting(&risk.noticed, spot.fetch("spot/instance-action", parseSpot))),
-		notice.Poll("aws-rebalance", slowEvery, noting(&risk.hinted, slow.fetch("events/recommendations/rebalance", parseRebalance))),
+		notice.Poll("aws", spotEvery, spot.fetch("spot/instance-action", parseSpot)),
+		notice.Poll("aws-rebalance", slowEvery, slow.fetch("events/recommendations/rebalance", parseRebalance)),
 		notice.Poll("aws-maintenance", slowEvery, slow.fetch("events/maintenance/scheduled", o.parseMaintenance)),
 		scaling,
-	}
-}
-
-// risk is what is known of a spot interruption.
-type risk struct{ hinted, noticed atomic.Bool }
-
-// interval is short from a hint until the notice, which may or may not follow.
-func (r *risk) interval() time.Duration {
-	if r.hinted.Load() && !r.noticed.Load() {
-		return hintedEvery
-	}
-	return spotEvery
-}
-
-// noting keeps whether a poll's latest answer had a notice.
-func noting(stands *atomic.Bool, fetch func(context.Context) notice.Report) func(context.Context) notice.Report {
-	return func(ctx context.Context) notice.Report {
-		r := fetch(ctx)
-		if r.Err == nil {
-			stands.Store(len(r.Notices) > 0)
-		}
-		return r
 	}
 }
