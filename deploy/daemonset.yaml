@@ -100,7 +100,7 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # See lastcall pause.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [lastcall-pause]}
-  # Override a budget at a pod's cutoff.
+  # Override a budget once a pod can wait no longer.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -113,8 +113,9 @@ rules:
   # Work out how many replicas a workload needs, and has.
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
   # Keep a record of each drain.
   - {apiGroups: [lastcall-agent.github.io], resources: [drains], verbs: [create, get, patch]}
 ---
@@ -430,9 +431,13 @@ spec:
     - name: labels
       expression: >-
         variables.target == 'nodes' ? ['node.kubernetes.io/exclude-from-external-load-balancers'] :
-        variables.target == 'pods' ? ['pod-template-hash'] : []
+        variables.target == 'pods' ? ['pod-template-hash', 'rollouts-pod-template-hash'] : []
+    - name: displaced
+      expression: "['karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/safe-to-evict']"
     - name: annotations
-      expression: "variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] : variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice'] : []"
+      expression: >-
+        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] :
+        variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice'] + variables.displaced : []
     # Each of these holds the value before and after the write.
     - name: annotationSets
       expression: "[variables.old.metadata.?annotations.orValue({}), variables.new.metadata.?annotations.orValue({})]"
@@ -444,6 +449,14 @@ spec:
       expression: "[variables.old.metadata.?ownerReferences.orValue([]), variables.new.metadata.?ownerReferences.orValue([])]"
     - name: taints
       expression: "[variables.old.spec.?taints.orValue([]), variables.new.spec.?taints.orValue([])]"
+    - name: released
+      expression: variables.annotationSets.map(set, 'lastcall/released' in set)
+    - name: revision
+      expression: variables.labelSets.map(set, set[?'rollouts-pod-template-hash'].orValue(''))
+    - name: replicaSets
+      expression: variables.owners.map(list, list.filter(o, o.kind == 'ReplicaSet'))
+    - name: rollouts
+      expression: variables.owners.map(list, list.filter(o, o.kind == 'Rollout'))
     - name: ready
       expression: variables.conditions.map(list, list.filter(c, c.type == 'Ready'))
     - name: withdrawn
@@ -485,14 +498,31 @@ spec:
       expression: >-
         variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
         variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
-    - message: lastcall may not change finalizers, nor owners except to give a released pod back
+    - message: lastcall may not change finalizers
+      reason: Forbidden
+      expression: "!variables.updates || variables.old.metadata.?finalizers == variables.new.metadata.?finalizers"
+    - message: lastcall may change owners only to release a pod from its own ReplicaSet, and to give it back
       reason: Forbidden
       expression: >-
-        !variables.updates ||
-        variables.old.metadata.?finalizers == variables.new.metadata.?finalizers &&
-        (variables.owners[0] == variables.owners[1] ||
-        variables.target == 'pods' && 'lastcall/released' in variables.annotationSets[0] &&
-        variables.owners[0].filter(o, o.kind != 'ReplicaSet') == variables.owners[1].filter(o, o.kind != 'ReplicaSet'))
+        !variables.updates || variables.owners[0] == variables.owners[1] ||
+        variables.target == 'pods' && true in variables.released &&
+        variables.owners[0].filter(o, !(o.kind in ['ReplicaSet', 'Rollout'])) == variables.owners[1].filter(o, !(o.kind in ['ReplicaSet', 'Rollout'])) &&
+        (variables.replicaSets[0].map(o, [o.name, o.uid]) == variables.replicaSets[1].map(o, [o.name, o.uid]) ||
+        variables.released[0] && size(variables.replicaSets[0]) == 0 && size(variables.replicaSets[1]) == 1) &&
+        (variables.released[0] || size(variables.rollouts[0]) == 0) &&
+        variables.rollouts[1].all(r, variables.released[1] && variables.replicaSets[1].exists(o, o.name == r.name + '-' + variables.revision[1]))
+    - message: lastcall may take a Rollout's label only off a released pod, and put only the same one back
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods' || variables.revision[0] == variables.revision[1] ||
+        variables.released[0] && (variables.revision[1] == '' ? variables.released[1] :
+        variables.replicaSets[1].exists(o, o.name.endsWith('-' + variables.revision[1])))
+    - message: lastcall may set an autoscaler's annotation only on a released pod, and put it back with the pod
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods' || variables.displaced.all(key,
+        variables.annotationSets[0][?key] == variables.annotationSets[1][?key] ||
+        (variables.released[1] ? variables.annotationSets[1][?key].orValue('') == 'true' : variables.released[0]))
     # A taint with that timeAdded is one that the agent set under an earlier --taint.
     - message: lastcall may change a node's spec only to cordon it and to set its own taint
       reason: Forbidden

@@ -16,6 +16,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -50,6 +51,8 @@ type Config struct {
 	Rehearse bool
 	Read     fleet.Reader
 	Power    Power
+	// Runs reports whether another agent's process is running on this machine.
+	Runs func(state.AgentID) bool
 	// OnDraining, if set, hears when the node begins and ends draining.
 	OnDraining func(draining bool)
 }
@@ -67,6 +70,7 @@ type agent struct {
 	discovering bool
 	identity    model.Identity
 	pods        podIndex
+	stored      storedState
 	// place outlasts the Node, which a cloud may delete before the result.
 	place record.Place
 	// announced is when the Node was last marked.
@@ -78,7 +82,7 @@ type agent struct {
 }
 
 // Run is the agent. It returns when ctx ends, or soon after it is dismissed. It
-// leaves the node as it is, so that stopping or replacing the agent neither
+// leaves the Node as it is, so that stopping or replacing the agent neither
 // starts a drain nor undoes one.
 func Run(ctx context.Context, cfg Config) {
 	a := &agent{cfg: cfg, loop: loop.New(ctx), state: lifecycle.New(cfg.Lifecycle), pods: newPodIndex(), place: record.Place{Cluster: cfg.ClusterName}}
@@ -131,7 +135,9 @@ func (a *agent) dispatch(event lifecycle.Event) { a.events = append(a.events, ev
 func (a *agent) input() lifecycle.Input {
 	v := a.view
 	a.pods.update(v, a.cfg.Lifecycle.Rules)
+	other := a.otherAgent()
 	return lifecycle.Input{
+		Other: other, OtherRuns: other.Holder.ID != "" && a.cfg.Runs(other.Holder.ID),
 		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
 		Node: v.Node, HasNode: v.HasNode && !a.discovering, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
 		Altered: a.pods.altered, Listeners: a.pods.listeners,

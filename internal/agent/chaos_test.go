@@ -255,7 +255,8 @@ func (c *chaos) judge(r removal) {
 	assert.True(c.t, r.grace >= sec && r.grace <= r.pod.Grace, "pod %s got grace %s", r.pod.Name, r.grace)
 	switch {
 	case v.hard.ID != "" || recent(v.hardEnded):
-		assert.False(c.t, r.deleted && r.at.Before(v.earliest.Add(-margin-min(stopTime, r.pod.Grace))), "pod %s was overridden early", r.pod.Name)
+		cutoff := v.earliest.Add(-margin - min(stopTime, r.pod.Grace))
+		assert.False(c.t, r.deleted && r.at.Before(cutoff.Add(-slowestCall-v.longestPause)), "pod %s was overridden early", r.pod.Name)
 	case v.soft || recent(v.softEnded):
 		assert.False(c.t, r.deleted, "pod %s was deleted for a soft notice", r.pod.Name)
 		assert.Equal(c.t, r.pod.Grace, r.grace, "pod %s had its grace cut for a soft notice", r.pod.Name)

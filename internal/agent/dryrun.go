@@ -27,8 +27,10 @@ func (a *agent) forecast(e lifecycle.ForecastDrain) {
 		a.rehearse(e.Cause, node, options)
 	}
 	if rules := &options.Rules; rules.Surge != policy.SurgeOff || rules.EndpointDelay > 0 {
-		a.report(report.Event{Type: report.DryRun, Text: "dry run: a pod behind a Service or under a budget may wait until its cutoff; lastcall plan shows which"})
-		rules.Surge, rules.EndpointDelay = policy.SurgeOff, 0
+		a.report(report.Event{Type: report.DryRun, Text: "dry run: a pod behind a Service or under a budget may wait for others; lastcall plan shows which"})
+		rules.Surge = policy.SurgeOff
+		rules.EndpointDelay = 0
+		rules.SpareEndpointDelay = 0
 	}
 	unread := func(model.Query) model.Facts { return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}} }
 	for _, o := range forecast.NewCluster(model.Inventory{}, unread).Outlooks(node, options) {

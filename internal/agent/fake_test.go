@@ -110,12 +110,15 @@ func failure(outcome model.Outcome) error {
 	return &model.CallError{Reply: model.Reply{Outcome: outcome, Message: string(outcome), RetryAfter: 8 * time.Second}}
 }
 
+// slowestCall is the longest that a call takes which is answered at all.
+const slowestCall = 800 * time.Millisecond
+
 // call applies an effect, unless a fault gets in the way before or after.
 func (f *fake) call(ctx context.Context, effect func() error) (err error) {
 	fault, latency := -1, 5*time.Millisecond
 	f.with(func() {
 		if f.random.Float64() < f.flaky {
-			fault, latency = f.random.IntN(6), time.Duration(f.random.IntN(800))*time.Millisecond
+			fault, latency = f.random.IntN(6), time.Duration(f.random.Int64N(int64(slowestCall)))
 		}
 		if f.hanging {
 			fault = 0
@@ -355,6 +358,12 @@ func (f *fake) remove(ctx context.Context, uid model.UID, grace time.Duration, d
 		}(*pod)
 		return nil
 	})
+}
+
+func (f *fake) RehearseEviction(context.Context, model.Pod) error { return nil }
+
+func (f *fake) EvictIfUnchanged(ctx context.Context, pod model.Pod, grace time.Duration) error {
+	return f.Evict(ctx, pod, grace)
 }
 
 func (f *fake) Evict(ctx context.Context, pod model.Pod, grace time.Duration) error {

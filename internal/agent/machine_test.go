@@ -15,6 +15,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/notice/node"
 	"github.com/lastcall-agent/lastcall/internal/report"
+	"github.com/lastcall-agent/lastcall/internal/state"
 )
 
 const (
@@ -50,6 +51,8 @@ type machine struct {
 	kill func()
 	// frozen is closed by the agent as a pause begins, and thaw ends the pause.
 	frozen, thaw chan struct{}
+	// longestPause is time that the agent may have taken for a slow call.
+	longestPause time.Duration
 }
 
 func (f *fake) addMachine(name string, monitor *health.Monitor) *machine {
@@ -86,7 +89,7 @@ func (m *machine) start() {
 			RebootSettle: 5 * sec, RebootTimeout: 3 * time.Minute,
 			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule}, PlannedTaint: true, Conditions: true,
 			Rules: policy.Rules{
-				Margin: margin, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2 * sec, Notify: true,
+				Margin: margin, StatelessMargin: margin, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2 * sec, Notify: true,
 				StopTime: model.StopTime{Rule: model.StopFixed, Duration: stopTime},
 			},
 		},
@@ -97,6 +100,7 @@ func (m *machine) start() {
 			return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}}
 		},
 	}
+	cfg.Lifecycle.Agent, cfg.Runs = NewID(), func(state.AgentID) bool { return false }
 	m.f.with(func() { cfg.Lifecycle.BootID, m.started = m.node.BootID, time.Now() })
 	ctx, cancel := context.WithCancel(m.f.ctx)
 	var running sync.WaitGroup
@@ -145,8 +149,9 @@ func (m *machine) pause(meanwhile func()) {
 	frozen, thaw := make(chan struct{}), make(chan struct{})
 	m.f.with(func() { m.frozen, m.thaw = frozen, thaw })
 	<-frozen
+	began := time.Now()
 	time.Sleep(sec / 2) // A poll sets out.
 	meanwhile()
-	m.f.with(func() { m.thaw = nil })
+	m.f.with(func() { m.thaw, m.longestPause = nil, max(m.longestPause, time.Since(began)) })
 	close(thaw)
 }

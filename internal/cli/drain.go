@@ -44,7 +44,7 @@ it keeps services up as the agent does.`,
 	flags.Var(settings.Duration(&d.Window, time.Second), "window", "have each node empty within this time")
 	flags.BoolVar(&d.UncordonOnFailure, "uncordon-on-failure", false, "lift our cordon if the drain fails")
 	records := flags.Bool("record", false, "keep a Drain resource for each node, as the agent does")
-	addRuleFlags(flags, &d.Rules, policy.SurgeAnnotated, 0)
+	addRuleFlags(flags, &d.Rules, asKubectl())
 
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		d.Filter.Grace, d.Filter.SkipAfter = time.Duration(*grace)*time.Second, time.Duration(*skipAfter)*time.Second
@@ -68,4 +68,13 @@ it keeps services up as the agent does.`,
 		return d.Run(cmd.Context(), nodes)
 	})
 	return cmd
+}
+
+// asKubectl returns the rules under which pods are evicted at once, unless they ask for more.
+func asKubectl() policy.Rules {
+	r := policy.Defaults()
+	r.Surge = policy.SurgeAnnotated
+	r.EndpointDelay = 0
+	r.SpareEndpointDelay = 0
+	return r
 }

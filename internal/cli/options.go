@@ -47,23 +47,17 @@ type agentOptions struct {
 	webhook     webhookOptions
 }
 
-// endpointDelay is how long a pod is out of its endpoints before it stops.
-// kube-proxy acts on a change within a second.
-const endpointDelay = 2500 * time.Millisecond
-
-// addRuleFlags adds the flags that shape a drain, for every command that plans
-// one. The two defaults that it takes differ between them.
-func addRuleFlags(flags *pflag.FlagSet, r *policy.Rules, surge policy.SurgeMode, delay time.Duration) {
-	*r = policy.Rules{
-		Margin: 5 * time.Second, OverrideBudgets: true, AwaitVolumes: true,
-		Surge: surge, EndpointDelay: delay, StopTime: model.StopTime{Rule: model.StopAuto},
-	}
-	flags.Var(settings.Duration(&r.Margin, 0), "margin", "how long before the deadline pods should have stopped; at most a fifth of the window")
+// addRuleFlags adds the flags that shape a drain, for every command that plans one.
+func addRuleFlags(flags *pflag.FlagSet, r *policy.Rules, defaults policy.Rules) {
+	*r = defaults
+	flags.Var(settings.Both(settings.Duration(&r.Margin, 0), settings.Duration(&r.StatelessMargin, 0)), "margin",
+		"how long before the deadline pods should have stopped; at most a fifth of the window; unless given, 2s for a stateless pod")
 	flags.Var(&r.StopTime, "stop-time", "time kept for a pod to stop in: a duration, grace for all of its own, or auto for a third of the window")
-	settings.Bool(flags, &r.OverrideBudgets, "override-budgets", "at its cutoff, delete a pod whose eviction is still refused")
+	settings.Bool(flags, &r.OverrideBudgets, "override-budgets", "once it can wait no longer, delete a pod whose eviction is still refused")
 	flags.Var(settings.OneOf(&r.Surge, policy.SurgeAuto, policy.SurgeAnnotated, policy.SurgeAll, policy.SurgeOff), "surge",
 		"which pods get their replacement first: auto for those that are needed, annotated, all or off")
-	flags.Var(settings.Duration(&r.EndpointDelay, 0), "endpoint-delay", "take a pod out of its Services this long before it is told to stop; 0 for not at all")
+	flags.Var(settings.Both(settings.Duration(&r.EndpointDelay, 0), settings.Duration(&r.SpareEndpointDelay, 0)), "endpoint-delay",
+		"take a pod out of its Services this long before it is told to stop; 0 for not at all; unless given, up to twice as long if it has the time")
 }
 
 func addLBDelayFlag(flags *pflag.FlagSet, r *policy.Rules) {
@@ -95,7 +89,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	flags.Var(o.policy.MaxWindows, "max-window", "drain for a kind of notice within this time, whatever it states")
 	flags.Var(settings.Duration(&o.policy.RebalanceTTL, time.Second), "rebalance-ttl", "how long a rebalance hint stands")
 
-	addRuleFlags(flags, &o.rules, policy.SurgeAuto, endpointDelay)
+	addRuleFlags(flags, &o.rules, policy.Defaults())
 	addLBDelayFlag(flags, &o.rules)
 	flags.Var(settings.Taint(&o.taint), "taint", "taint to set with the cordon, as KEY[=VALUE][:EFFECT], or none")
 	settings.AllowEmpty(flags, "taint")

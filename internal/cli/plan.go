@@ -38,7 +38,7 @@ each pod is shown too.`,
 	t, output, window := newTarget(cmd), newFormat(cmd, wideFormat), 2*time.Minute
 	var o forecast.Options
 	flags := cmd.Flags()
-	addRuleFlags(flags, &o.Rules, policy.SurgeAuto, endpointDelay)
+	addRuleFlags(flags, &o.Rules, policy.Defaults())
 	addLBDelayFlag(flags, &o.Rules)
 	o.Rules.Notify = true
 	flags.Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -98,6 +99,11 @@ func (a runner) run(signalled context.Context) error {
 
 	sinks, identified := a.sinks(ctx, client), make(chan model.Identity, 1)
 	cfg := a.config(client, sinks, identified)
+	if beacon, err := agent.LightBeacon(cfg.Lifecycle.Agent); err != nil {
+		a.log.Warn("going on without a socket", "error", err)
+	} else {
+		defer beacon.Close()
+	}
 	cfg.Discover = func(node model.Node) []notice.Source {
 		a.verify(ctx, node, fail)
 		return a.discover(node)
@@ -149,14 +155,26 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 	return agent.Config{
 		Lifecycle: lifecycle.Config{
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
-			PlannedTaint: a.plannedTaint, Conditions: a.conditions,
+			Agent: agent.NewID(), AgentName: a.name(), PlannedTaint: a.plannedTaint, Conditions: a.conditions,
 			SoftTimeout: a.soft.timeout, Windows: a.soft.windows, RebootSettle: a.soft.settle, RebootTimeout: a.soft.rebootTimeout,
 			APITimeout: a.apiTimeout, DryRun: a.dryRun,
 		},
-		Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor, ClusterName: a.clusterName,
+		Runs: agent.BeaconIsLit, Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor, ClusterName: a.clusterName,
 		Announce: underSystemd() && !a.dryRun, Rehearse: a.record, Read: client.Read, Power: a.soft.power, OnDraining: paceCollector,
 		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.soft.leaseNamespace, Slots: a.soft.slots, Limits: a.soft.limits},
 		Sources: append(append(a.sources.open(a.sources.known()), a.sources.node.Source()), a.soft.sources()...),
+	}
+}
+
+// name says which agent this is, to somebody who finds two on a node.
+func (a runner) name() string {
+	switch {
+	case a.rules.Self.Name != "":
+		return "pod " + a.rules.Self.String()
+	case underSystemd():
+		return "the systemd unit"
+	default:
+		return fmt.Sprint("process ", os.Getpid())
 	}
 }
 

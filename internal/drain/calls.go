@@ -8,28 +8,32 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-// conditionTimeout is how long a delete waits for the status patch that goes before it.
-const conditionTimeout = 500 * time.Millisecond
+const (
+	// conditionTimeout is how long a delete waits for the status patch that goes before it.
+	conditionTimeout = 500 * time.Millisecond
+	// cacheLag is how long the server's cache gets to show that patch.
+	cacheLag = 50 * time.Millisecond
+)
 
 // start makes a call. It is not cancelled for being slow: the server may have
 // debited a budget already, which would then stay spent with no pod stopped.
 func (d *Drain) start(a model.Action) {
+	marked := d.markDisrupted(a)
 	d.progress.Sent(d.now(), a)
 	cluster := d.cfg.Cluster
 	by := model.ByAgent
 	if d.cfg.Rules.Manual {
 		by = model.ByHand
 	}
-	if !a.Verb.Removes() {
+	if a.Verb.Patches() {
 		d.patching++
 	}
-	marked := d.markDisrupted(a)
 	awaited, stop := context.WithTimeout(d.outdated, a.Timeout)
 	overdue := func() { d.progress.Overdue(d.now(), a, cluster.Alive()) }
 	d.cfg.Loop.Write(awaited, overdue, func(ctx context.Context) func(bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		if a.Verb.Removes() {
+		if !a.Verb.Patches() {
 			defer context.AfterFunc(d.calledOff, cancel)()
 		}
 		<-marked.Done()
@@ -43,15 +47,25 @@ func (d *Drain) start(a model.Action) {
 
 // markDisrupted sets DisruptionTarget if the action is a delete. The context that it
 // returns ends when the action can go ahead, which no failure holds back.
+//
+// The server admits a delete against its cached copy of the pod, and again if that
+// proves out of date. Behind a slow webhook each time costs seconds, so the patch
+// is made once, and has to be over before the delete begins.
 func (d *Drain) markDisrupted(a model.Action) context.Context {
 	marked, done := context.WithTimeout(context.Background(), conditionTimeout)
-	if a.Verb != model.DeletePod {
+	if a.Verb != model.DeletePod || a.Pod.DeletedByUs || d.progress.Pod(a.Pod.UID).Calls.Deleting() {
 		done()
 		return marked
 	}
-	d.cfg.Loop.Call(loop.WriteLimit, func(ctx context.Context) func() {
-		defer done()
+	limit := loop.WriteLimit
+	lag := cacheLag
+	if d.progress.Queue.Lead(d.now(), a.Pod.Namespace) > 0 {
+		limit = conditionTimeout
+		lag = conditionTimeout
+	}
+	d.cfg.Loop.Call(limit, func(ctx context.Context) func() {
 		reply := model.ReplyOf(d.cfg.Cluster.MarkDisrupted(ctx, a.Pod))
+		time.AfterFunc(lag, done)
 		return func() {
 			if reply.Outcome.Refusal() {
 				d.log.Unmarked(d.now(), reply)
@@ -64,10 +78,16 @@ func (d *Drain) markDisrupted(a model.Action) context.Context {
 func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a model.Action) (err error) {
 	switch a.Verb {
 	case model.EvictPod:
-		err = cluster.Evict(ctx, a.Pod, a.Grace)
+		evict := cluster.Evict
+		if a.IfUnchanged {
+			evict = cluster.EvictIfUnchanged
+		}
+		err = evict(ctx, a.Pod, a.Grace)
+	case model.TimeEviction:
+		err = cluster.RehearseEviction(ctx, a.Pod)
 	case model.DeletePod:
 		err = cluster.Delete(ctx, a.Pod, a.Grace)
-	case model.ReleasePod:
+	case model.ReleasePod, model.HandOverPod:
 		err = cluster.Release(ctx, a.Pod, a.Release)
 	case model.ReadoptPod:
 		a.Pod.Release = &a.Release
@@ -81,7 +101,7 @@ func perform(ctx context.Context, cluster Cluster, by model.Withdrawal, a model.
 }
 
 func (d *Drain) answered(a model.Action, answer model.Reply, late bool) {
-	if !a.Verb.Removes() {
+	if a.Verb.Patches() {
 		d.patching--
 	}
 	if late {

@@ -20,6 +20,8 @@ type Cluster interface {
 	SetConditions(ctx context.Context, node model.Node, wanted []model.DrainCondition) (model.Node, error)
 
 	Evict(ctx context.Context, pod model.Pod, grace time.Duration) error
+	EvictIfUnchanged(ctx context.Context, pod model.Pod, grace time.Duration) error
+	RehearseEviction(ctx context.Context, pod model.Pod) error
 	MarkDisrupted(ctx context.Context, pod model.Pod) error
 	Delete(ctx context.Context, pod model.Pod, grace time.Duration) error
 

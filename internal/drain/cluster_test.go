@@ -157,6 +157,14 @@ func (s *stage) Evict(ctx context.Context, pod model.Pod, grace time.Duration) e
 	return s.remove(ctx, "evict", pod, grace)
 }
 
+func (s *stage) EvictIfUnchanged(ctx context.Context, pod model.Pod, grace time.Duration) error {
+	return s.Evict(ctx, pod, grace)
+}
+
+func (s *stage) RehearseEviction(ctx context.Context, pod model.Pod) error {
+	return s.serve(ctx, "time an eviction of "+pod.Name, func() {})
+}
+
 func (s *stage) Delete(ctx context.Context, pod model.Pod, grace time.Duration) error {
 	return s.remove(ctx, "delete", pod, grace)
 }

@@ -45,6 +45,8 @@ type Drain struct {
 	opened time.Time
 	// cordoned is when the node was cordoned, or when we stop waiting for that.
 	cordoned time.Time
+	// landed is when a cordon that we waited for did land.
+	landed time.Time
 	// excluded is when the node could first be taken out of load balancers.
 	excluded time.Time
 	// closed means that no pod will be seen to terminate any more.
@@ -90,6 +92,7 @@ func New(cfg Config, origin Origin, orders Orders) *Drain {
 	d.followCordon(orders.Cordon)
 	if orders.Cordon == plan.CordonLanded {
 		d.cordoned = origin.Started
+		d.landed = origin.Started
 	}
 	return d
 }
@@ -141,12 +144,16 @@ func (d *Drain) Update(orders Orders) {
 	// A call that hangs must not keep its pod past a cutoff that its timeout
 	// knew nothing of.
 	before := d.orders.Window
-	if orders.Window.Hard() && (!before.Hard() || orders.Window.Deadline.Before(before.Deadline)) {
+	sooner := orders.Window.Deadline.Before(before.Deadline) || !orders.Window.AgentExits.Equal(before.AgentExits)
+	if orders.Window.Hard() && (!before.Hard() || sooner) {
 		time.AfterFunc(lastWait, d.outdate)
 		d.outdated, d.outdate = context.WithCancel(context.Background())
 	}
 	if orders.Cordon != d.orders.Cordon {
 		d.followCordon(orders.Cordon)
+		if orders.Cordon == plan.CordonLanded && d.landed.IsZero() {
+			d.landed = d.now()
+		}
 	}
 	d.orders = orders
 	d.log.Header = d.header()
@@ -201,8 +208,10 @@ func (d *Drain) advance() Status {
 		d.alarm.Set(harmSeenBy)
 	}
 	status := Status{Emptied: d.plan.Done, Done: d.freshness.done && !awaitsHarm, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
+	status.Altering = d.Patching()
 	for i := range d.plan.Pods {
 		s := &d.plan.Pods[i]
+		status.Altering = status.Altering || s.Phase.Altered()
 		if s.Kept() {
 			status.KeepsWorkloads = true
 			status.Partial = status.Partial || s.Exemption.Unasked()
@@ -224,6 +233,8 @@ func (d *Drain) replan() {
 		Window:       d.orders.Window,
 		Cordon:       d.orders.Cordon,
 		Cordoned:     d.cordoned,
+		Landed:       d.landed,
+		CordonTook:   max(0, d.landed.Sub(backoff.Latest(d.opened, d.progress.Queue.LastOutage()))),
 		Excluded:     d.excluded,
 		VolumesInUse: view.Node.VolumesInUse,
 		Progress:     d.progress,

@@ -61,6 +61,9 @@ type Status struct {
 	Exclude bool
 	// Unfinished means that a drain with a new deadline would have work to do.
 	Unfinished bool
+	// Altering means that a running pod is out of its ReplicaSet or its endpoints,
+	// or that a call under way may yet take one out.
+	Altering bool
 	// KeepsWorkloads means that pods which the rules keep are still there.
 	KeepsWorkloads bool
 	// Partial means that nobody asked for one of them to be kept.

@@ -79,7 +79,7 @@ func (s *script) deployWeb(nodes ...string) {
 // start begins a drain with default flags. With no window it is soft.
 func (s *script) start(window time.Duration) {
 	s.orders.Window = s.window(window)
-	rules := policy.Rules{Margin: 5 * sec, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2500 * time.Millisecond}
+	rules := policy.Defaults()
 	observer := &struct{ Observer }{}
 	view := NewView(s.loop, s.stage, thisNode, observer)
 	s.drain = New(Config{

@@ -37,13 +37,13 @@ func TestPodsLeave(t *testing.T) {
 	}}, story{"A replacement comes too late, and the record follows it past the result", func(s *script) {
 		s.deployWeb("a")
 		s.start(30 * sec)
-		s.at(22*sec, "its replacement is Ready", func() { s.put(pod("web-new", "b")) })
+		s.at(29*sec, "its replacement is Ready", func() { s.put(pod("web-new", "b")) })
 		s.until(30 * sec)
 	}}, story{"A pod whose replacement other pods keep out is given back", func(s *script) {
 		s.deployWeb("a")
 		s.start(30 * sec)
 		s.at(sec, "its replacement cannot be scheduled", func() {
-			s.put(pod("web-new", "", unready, func(p *model.Pod) { p.Unschedulable = "anti-affinity" }))
+			s.put(pod("web-new", "", unready, func(p *model.Pod) { p.AntiAffinity, p.Unschedulable = "zone", "anti-affinity" }))
 		})
 		s.until(5 * sec)
 	}}, story{"Pods that stay, that are killed, and that somebody else has deleted", func(s *script) {

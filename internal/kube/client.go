@@ -48,7 +48,7 @@ func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	for version, kinds := range map[schema.GroupVersion][]runtime.Object{
 		corev1.SchemeGroupVersion:           {&corev1.Node{}, &corev1.Pod{}, &corev1.Event{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}},
-		appsv1.SchemeGroupVersion:           {&appsv1.Deployment{}},
+		appsv1.SchemeGroupVersion:           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}},
 		batchv1.SchemeGroupVersion:          {&batchv1.Job{}},
 		policyv1.SchemeGroupVersion:         {&policyv1.Eviction{}, &policyv1.PodDisruptionBudget{}},
 		coordinationv1.SchemeGroupVersion:   {&coordinationv1.Lease{}},

@@ -1,17 +1,20 @@
 package kube
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 func toPod(p *corev1.Pod) model.Pod {
+	release := releaseOf(p)
+	if release != nil {
+		p = beforeRelease(p, release)
+	}
 	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
 	pod := model.Pod{
 		Ref:             model.Ref{Namespace: p.Namespace, Name: p.Name},
@@ -22,7 +25,7 @@ func toPod(p *corev1.Pod) model.Pod {
 		Priority:        model.PriorityClass(p.Spec.PriorityClassName),
 		Grace:           corev1.DefaultTerminationGracePeriodSeconds * time.Second,
 		Annotations:     model.ParseAnnotations(p.Annotations),
-		Release:         releaseOf(p),
+		Release:         release,
 		Mirror:          mirror,
 		ToleratesCordon: slices.ContainsFunc(p.Spec.Tolerations, toleratesCordon),
 		Unstarted:       p.Status.Phase == corev1.PodPending,
@@ -33,7 +36,11 @@ func toPod(p *corev1.Pod) model.Pod {
 	}
 	readConditions(p, &pod)
 	readSpec(&p.Spec, &pod)
-	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
+	pod.Spread = spreadOf(p)
+	pod.AntiAffinity = antiAffinityOf(p)
+	pod.Restarted = restarted(p)
+	pod.Cilium = ciliumImage(p)
+	if owner := controllerOf(p); owner != nil {
 		pod.Owner = model.Owner{Kind: model.OwnerKind(owner.Kind), Name: owner.Name, UID: model.UID(owner.UID), Custom: owner.APIVersion != "apps/v1"}
 	}
 	if p.DeletionTimestamp != nil {
@@ -75,6 +82,7 @@ func readConditions(p *corev1.Pod, pod *model.Pod) {
 		switch reason := model.Withdrawal(c.Reason); {
 		case c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue:
 			pod.Ready = true
+			pod.ReadySince = c.LastTransitionTime.Time
 		case c.Type == corev1.PodReady && (reason == model.ByAgent || reason == model.ByHand):
 			pod.Withdrawn = reason
 		case c.Type == corev1.DisruptionTarget:
@@ -94,11 +102,10 @@ func readSpec(spec *corev1.PodSpec, pod *model.Pod) {
 	if grace := spec.TerminationGracePeriodSeconds; grace != nil {
 		pod.Grace = seconds(*grace)
 	}
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			if hooks := containers[i].Lifecycle; hooks != nil && hooks.PreStop != nil {
-				pod.PreStop, pod.PreStopSleep = true, max(pod.PreStopSleep, preStopSleep(hooks.PreStop))
-			}
+	pod.PreStopSleep, pod.SigtermDelay = preStopSleeps(spec)
+	for _, claim := range spec.ResourceClaims {
+		if claim.ResourceClaimName != nil {
+			pod.DeviceClaim = *claim.ResourceClaimName
 		}
 	}
 	var required *corev1.NodeSelector
@@ -108,22 +115,50 @@ func readSpec(spec *corev1.PodSpec, pod *model.Pod) {
 	pod.Placement = toPlacement(spec.NodeSelector, required)
 }
 
-func toleratesCordon(t corev1.Toleration) bool {
-	return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+// ciliumImage goes by the name that Cilium's chart gives the agent's container.
+func ciliumImage(p *corev1.Pod) string {
+	i := slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == "cilium-agent" })
+	if i < 0 {
+		return ""
+	}
+	return p.Spec.Containers[i].Image
 }
 
-// releaseOf reads a pod's release mark. A pod that has its hash label is not
-// released, whatever it has copied from another pod's annotations.
-func releaseOf(p *corev1.Pod) *model.Release {
-	raw, marked := p.Annotations[model.ReleaseAnnotation]
-	if !marked || p.Labels[model.HashLabel] != "" {
+// spreadOf leaves out a spread over nodes, which no pod on a cordoned one can
+// skew, and one that selects by the label that a released pod loses.
+func spreadOf(p *corev1.Pod) string {
+	for _, c := range p.Spec.TopologySpreadConstraints {
+		released := labels.Merge(p.Labels, nil)
+		delete(released, model.HashLabel)
+		byHash := p.Labels[model.HashLabel] != "" && slices.Contains(c.MatchLabelKeys, model.HashLabel)
+		counted := toSelector(c.LabelSelector).Matches(released) && !byHash
+		// With this policy the scheduler passes over a cordoned node, and the pods on it.
+		skipsNode := c.NodeTaintsPolicy != nil && *c.NodeTaintsPolicy == corev1.NodeInclusionPolicyHonor
+		if counted && !skipsNode && c.TopologyKey != model.HostnameLabel {
+			return c.TopologyKey
+		}
+	}
+	return ""
+}
+
+func antiAffinityOf(p *corev1.Pod) string {
+	for _, term := range requiredAntiAffinity(p) {
+		if term.TopologyKey != model.HostnameLabel {
+			return term.TopologyKey
+		}
+	}
+	return ""
+}
+
+func requiredAntiAffinity(p *corev1.Pod) []corev1.PodAffinityTerm {
+	if p.Spec.Affinity == nil || p.Spec.Affinity.PodAntiAffinity == nil {
 		return nil
 	}
-	var release model.Release
-	if json.Unmarshal([]byte(raw), &release) != nil || release.Hash == "" || release.ReplicaSetUID == "" {
-		return nil
-	}
-	return &release
+	return p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+func toleratesCordon(t corev1.Toleration) bool {
+	return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 }
 
 func toNode(n *corev1.Node) model.Node {
@@ -137,6 +172,7 @@ func toNode(n *corev1.Node) model.Node {
 		Labels:      n.Labels,
 		Annotations: n.Annotations,
 		Cordoned:    n.Spec.Unschedulable,
+		Terminating: n.DeletionTimestamp != nil,
 		Allocatable: toAmounts("", n.Status.Allocatable),
 	}
 	for _, t := range n.Spec.Taints {

@@ -36,10 +36,10 @@ func TestPreStopSleep(t *testing.T) {
 		{[]string{"sleep", "99999999999999999999"}, 0},
 		{[]string{"/wait-shutdown"}, 0},
 	} {
-		assert.Equal(t, c.want, preStopSleep(&corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: c.command}}), c.command)
+		assert.Equal(t, c.want, preStopSleep(hook(corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: c.command}})), c.command)
 	}
-	assert.Equal(t, 9*time.Second, preStopSleep(&corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 9}}))
-	assert.Zero(t, preStopSleep(&corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{}}))
+	assert.Equal(t, 9*time.Second, preStopSleep(sleeps(9)))
+	assert.Zero(t, preStopSleep(hook(corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{}})))
 }
 
 func TestRolloutsRoundAsTheControllerDoes(t *testing.T) {
@@ -125,7 +125,21 @@ func TestToPod(t *testing.T) {
 			func(p *corev1.Pod) { p.Annotations = map[string]string{model.ReleaseAnnotation: releaseMark} },
 			func(p *model.Pod) {
 				p.Release = &model.Release{Version: 1, Deployment: "web", ReplicaSet: "web-1", ReplicaSetUID: "u", Hash: "1"}
+				p.Labels, p.Owner = map[string]string{model.HashLabel: "1"}, model.Owner{Kind: model.ReplicaSet, Name: "web-1", UID: "u"}
 			}},
+		"given back, and not yet adopted": {
+			func(p *corev1.Pod) {
+				p.Labels = map[string]string{model.HashLabel: "1"}
+				p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-1", UID: "u"}}
+			},
+			func(p *model.Pod) {
+				p.Labels, p.Owner = map[string]string{model.HashLabel: "1"}, model.Owner{Kind: model.ReplicaSet, Name: "web-1", UID: "u"}
+			}},
+		"merely owned by a ReplicaSet": {
+			func(p *corev1.Pod) {
+				p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-1", UID: "u"}}
+			},
+			func(*model.Pod) {}},
 		"a copied release mark": {
 			func(p *corev1.Pod) {
 				p.Annotations, p.Labels = map[string]string{model.ReleaseAnnotation: releaseMark}, map[string]string{model.HashLabel: "2"}

@@ -32,19 +32,42 @@ const (
 // changes or is listed again. It retries until ctx ends or the server refuses,
 // which is an answer too.
 func (c *Client) Follow(ctx context.Context, q model.Query, scope model.Scope, deliver func(model.Facts)) {
-	if !q.Resource.Watched() {
-		for {
-			facts := c.Read(ctx, q)
-			if facts.Outcome == model.Accepted || facts.Outcome.Refusal() {
-				deliver(facts)
-				return
-			}
-			if !backoff.Sleep(ctx, max(minRelistPause, facts.RetryAfter)) {
-				return
-			}
+	switch {
+	case q.Resource == model.Hosts:
+		c.followByLists(ctx, q, scope.Relist, deliver)
+	case q.Resource.Watched():
+		c.followByWatch(ctx, q, scope, deliver)
+	default:
+		c.answer(ctx, q, deliver)
+	}
+}
+
+// answer reads a query until there is an answer, and reports whether that was a yes.
+func (c *Client) answer(ctx context.Context, q model.Query, deliver func(model.Facts)) bool {
+	for {
+		facts := c.Read(ctx, q)
+		if facts.Outcome == model.Accepted || facts.Outcome.Refusal() {
+			deliver(facts)
+			return facts.Outcome == model.Accepted
+		}
+		if !backoff.Sleep(ctx, max(minRelistPause, facts.RetryAfter)) {
+			return false
 		}
 	}
+}
 
+// followByLists is for what a drain asks so often that a watch on each would cost too much.
+func (c *Client) followByLists(ctx context.Context, q model.Query, relist <-chan struct{}, deliver func(model.Facts)) {
+	for c.answer(ctx, q, deliver) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-relist:
+		}
+	}
+}
+
+func (c *Client) followByWatch(ctx context.Context, q model.Query, scope model.Scope, deliver func(model.Facts)) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	source := c.source(q, scope.NodeVersion)
@@ -142,6 +165,12 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 	case model.Jobs:
 		job, err := c.job(ctx, ref)
 		return model.Facts{Reply: model.ReplyOf(err), Job: job}
+	case model.Rollouts:
+		rollouts, err := c.rollouts(ctx, q.Namespace)
+		return model.Facts{Reply: model.ReplyOf(err), Controllers: rollouts}
+	case model.Hosts:
+		going, err := c.ifGoing(ctx, q.Name)
+		return model.Facts{Reply: model.ReplyOf(err), Listed: err == nil, Nodes: going}
 	default:
 	}
 	source := c.source(q, "")
@@ -172,6 +201,8 @@ func (c *Client) source(q model.Query, nodeVersion string) source {
 		return source{in(c.apps, "deployments"), &appsv1.Deployment{}, "0"}
 	case model.StatefulSets:
 		return source{in(c.apps, "statefulsets"), &appsv1.StatefulSet{}, "0"}
+	case model.Revisions:
+		return source{func() *rest.Request { return in(c.apps, "replicasets")().Param("labelSelector", model.RevisionLabel) }, &appsv1.ReplicaSet{}, "0"}
 	case model.Replicas:
 		return source{func() *rest.Request { return in(c.core, "pods")().Param("labelSelector", q.Selector) }, &corev1.Pod{}, ""}
 	default:
@@ -207,13 +238,16 @@ type fact struct {
 func toFact(object runtime.Object) (fact, bool) {
 	switch o := object.(type) {
 	case *corev1.Service:
-		return fact{name: o.Name, service: new(toService(o))}, len(o.Spec.Selector) > 0
+		return fact{name: o.Name, service: new(toService(o))}, servesAnybody(o)
 	case *policyv1.PodDisruptionBudget:
 		return fact{name: o.Name, budget: new(toBudget(o))}, true
 	case *appsv1.Deployment:
 		return fact{name: o.Name, controller: new(toDeployment(o))}, true
 	case *appsv1.StatefulSet:
 		return fact{name: o.Name, controller: new(toStatefulSet(o))}, true
+	case *appsv1.ReplicaSet:
+		revision, ofARollout := toRevision(o)
+		return fact{name: o.Name, controller: &revision}, ofARollout
 	case *corev1.Pod:
 		return fact{name: o.Name, pod: new(toPod(o))}, true
 	case *corev1.Node:

@@ -24,7 +24,8 @@ func everywhere(client *rest.RESTClient, resource string) func() *rest.Request {
 }
 
 // Inventory lists, across all namespaces, all that a forecast reads. What we
-// have no right to list is left out, unless it is the pods.
+// have no right to list is left out, unless it is the pods. So are Rollouts, which
+// few namespaces have.
 func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 	inventory := model.Inventory{
 		Facts: map[model.Query]model.Facts{}, Listed: map[model.Resource]bool{},
@@ -139,10 +140,8 @@ func toDemand(p *corev1.Pod) model.Demand {
 			}
 		}
 	}
-	if p.Spec.Affinity != nil && p.Spec.Affinity.PodAntiAffinity != nil {
-		for _, term := range p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			d.Avoids = append(d.Avoids, model.AntiAffinity{Selector: toSelector(term.LabelSelector), TopologyKey: term.TopologyKey})
-		}
+	for _, term := range requiredAntiAffinity(p) {
+		d.Avoids = append(d.Avoids, model.AntiAffinity{Selector: toSelector(term.LabelSelector), TopologyKey: term.TopologyKey})
 	}
 	return d
 }

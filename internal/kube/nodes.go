@@ -21,6 +21,21 @@ func (c *Client) Node(ctx context.Context, name string) (model.Node, error) {
 	return toNode(&node), err
 }
 
+// nodeNamed asks for one node as a list. That is a single read, and unlike a get
+// it does not queue with the cordons.
+func (c *Client) nodeNamed(name string) *rest.Request {
+	return c.core.Get().Resource("nodes").Param("fieldSelector", "metadata.name="+name)
+}
+
+// ifGoing returns a node's name if it is going or has gone, and otherwise none.
+func (c *Client) ifGoing(ctx context.Context, name string) ([]string, error) {
+	nodes, _, err := listAll(ctx, c, c.nodeNamed(name), &corev1.Node{}, toNode)
+	if err != nil || (len(nodes) > 0 && !nodes[0].Going()) {
+		return nil, err
+	}
+	return []string{name}, nil
+}
+
 // Nodes lists the nodes that match a label selector, or all if it is empty.
 func (c *Client) Nodes(ctx context.Context, selector string) (nodes []model.Node, err error) {
 	request := func() *rest.Request { return c.core.Get().Resource("nodes").Param("labelSelector", selector) }

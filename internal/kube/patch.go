@@ -46,9 +46,20 @@ type metadataPatch struct {
 	UID             model.UID `json:"uid,omitempty"`
 	ResourceVersion string    `json:"resourceVersion,omitempty"`
 	// A nil value removes its key.
-	Labels          map[string]*string      `json:"labels,omitempty"`
-	Annotations     map[string]*string      `json:"annotations,omitempty"`
-	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+	OwnerReferences []ownerPatch       `json:"ownerReferences,omitempty"`
+}
+
+// ownerPatch is merged into the owner reference that has its UID.
+type ownerPatch struct {
+	// Directive is "delete" to remove the reference.
+	Directive  string          `json:"$patch,omitempty"`
+	APIVersion string          `json:"apiVersion,omitempty"`
+	Kind       model.OwnerKind `json:"kind,omitempty"`
+	Name       string          `json:"name,omitempty"`
+	UID        model.UID       `json:"uid"`
+	Controller *bool           `json:"controller,omitempty"`
 }
 
 func mapPatch(from, to map[string]string) map[string]*string {

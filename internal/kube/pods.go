@@ -57,12 +57,25 @@ func (c *Client) deleteOptions(pod model.Pod, grace time.Duration) *metav1.Delet
 
 // Evict asks for a pod to stop, within its disruption budget.
 func (c *Client) Evict(ctx context.Context, pod model.Pod, grace time.Duration) error {
+	return c.evict(ctx, pod, c.deleteOptions(pod, grace))
+}
+
+// EvictIfUnchanged is Evict on condition that nobody has written this version of the pod.
+func (c *Client) EvictIfUnchanged(ctx context.Context, pod model.Pod, grace time.Duration) error {
+	options := c.deleteOptions(pod, grace)
+	options.Preconditions.ResourceVersion = &pod.Version
+	return c.evict(ctx, pod, options)
+}
+
+// RehearseEviction passes through all that Evict does, and stops nothing.
+func (c *Client) RehearseEviction(ctx context.Context, pod model.Pod) error {
+	return c.DryRun().evict(ctx, pod, &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+}
+
+func (c *Client) evict(ctx context.Context, pod model.Pod, options *metav1.DeleteOptions) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: c.deleteOptions(pod, grace),
-	}
-	if pod.Withdrawn != "" { // The kubelet may have put it back into its endpoints a moment ago.
-		eviction.DeleteOptions.Preconditions.ResourceVersion = &pod.Version
+		DeleteOptions: options,
 	}
 	// The body is of the policy group, though the path is the pod's.
 	return c.write(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod.Ref).SubResource("eviction").Body(eviction), nil)

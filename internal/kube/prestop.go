@@ -16,8 +16,28 @@ var (
 	sleepArgument = regexp.MustCompile(`^(\d{1,6}(?:\.\d*)?|\.\d+)([smh]?)$`)
 )
 
-// preStopSleep returns how long a hook sleeps, as far as can be read from it.
-func preStopSleep(hook *corev1.LifecycleHandler) (total time.Duration) {
+// preStopSleeps returns the longest sleep of any container, and the shortest of
+// an ordinary one. A hook delays SIGTERM for its own container only.
+func preStopSleeps(spec *corev1.PodSpec) (longest, shortest time.Duration) {
+	for i := range spec.InitContainers {
+		longest = max(longest, preStopSleep(spec.InitContainers[i].Lifecycle))
+	}
+	for i := range spec.Containers {
+		sleep := preStopSleep(spec.Containers[i].Lifecycle)
+		longest = max(longest, sleep)
+		if i == 0 || sleep < shortest {
+			shortest = sleep
+		}
+	}
+	return longest, shortest
+}
+
+// preStopSleep returns how long a container's hook sleeps, as far as can be read from it.
+func preStopSleep(hooks *corev1.Lifecycle) (total time.Duration) {
+	if hooks == nil || hooks.PreStop == nil {
+		return 0
+	}
+	hook := hooks.PreStop
 	switch {
 	case hook.Sleep != nil:
 		return seconds(hook.Sleep.Seconds)

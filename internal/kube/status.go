@@ -49,6 +49,11 @@ func startupOf(p *corev1.Pod) time.Duration {
 	return 0
 }
 
+func restarted(p *corev1.Pod) bool {
+	again := func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 }
+	return slices.ContainsFunc(p.Status.InitContainerStatuses, again) || slices.ContainsFunc(p.Status.ContainerStatuses, again)
+}
+
 // readinessGatesOpen reports whether every readiness gate of a pod is True.
 func readinessGatesOpen(p *corev1.Pod) bool {
 	for _, gate := range p.Spec.ReadinessGates {

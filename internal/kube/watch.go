@@ -59,12 +59,9 @@ type listWatch[T any] struct {
 
 // WatchNode follows one node until ctx ends.
 func (c *Client) WatchNode(ctx context.Context, name string) model.Watch[model.Node] {
-	request := func() *rest.Request {
-		return c.core.Get().Resource("nodes").Param("fieldSelector", "metadata.name="+name)
-	}
+	request := func() *rest.Request { return c.nodeNamed(name) }
 	return (&listWatch[model.Node]{
 		request: request,
-		// Selected by name, a consistent list is a single read.
 		list: func(ctx context.Context, _ string) ([]model.Node, string, error) {
 			return listAll(ctx, c, request(), &corev1.Node{}, toNode)
 		},

@@ -49,6 +49,19 @@ func TestExit(t *testing.T) {
 		w.start()
 		w.request("now")
 		w.sigterm()
+	}}, story{"A soft drain's pods are put back first, and the next agent resumes it", func(w *world) {
+		w.start()
+		w.request("now")
+		w.releasePod()
+		w.sigterm()
+		w.start()
+	}}, story{"That is not waited for without end", func(w *world) {
+		w.start()
+		w.request("now")
+		w.releasePod()
+		w.outage()
+		w.sigterm()
+		w.wait(10 * sec)
 	}}, story{"The drain ends soon after", func(w *world) {
 		w.start()
 		w.cloud(notice.Spot, 15*sec)

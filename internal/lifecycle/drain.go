@@ -1,9 +1,10 @@
 package lifecycle
 
 import (
-	"slices"
+	"cmp"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -23,17 +24,27 @@ type drainState struct {
 func (e DrainAdvanced) apply(s *step)  { s.drain.status, s.drain.awaited = e.Status, false }
 func (e DrainConcluded) apply(s *step) { s.lastResult, s.drain.awaited = &e.Result, false }
 
-func (s *step) windowOf(goal notice.Goal) policy.Window {
+// relentShare is the part of --soft-timeout for which a soft drain insists on every need.
+const relentShare = 3
+
+// windowOf returns the time that a goal leaves a drain which has begun, or is to, at started.
+func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 	if !goal.Cause.Hard() {
-		return policy.Window{}
+		return policy.Window{Relents: started.Add(s.cfg.SoftTimeout / relentShare)}
 	}
-	unreliable := func(e notice.Entry) bool { return e.Unreliable }
-	return policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, Unreliable: slices.ContainsFunc(goal.Draining, unreliable)}
+	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls}
+	for _, e := range goal.Draining {
+		w.HoldsUntil = backoff.Earliest(w.HoldsUntil, e.HoldsUntil())
+	}
+	if !w.HoldsUntil.Before(w.Deadline) {
+		w.HoldsUntil = time.Time{}
+	}
+	return w
 }
 
 // orders returns what the goal asks of the drain.
 func (s *step) orders(act bool) drain.Orders {
-	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal), Act: act, Cordon: s.cordon()}
+	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal, cmp.Or(s.drain.started, s.now)), Act: act, Cordon: s.cordon()}
 	if !s.heldSince().IsZero() {
 		orders.MaxSilence = s.cfg.APITimeout / 3
 	}

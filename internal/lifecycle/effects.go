@@ -45,6 +45,8 @@ type (
 	WriteNode struct {
 		State   state.State
 		Changes state.NodeChanges
+		// Deposes is the one other holder whose state it may replace.
+		Deposes state.Holder
 	}
 	// WriteConditions makes these our conditions of the Node.
 	WriteConditions struct{ Conditions []model.DrainCondition }
@@ -87,8 +89,15 @@ type (
 	Exit struct{}
 )
 
-// Edit returns a node as the write leaves it.
-func (w WriteNode) Edit(node model.Node) model.Node { return state.Reconcile(node, w.State, w.Changes) }
+// Edit returns a node as the write leaves it. If another agent has got there
+// first, that is as it was.
+func (w WriteNode) Edit(node model.Node) model.Node {
+	stored, _ := state.Read(node) // An unreadable state has no holder.
+	if other := stored.Holder; other.ID != "" && other.ID != w.State.Holder.ID && !other.Equal(w.Deposes) {
+		return node
+	}
+	return state.Reconcile(node, w.State, w.Changes)
+}
 
 func (Report) effect()          {}
 func (Refresh) effect()         {}

@@ -57,7 +57,7 @@ func (s *step) awaitHandBack(e notice.Entry) string {
 		return "this notice is not drained for"
 	case !drains, !e.Hard():
 		return ""
-	case s.drained(), s.Stage == Rebooting:
+	case s.drained(), s.Stage == Rebooting, s.otherHasDrained():
 		return "the node is drained"
 	case !s.waitUntil(e.Deadline):
 		return "the deadline has come"

@@ -41,6 +41,11 @@ type Input struct {
 	// Irreplaceable is a pod that a soft drain leaves and a reboot would end, if there is one.
 	Irreplaceable model.Ref
 
+	// Other is the stored state if its Holder is another agent, and otherwise zero.
+	// OtherRuns means that its process can be seen on this machine.
+	Other     state.State
+	OtherRuns bool
+
 	Events []Event
 }
 

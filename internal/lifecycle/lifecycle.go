@@ -35,8 +35,11 @@ const (
 type Config struct {
 	Node   string
 	BootID string
-	Policy notice.Policy
-	Rules  policy.Rules
+	// Agent and AgentName are ours, as the state's Holder.
+	Agent     state.AgentID
+	AgentName string
+	Policy    notice.Policy
+	Rules     policy.Rules
 	// Taint is set with the cordon, unless it is zero.
 	Taint model.Taint
 	// PlannedTaint has it set as PreferNoSchedule while a drain is planned for later.
@@ -83,6 +86,7 @@ type State struct {
 	conditions job
 	notified   map[model.UID]notification
 	exit       exitState
+	standby    standbyState
 	handBacks  map[notice.Key]handBack
 	// terminate is the job that ends the machine after a soft drain.
 	terminate handBack
@@ -128,11 +132,12 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 	}
 	s.reportAPI()
 	s.hearNotices()
+	s.shareNode()
 
 	s.advance()
 	// What follows depends on how the drain stands, so it waits for that news.
 	if !s.drain.awaited {
-		if s.Stage != Starting && s.Stage != Resuming && !s.cfg.DryRun {
+		if s.acts() {
 			s.prospect = s.notices.Prospect(now, s.goal)
 			s.writeNode()
 			s.notifyPods()
@@ -149,6 +154,11 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 	s.alarm.Set(now.Add(s.beat()))
 	s.Wake = s.alarm.At
 	return s.State, s.effects
+}
+
+// acts reports whether the node and its pods are ours to write.
+func (s *step) acts() bool {
+	return s.Stage != Starting && s.Stage != Resuming && s.Stage != StandingBy && !s.cfg.DryRun
 }
 
 func (s *step) beat() time.Duration {

@@ -67,11 +67,11 @@ type nodeState struct {
 
 // wanted returns the node's state and changes as they should be.
 func (s *step) wanted() WriteNode {
-	w := WriteNode{State: state.State{
+	w := WriteNode{Deposes: s.standby.deposing, State: state.State{
 		Phase: s.Phase(), BootID: s.cfg.BootID, Started: s.drain.started, Deadline: s.drain.orders.Window.Deadline,
 		Notices: s.notices.Entries(), Handled: s.notices.Handled(),
 		SoftDone: s.soft.done, Changed: s.node.changed, Backoff: s.soft.backoff, LastResult: s.lastResult,
-		Wait: s.soft.wait, Reboot: s.reboot.Reboot,
+		Wait: s.soft.wait, Reboot: s.reboot.Reboot, Holder: s.holder(),
 	}}
 	cordons := s.goal.Cordons && (s.Stage == Waiting || s.Stage == Recovering)
 	if w.State.Phase.HoldsNode() || cordons || (s.Stage == Recovering && s.staysDrained()) {

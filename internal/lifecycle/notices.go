@@ -58,13 +58,7 @@ func (s *step) hearNotices() {
 	if s.Stage == Starting && s.in.HasNode && s.in.HasPods {
 		s.load()
 	}
-	s.notices.Advance(s.now, s.in.SlowestWindow)
-	s.reportNotices()
-	s.goal = s.notices.Goal(s.now)
-	s.alarm.Set(s.goal.Changes)
-	if !s.notices.Undecided() && !slices.ContainsFunc(s.goal.Draining, func(e notice.Entry) bool { return !e.Hard() }) {
-		s.soft = softState{} // A new request starts with a clean slate.
-	}
+	s.setGoal()
 
 	// A notice does not wait for the watches' own back-off. Nor does a watch
 	// that has been through a pause vouch for a request on the Node.
@@ -75,6 +69,16 @@ func (s *step) hearNotices() {
 	if (starting || doubted) && !s.waitUntil(s.lastRefresh.Add(refreshEvery)) {
 		s.lastRefresh = s.now
 		s.do(Refresh{Node: true, Pods: starting})
+	}
+}
+
+func (s *step) setGoal() {
+	s.notices.Advance(s.now, s.in.SlowestWindow)
+	s.reportNotices()
+	s.goal = s.notices.Goal(s.now)
+	s.alarm.Set(s.goal.Changes)
+	if !s.notices.Undecided() && !slices.ContainsFunc(s.goal.Draining, func(e notice.Entry) bool { return !e.Hard() }) {
+		s.soft = softState{} // A new request starts with a clean slate.
 	}
 }
 
@@ -162,6 +166,6 @@ func (s *step) describeGoal() {
 		s.report(report.DryRun, "dry run: would restore the node")
 	}
 	if goal.Action == notice.Drain {
-		s.do(ForecastDrain{goal.Cause, s.windowOf(goal)})
+		s.do(ForecastDrain{goal.Cause, s.windowOf(goal, s.now)})
 	}
 }

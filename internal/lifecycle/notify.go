@@ -34,7 +34,7 @@ func (s *step) noticeFor(pod model.Pod) string {
 	}
 	n := podNotice{Kind: p.Kind, Deadline: p.Deadline.Truncate(time.Second)}
 	if p.Action == notice.Drain {
-		window := s.windowOf(notice.Goal{Cause: p.Entry, Start: p.Start, Draining: append(slices.Clip(s.goal.Draining), p.Entry)})
+		window := s.windowOf(notice.Goal{Cause: p.Entry, Start: p.Start, Draining: append(slices.Clip(s.goal.Draining), p.Entry)}, p.Start)
 		n.StopAt = s.cfg.Rules.StopAt(p.Start, window, pod).Truncate(time.Second)
 	}
 	encoded, _ := json.Marshal(n) // A deadline's year is plausible.

@@ -49,7 +49,7 @@ func (s *step) putPodsBack() {
 	if p.earlierBoot != "" && p.earlierBoot != s.in.Node.BootID {
 		p.earlierBoot, p.trustedAt = "", s.now.Add(statusTick)
 	}
-	if s.Phase().InDrain() {
+	if s.Phase().InDrain() && !s.abandonsSoftDrain() {
 		return
 	}
 	stray := s.strayPods()

@@ -83,7 +83,7 @@ func (s *step) resumeDrain(stored state.State) Stage {
 		Started: stored.Started, Resumed: true, Excluded: stored.Changed.Exclude,
 		Concluded: stored.Phase != state.Draining, Emptied: stored.Phase == state.Drained,
 	}
-	orders := drain.Orders{Cause: goal.Cause, Window: s.windowOf(goal), Cordon: s.cordon()}
+	orders := drain.Orders{Cause: goal.Cause, Window: s.windowOf(goal, stored.Started), Cordon: s.cordon()}
 	orders.Window.Deadline = stored.Deadline
 
 	switch rebooted := stored.BootID != s.cfg.BootID; {

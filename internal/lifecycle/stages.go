@@ -16,6 +16,8 @@ const (
 	// Resuming means that the stored state is being taken over. After a reboot
 	// that lasts until the sources have said which notices still stand.
 	Resuming Stage = "resuming"
+	// StandingBy means that another agent on this machine acts on the node.
+	StandingBy Stage = "standing by"
 	// Idle means that no notice stands.
 	Idle Stage = "idle"
 	// Noticed means that a notice stands but nothing is due.
@@ -71,12 +73,12 @@ func (s State) Phase() state.Phase {
 func (s *step) advance() {
 	for !s.drain.awaited {
 		before := s.Stage
-		if before != Starting && before != Resuming {
+		if before != Starting && before != Resuming && before != StandingBy {
 			s.followWants()
 		}
 		switch s.Stage {
-		case Starting:
-			return // hearNotices ends it, by loading the stored state.
+		case Starting, StandingBy:
+			return // Loading the stored state ends these.
 		case Resuming:
 			s.Stage = s.resuming()
 		case Idle, Noticed, Waiting, Cordoned, Restoring:
@@ -114,7 +116,7 @@ func (s *step) betweenDrains() Stage {
 			s.retryRefusals()
 		}
 		return Cordoned
-	case goal.Soft() && !s.acquireTurn():
+	case s.abandonsSoftDrain(), goal.Soft() && !s.acquireTurn():
 		return Waiting
 	default:
 		return s.startDrain()
@@ -141,6 +143,10 @@ func (s *step) draining() Stage {
 			return Drained
 		}
 		return s.closeDrain()
+	}
+	if s.abandonsSoftDrain() {
+		s.holdDrain()
+		return Draining // So it is stored, for the next agent to resume.
 	}
 	if s.updateDrain(s.goal.Confirmed && (!s.goal.Soft() || s.acquireTurn())) {
 		return Draining
@@ -192,7 +198,7 @@ func (s *step) afterResult() Stage {
 		}
 		s.closeDrain()
 		return s.startDrain()
-	case s.updateDrain(s.goal.Confirmed):
+	case s.updateDrain(s.goal.Confirmed && !s.abandonsSoftDrain()):
 		return s.Stage
 	case s.Stage == Drained && s.rebootIsDue():
 		return s.awaitReboot()

@@ -75,6 +75,8 @@ type world struct {
 	handBackErr error
 	// short are the moved workloads that lack pods.
 	short []workload.ID
+	// otherRuns means that a second agent's process can be seen.
+	otherRuns bool
 }
 
 // answer is the end of a call under way.
@@ -90,7 +92,7 @@ func newWorld(t *testing.T) *world {
 		reports: map[notice.SourceName]notice.Report{},
 		sources: []notice.Source{{Name: "cloud"}, {Name: "logind", HandBack: handBackStub}, node.Options{}.Source()},
 		cfg: Config{
-			Node: "a", BootID: "boot", Policy: notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * sec, RebalanceTTL: time.Hour},
+			Node: "a", BootID: "boot", Agent: "ours", Policy: notice.Policy{Actions: notice.Actions{}, MinWindow: 15 * sec, RebalanceTTL: time.Hour},
 			Rules: policy.Rules{Margin: 5 * sec}, Taint: model.Taint{Key: "ours", Effect: model.NoSchedule},
 			SoftTimeout: 15 * time.Minute, RebootSettle: 5 * sec, RebootTimeout: time.Minute, APITimeout: 10 * sec,
 		},
@@ -175,6 +177,10 @@ func (w *world) look() {
 	if w.in.Sources, w.in.APIErr = w.sources, errDown; !w.apiDown {
 		w.in.Node, w.in.HasNode, w.in.HasPods, w.in.APIErr, w.in.PodsHeard = w.node, true, true, nil, w.now
 		w.in.Listeners = w.listeners
+		w.in.Other, w.in.OtherRuns = state.State{}, false
+		if stored, _ := state.Read(w.node); stored.Holder.ID == otherAgent {
+			w.in.Other, w.in.OtherRuns = stored, w.otherRuns
+		}
 		w.in.Altered, w.in.Slowest, w.in.SlowestWindow = w.altered, model.Ref{Namespace: "shop", Name: "db"}, w.slowest
 	}
 }
@@ -202,7 +208,7 @@ func (w *world) status() drain.Status {
 	hard := w.orders.Window.Hard()
 	emptied := w.pods == 0 && (w.bare == 0 || !hard)
 	return drain.Status{
-		Emptied: emptied, Done: emptied && (!w.apiDown || w.state.drain.status.Done), Exclude: true,
+		Emptied: emptied, Done: emptied && (!w.apiDown || w.state.drain.status.Done), Exclude: true, Altering: len(w.in.Altered) > 0,
 		Unfinished: !emptied || w.bare > 0, KeepsWorkloads: w.bare > 0 && !hard, Partial: w.bare > 0 && !hard,
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
@@ -23,6 +25,12 @@ const (
 	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
 	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 )
+
+// disruptionAnnotations are those by which other tools judge a released pod.
+// Without "true" in the first, Karpenter would evict it, and start a node for it
+// beside the one for its replacement. Without that in the second,
+// cluster-autoscaler would keep a node for a pod that has no controller.
+var disruptionAnnotations = [...]string{karpenterAnnotation, autoscalerAnnotation}
 
 // EvictMode is a value of the lastcall/evict annotation.
 type EvictMode string
@@ -58,6 +66,8 @@ type Annotations struct {
 	Notify   bool
 	// Notice is the value of NoticeAnnotation.
 	Notice string
+	// disruption holds the values of the other tools' annotations, if there are any.
+	disruption map[string]string
 	// Problems describes each value that was ignored as unreadable.
 	Problems []string
 }
@@ -94,6 +104,11 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 			reject(EvictAnnotation, `"late", "last" or "never"`)
 		}
 	}
+	for _, key := range disruptionAnnotations {
+		if value, present := annotations[key]; present {
+			h.disruption = labels.Merge(h.disruption, labels.Set{key: value})
+		}
+	}
 	if h.Evict == "" && (annotations[karpenterAnnotation] == "true" || annotations[autoscalerAnnotation] == "false") {
 		h.Evict, h.Borrowed = EvictLate, true
 	}
@@ -115,4 +130,21 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 	h.Override = choice(OverrideAnnotation)
 	h.Notify, h.Notice = choice(NotifyAnnotation) == Yes, annotations[NoticeAnnotation]
 	return h
+}
+
+// Displaced returns a Release's field of that name. A pod that its owner has
+// called unsafe to evict stays so.
+func (a Annotations) Displaced() map[string]*string {
+	displaced := map[string]*string{}
+	for _, key := range disruptionAnnotations {
+		value, present := a.disruption[key]
+		switch {
+		case !present:
+			displaced[key] = nil
+		case value == "true", key == autoscalerAnnotation && value == "false":
+		default:
+			displaced[key] = &value
+		}
+	}
+	return displaced
 }

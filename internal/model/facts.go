@@ -1,6 +1,8 @@
 package model
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -14,9 +16,14 @@ const (
 	Budgets      Resource = "disruption budgets"
 	Deployments  Resource = "Deployments"
 	StatefulSets Resource = "StatefulSets"
+	// Rollouts are Argo's, and Revisions their ReplicaSets.
+	Rollouts  Resource = "Rollouts"
+	Revisions Resource = "ReplicaSets"
 	// Replicas are the pods, on any node, that match the query's selector.
 	Replicas      Resource = "replicas"
 	CordonedNodes Resource = "cordoned nodes"
+	// Hosts is the one node that the query names, if that is going.
+	Hosts Resource = "replicas' nodes"
 	// Claims is the one claim that the query names, with its volume.
 	Claims Resource = "claims"
 	// Jobs is the one Job that the query names.
@@ -24,10 +31,14 @@ const (
 )
 
 // Watched reports whether the resource is followed for as long as a pod waits
-// on it. The others are read once.
+// on it. The others are read once. A host is followed by lists alone.
 func (r Resource) Watched() bool {
-	return r != Services && r != StatefulSets && r != Claims && r != Jobs
+	return r != Services && r != StatefulSets && r != Rollouts && r != Claims && r != Jobs
 }
+
+// Optional reports whether a workload can be kept up without the resource, as
+// one whose controller is unknown.
+func (r Resource) Optional() bool { return r == Rollouts || r == Revisions }
 
 // Scoped reports whether only those objects are followed that a Scope takes in.
 func (r Resource) Scoped() bool { return r == Budgets || r == Deployments }
@@ -82,7 +93,7 @@ type Retries struct {
 // FailedBy reports whether the Job has failed once so many more pods are disrupted.
 func (r Retries) FailedBy(pods int) bool { return r.Failed || (r.Counted && pods > r.Left) }
 
-// Service is a Service that has a selector.
+// Service is a Service that has a selector, and a port that is not for metrics.
 type Service struct {
 	Name     string
 	Selector labels.Set
@@ -106,17 +117,24 @@ type Budget struct {
 	Allowed int
 	// FreesUnready reports whether a pod that is not Ready may go regardless.
 	FreesUnready bool
+	// Unsynced means that its status is not for its present spec, or could not be worked out.
+	Unsynced bool
 }
 
-// Controller is a Deployment or a StatefulSet.
+// Controller is a Deployment, a StatefulSet, a Rollout, or one revision of that.
 type Controller struct {
-	Kind     OwnerKind
-	Name     string
+	Kind OwnerKind
+	Name string
+	// UID is a Rollout's, and Revision the hash of one of its ReplicaSets.
+	UID      UID
+	Revision string
 	Selector labels.Selector
 	Replicas int
 	// MaxUnavailable and MaxSurge are those of its rollouts, in pods.
 	MaxUnavailable, MaxSurge int
 	Recreate                 bool
+	// MinReady is how long a pod has to be Ready before it counts.
+	MinReady time.Duration
 	// Pinned means that its template names a node.
 	Pinned bool
 	// Failure is why it cannot create pods now, such as a full quota.

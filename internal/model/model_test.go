@@ -30,9 +30,23 @@ func TestParseAnnotations(t *testing.T) {
 		{autoscalerAnnotation, "false", Annotations{Evict: EvictLate, Borrowed: true}},
 		{autoscalerAnnotation, "true", Annotations{}},
 	} {
-		assert.Equal(t, c.want, ParseAnnotations(map[string]string{c.key: c.value}), c)
+		assert.EqualExportedValues(t, c.want, ParseAnnotations(map[string]string{c.key: c.value}), c)
 	}
-	assert.Equal(t, Annotations{Evict: EvictLast}, ParseAnnotations(map[string]string{EvictAnnotation: "last", karpenterAnnotation: "true"}))
+	assert.EqualExportedValues(t, Annotations{Evict: EvictLast}, ParseAnnotations(map[string]string{EvictAnnotation: "last", karpenterAnnotation: "true"}))
+}
+
+func TestWhatAReleaseDisplaces(t *testing.T) {
+	for _, c := range []struct {
+		owners map[string]string
+		want   map[string]*string
+	}{
+		{nil, map[string]*string{karpenterAnnotation: nil, autoscalerAnnotation: nil}},
+		{map[string]string{karpenterAnnotation: "true", autoscalerAnnotation: "true"}, map[string]*string{}},
+		{map[string]string{karpenterAnnotation: "30m", autoscalerAnnotation: "false"}, map[string]*string{karpenterAnnotation: new("30m")}},
+		{map[string]string{karpenterAnnotation: "false", autoscalerAnnotation: ""}, map[string]*string{karpenterAnnotation: new("false"), autoscalerAnnotation: new("")}},
+	} {
+		assert.Equal(t, c.want, ParseAnnotations(c.owners).Displaced(), c.owners)
+	}
 }
 
 func TestABadAnnotationIsNamedAndIgnored(t *testing.T) {
@@ -112,10 +126,4 @@ func TestACloneIsEditedApart(t *testing.T) {
 		edit(&clone)
 		assert.False(t, clone.Unchanged(node), name)
 	}
-}
-
-func TestAReleasedPodIsNotBare(t *testing.T) {
-	assert.True(t, Pod{}.Bare())
-	assert.False(t, Pod{Owner: Owner{Kind: Job}}.Bare())
-	assert.False(t, Pod{Release: &Release{}}.Bare())
 }

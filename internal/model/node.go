@@ -63,6 +63,8 @@ type Node struct {
 	Labels      map[string]string
 	Annotations map[string]string
 	Cordoned    bool
+	// Terminating means that it has a deletion timestamp.
+	Terminating bool
 	Taints      []Taint
 	// Conditions lists the conditions whose status is True, but for lastcall's own.
 	Conditions []Condition
@@ -74,6 +76,15 @@ type Node struct {
 
 // Ready reports the node's Ready condition.
 func (n Node) Ready() bool { return slices.Contains(n.Conditions, "Ready") }
+
+// deletionTaints are what Karpenter and cluster-autoscaler put on a node that
+// they are about to drain. They need not cordon it.
+var deletionTaints = []string{"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
+
+// Going reports whether the node's pods are, or may soon be, made to leave it.
+func (n Node) Going() bool {
+	return n.Cordoned || n.Terminating || slices.ContainsFunc(n.Taints, func(t Taint) bool { return slices.Contains(deletionTaints, t.Key) })
+}
 
 // ControlPlane reports whether the node has a control-plane role.
 func (n Node) ControlPlane() bool {

@@ -33,6 +33,7 @@ const (
 	Deployment  OwnerKind = "Deployment"
 	ReplicaSet  OwnerKind = "ReplicaSet"
 	Job         OwnerKind = "Job"
+	Rollout     OwnerKind = "Rollout"
 	StatefulSet OwnerKind = "StatefulSet"
 )
 
@@ -68,7 +69,8 @@ const (
 	StopUnknown Stop = "unknown"
 )
 
-// Pod is what a drain needs to know about a pod.
+// Pod is what a drain needs to know about a pod. A released one has the Labels,
+// the Owner and the Annotations that it had before.
 type Pod struct {
 	Ref
 	UID UID
@@ -80,19 +82,29 @@ type Pod struct {
 	Priority PriorityClass
 	// Grace is the pod's own termination grace period.
 	Grace time.Duration
-	// PreStop means that a container has a preStop hook. PreStopSleep is the
-	// longest sleep that could be read from one.
-	PreStop      bool
-	PreStopSleep time.Duration
+	// PreStopSleep is the longest sleep that could be read from a preStop hook.
+	// SigtermDelay is the shortest among the ordinary containers, and so zero if
+	// one of them has none.
+	PreStopSleep, SigtermDelay time.Duration
 	// Started is when the kubelet took it on, by its machine's clock; zero until then.
 	Started time.Time
 	// Startup is how long it took to become Ready; zero if that is not known.
-	Startup   time.Duration
-	Placement Placement
+	Startup time.Duration
+	// ReadySince is when a Ready pod last became so, by its machine's clock.
+	ReadySince time.Time
+	Placement  Placement
+	// Spread is the label of domains wider than a node, over which the scheduler
+	// spreads the pod's like and would count it even if it were released.
+	Spread string
+	// AntiAffinity is the label of domains wider than a node, which it will not
+	// share with certain pods.
+	AntiAffinity string
 	// Claims are the PersistentVolumeClaims that the pod mounts.
 	Claims []string
 	// Disks are those that it names itself, in the form of Claim.Disk.
-	Disks       []string
+	Disks []string
+	// DeviceClaim is a resource claim that it names, which its replacement would need too.
+	DeviceClaim string
 	Annotations Annotations
 	// Release is set while the pod is kept out of its ReplicaSet.
 	Release *Release
@@ -101,10 +113,15 @@ type Pod struct {
 	// Unschedulable is the scheduler's reason for not placing the pod.
 	Unschedulable string
 
+	// Cilium is the image of Cilium's agent, if the pod is that.
+	Cilium string
+
 	Mirror          bool
 	EmptyDir        bool
 	ToleratesCordon bool
 	Ready           bool
+	// Restarted means that one of its containers has had to be started again.
+	Restarted bool
 	// Unstarted is the Pending phase, in which no budget protects a pod.
 	Unstarted bool
 	// Finished means that no container runs or will run again.
@@ -129,9 +146,14 @@ func (p Pod) GraceLeft(now time.Time) time.Duration { return min(max(0, p.Delete
 // Serves reports whether the pod would take requests if no drain were in its way.
 func (p Pod) Serves() bool { return p.Ready || p.Withdrawn != "" }
 
-// Bare reports whether nothing would replace the pod. A released pod has no
-// owner reference, yet its ReplicaSet is already replacing it.
-func (p Pod) Bare() bool { return p.Owner == Owner{} && p.Release == nil }
+// Bare reports whether nothing would replace the pod.
+func (p Pod) Bare() bool { return p.Owner == Owner{} }
+
+// Stateless reports whether the pod is a ReplicaSet's, and holds nothing that its
+// replacement has to wait for.
+func (p Pod) Stateless() bool {
+	return p.Owner.Kind == ReplicaSet && len(p.Claims) == 0 && len(p.Disks) == 0 && p.DeviceClaim == ""
+}
 
 // ByName orders pods by namespace and name.
 func ByName(a, b Pod) int { return a.Compare(b.Ref) }

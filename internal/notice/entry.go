@@ -44,11 +44,12 @@ type Entry struct {
 	Stated time.Time `json:"stated,omitzero"`
 	// Due is when the lead of a far deadline began. It is kept because the slow
 	// pod that set the lead is the very one that the drain removes.
-	Due        time.Time `json:"due,omitzero"`
-	Returnable bool      `json:"returnable,omitempty"`
-	Holding    bool      `json:"holding,omitempty"`
-	Unreliable bool      `json:"unreliable,omitempty"`
-	Advisory   bool      `json:"advisory,omitempty"`
+	Due        time.Time     `json:"due,omitzero"`
+	Returnable bool          `json:"returnable,omitempty"`
+	Holding    bool          `json:"holding,omitempty"`
+	Unreliable bool          `json:"unreliable,omitempty"`
+	Holds      time.Duration `json:"holdsNanos,omitempty"`
+	Advisory   bool          `json:"advisory,omitempty"`
 	// Capped means that --max-window has brought Deadline forward.
 	Capped bool `json:"capped,omitempty"`
 	// Stale means that the event was over when first seen. It has no Deadline,
@@ -58,6 +59,15 @@ type Entry struct {
 
 // Hard reports whether the machine goes at a deadline whatever we do.
 func (e Entry) Hard() bool { return !e.Deadline.IsZero() }
+
+// HoldsUntil returns the end of the part of an unreliable window that holds, and
+// zero for any other.
+func (e Entry) HoldsUntil() time.Time {
+	if !e.Unreliable {
+		return time.Time{}
+	}
+	return e.Heard.Add(e.Holds)
+}
 
 // Skew returns how much later its source puts the deadline than it can be.
 func (e Entry) Skew() time.Duration {
@@ -95,6 +105,7 @@ func (e Entry) String() string {
 func (p Policy) settle(now time.Time, source SourceName, n Notice) Entry {
 	e := Entry{Key: Key{source, n.ID}, Kind: n.Kind, Detail: n.Detail, Heard: now, Stated: n.Deadline.UTC()}
 	e.Returnable, e.Holding, e.Unreliable, e.Advisory = n.Returnable, n.Holding, n.Unreliable, n.Advisory
+	e.Holds = n.Holds
 	switch {
 	case n.Kind == Spot && n.Window > 0 && n.Deadline.Sub(now) > n.Window+rounding:
 		e.Deadline = now.Add(n.Window) // One of the two clocks is wrong.
@@ -120,6 +131,7 @@ func revise(known, seen Entry) Entry {
 	}
 	known.Kind, known.Detail = seen.Kind, seen.Detail
 	known.Returnable, known.Holding, known.Unreliable, known.Advisory = seen.Returnable, seen.Holding, seen.Unreliable, seen.Advisory
+	known.Holds = seen.Holds
 	return known
 }
 

@@ -35,7 +35,9 @@ type Notice struct {
 	// back even if the node is not drained.
 	Holding bool
 	// Unreliable means that the machine may go long before its Window is over.
+	// Holds is then the part of it that can be counted on.
 	Unreliable bool
+	Holds      time.Duration
 	// Advisory means that nothing is to be done about it, whatever --on says.
 	Advisory bool
 	// Detail is a few words for people. It may come from outside.

@@ -50,7 +50,7 @@ func describe(s record.Step) (Type, string) {
 	case record.PodDeleted:
 		return PodDeleted, "deleted"
 	case record.PodOverridden:
-		return PodOverridden, "deleted at its cutoff, " + overridden(s.Reply)
+		return PodOverridden, "deleted once it could wait no longer, " + overridden(s.Reply)
 	case record.PodRefused:
 		return PodRefused, fmt.Sprintf("cannot %s yet (%s): %s", s.Call, s.Reply.Outcome, s.Reply.Message)
 	case record.PodReleased:
@@ -58,7 +58,7 @@ func describe(s record.Step) (Type, string) {
 	case record.PodNotReplaced:
 		return PodNotSurged, "its replacement cannot start first: " + s.Reason
 	case record.PodReadopted:
-		return PodReadopted, "given back to its ReplicaSet, as no replacement can start while it runs: " + s.Reason
+		return PodReadopted, "given back to its ReplicaSet, as no replacement will start while it runs: " + s.Reason
 	case record.PodWithdrawn:
 		return PodWithdrawn, "marked unready, so that it leaves its endpoints before it stops"
 	case record.PodNotWithdrawn:

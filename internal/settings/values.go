@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -69,6 +70,16 @@ func Duration(target *time.Duration, least time.Duration) pflag.Value {
 	}
 	return value[time.Duration]{target, "duration", parse, format}
 }
+
+// Both is a value with two targets, whose defaults may differ. Help shows the first's.
+func Both(first, second pflag.Value) pflag.Value { return both{first, second} }
+
+type both struct {
+	pflag.Value
+	second pflag.Value
+}
+
+func (b both) Set(s string) error { return cmp.Or(b.Value.Set(s), b.second.Set(s)) }
 
 // Int is an integer of at least least.
 func Int(target *int, least int) pflag.Value {

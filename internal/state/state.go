@@ -73,6 +73,7 @@ type State struct {
 	LastResult *record.Result `json:"lastResult,omitempty"`
 	Wait       Wait           `json:"wait,omitzero"`
 	Reboot     Reboot         `json:"reboot,omitzero"`
+	Holder     Holder         `json:"holder,omitzero"`
 }
 
 // Wait says why a soft drain or a reboot has not started.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -106,4 +107,20 @@ func FuzzState(f *testing.F) {
 		require.True(t, Reconcile(changed, stored, all).Unchanged(changed), "it would be written for ever")
 		require.True(t, Reconcile(changed, idle, NodeChanges{}).Unchanged(model.Node{}), "the node is not restored")
 	})
+}
+
+func TestOfTwoClaimsOneAtMostOutranks(t *testing.T) {
+	now := time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+	hard := func(in time.Duration) Claim { return Claim{ToDrainHard, now.Add(in * time.Second)} }
+	// Each row outranks those before it, and holds claims that are equal.
+	rows := [][]Claim{{{}}, {{Urgency: ToReport}}, {{Urgency: ToCordon}}, {{Urgency: ToDrainSoft}}, {hard(-60), hard(-1)}, {hard(120)}, {hard(29), hard(30)}}
+	for i, row := range rows {
+		for j, others := range rows {
+			for _, claim := range row {
+				for _, other := range others {
+					assert.Equal(t, i > j, claim.Outranks(other, now), "%v against %v", claim, other)
+				}
+			}
+		}
+	}
 }

@@ -25,15 +25,12 @@ var deployment = Replacer{
 }
 
 func isOfADeployment(pod *model.Pod) bool {
-	return pod.Release != nil || (pod.Owner.Kind == model.ReplicaSet && !pod.Owner.Custom && pod.Labels[model.HashLabel] != "")
+	return pod.Owner.Kind == model.ReplicaSet && !pod.Owner.Custom && pod.Labels[model.HashLabel] != ""
 }
 
 // deploymentName relies on a Deployment naming each ReplicaSet after itself and
 // the template's hash.
 func deploymentName(pod *model.Pod) string {
-	if pod.Release != nil {
-		return pod.Release.Deployment
-	}
 	return strings.TrimSuffix(pod.Owner.Name, "-"+pod.Labels[model.HashLabel])
 }
 
@@ -41,39 +38,16 @@ func deploymentName(pod *model.Pod) string {
 const maxName = 253
 
 func deploymentOwns(c *model.Controller, pod *model.Pod) bool {
-	if pod.Release != nil {
-		return pod.Release.Deployment == c.Name
-	}
 	name, hashed := strings.CutSuffix(pod.Owner.Name, "-"+pod.Labels[model.HashLabel])
 	named := name == c.Name || (len(pod.Owner.Name) == maxName && strings.HasPrefix(c.Name, name))
 	return pod.Owner.Kind == model.ReplicaSet && hashed && named && c.Selector.Matches(labels.Set(pod.Labels))
 }
 
 func deploymentRelease(c *model.Controller, pod *model.Pod) model.Release {
-	return model.Release{
-		Version:       model.ReleaseVersion,
-		Deployment:    c.Name,
-		ReplicaSet:    pod.Owner.Name,
-		ReplicaSetUID: pod.Owner.UID,
-		Hash:          pod.Labels[model.HashLabel],
-	}
+	return model.Release{Deployment: c.Name, Hash: pod.Labels[model.HashLabel]}
 }
 
-func deploymentObstacle(w Workload, pod model.Pod, claims []model.Claim) string {
-	switch {
-	case w.Controller.Recreate:
-		return "its Deployment's strategy is Recreate"
-	case w.Controller.MaxSurge == 0:
-		return "its Deployment has maxSurge 0"
-	case w.Pinned(pod, claims):
-		return "it can run on no other node"
-	}
-	for _, claim := range claims {
-		// An ephemeral volume is the pod's own; the replacement gets another.
-		if !claim.Shared && claim.Owner != pod.UID {
-			return fmt.Sprintf("its volume %s is ReadWriteOnce", claim.Name)
-		}
-	}
+func deploymentObstacle(w Workload) string {
 	for _, s := range w.Services {
 		if s.Selector.Has(model.HashLabel) {
 			return fmt.Sprintf("Service %s selects on %s", s.Name, model.HashLabel)

@@ -37,7 +37,6 @@ var (
 		{launcher, Operator{Name: "KubeVirt", AtOnce: true}},
 		{signature{"StrimziPodSet", "strimzi.io/controller", "strimzipodset"}, Operator{Name: "Strimzi", AtOnce: true}},
 		{signature{"", "strimzi.io/broker-role", ""}, Operator{Name: "Strimzi", AtOnce: true}},
-		{signature{"", "rollouts-pod-template-hash", ""}, Operator{Name: "Argo Rollouts"}},
 	}
 )
 

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -32,11 +33,16 @@ type Replacer struct {
 	recognises func(*model.Pod) bool
 	// name names a pod's workload, where that is not the owner's name.
 	name func(*model.Pod) string
+	// revision is the label that tells revisions apart, where each is a workload of its own.
+	revision string
 
 	// resource holds the controllers, if they are read. owns then tells one
 	// controller's pods from the others that its selector matches.
 	resource model.Resource
 	owns     func(*model.Controller, *model.Pod) bool
+	// complete adds to a controller what another object says of it. It returns nil
+	// if that is not known.
+	complete func(read model.Reader, namespace string, c model.Controller) *model.Controller
 	// interchangeable means that the replicas cannot be a quorum.
 	interchangeable bool
 
@@ -44,14 +50,15 @@ type Replacer struct {
 	// pods are removed.
 	fails func(read model.Reader, id ID, removed int) bool
 
-	// release returns the mark that makes the controller replace a running pod.
-	// It is nil if nothing does. obstacle then says what may still prevent that.
+	// release returns this kind's part of the mark that makes the controller replace
+	// a running pod. It is nil if nothing does. obstacle, if set, says what prevents
+	// that for this kind alone.
 	release  func(*model.Controller, *model.Pod) model.Release
-	obstacle func(Workload, model.Pod, []model.Claim) string
+	obstacle func(Workload) string
 }
 
 // replacers has one file for each kind. The first to recognise a pod has it.
-var replacers = []*Replacer{&deployment, &replicaSet, &statefulSet, &job, &barePod}
+var replacers = []*Replacer{&rollout, &deployment, &replicaSet, &statefulSet, &job, &barePod}
 
 var unknownController = Replacer{Scales: true}
 
@@ -85,7 +92,12 @@ func (w Workload) Surges() bool {
 
 // ReleaseMark returns the mark that has a pod replaced while it runs. The workload must surge.
 func (w Workload) ReleaseMark(pod model.Pod) model.Release {
-	return replacerOfKind(w.Controller.Kind).release(w.Controller, &pod)
+	mark := replacerOfKind(w.Controller.Kind).release(w.Controller, &pod)
+	mark.Version = model.ReleaseVersion
+	mark.ReplicaSet = pod.Owner.Name
+	mark.ReplicaSetUID = pod.Owner.UID
+	mark.Displaced = pod.Annotations.Displaced()
+	return mark
 }
 
 // Obstacle says why a pod's replacement cannot start while the pod runs, as far
@@ -96,10 +108,26 @@ func (w Workload) Obstacle(pod model.Pod, claims []model.Claim) string {
 	case operator.Name != "":
 		return operator.Name + " replaces it"
 	case !w.Surges():
-		return "it does not belong to a Deployment"
-	default:
-		return replacerOfKind(w.Controller.Kind).obstacle(w, pod, claims)
+		return "it does not belong to a Deployment or a Rollout"
+	case w.Controller.Recreate:
+		return "its Deployment's strategy is Recreate"
+	case w.Controller.MaxSurge == 0:
+		return fmt.Sprintf("its %s has maxSurge 0", w.Controller.Kind)
+	case w.Pinned(pod, claims):
+		return "it can run on no other node"
+	case pod.DeviceClaim != "":
+		return fmt.Sprintf("its resource claim %s is in use until it stops", pod.DeviceClaim)
 	}
+	for _, claim := range claims {
+		// An ephemeral volume is the pod's own; the replacement gets another.
+		if !claim.Shared && claim.Owner != pod.UID {
+			return fmt.Sprintf("its volume %s is ReadWriteOnce", claim.Name)
+		}
+	}
+	if obstacle := replacerOfKind(w.Controller.Kind).obstacle; obstacle != nil {
+		return obstacle(w)
+	}
+	return ""
 }
 
 // Pinned reports whether a pod's replacement could run on no other node.

@@ -15,7 +15,7 @@ func Resolve(read model.Reader, pods ...model.Pod) Workload {
 	first := &pods[0]
 	r := ReplacerOf(*first)
 	owner := func(c *model.Controller) bool { return r.owns(c, first) }
-	w := Workload{Controller: r.controller(read, first.Namespace, owner)}
+	w := r.resolve(read, first.Namespace, owner)
 	for _, s := range read(model.Query{Resource: model.Services, Namespace: first.Namespace}).Services {
 		if selectsAny(labels.ValidatedSetSelector(s.Selector), pods) {
 			w.Services = append(w.Services, s)
@@ -27,21 +27,26 @@ func Resolve(read model.Reader, pods ...model.Pod) Workload {
 
 // ResolveID returns the workload of that name, as far as its controller goes.
 func ResolveID(read model.Reader, id ID) Workload {
-	named := func(c *model.Controller) bool { return c.Name == id.Name }
-	return Workload{Controller: replacerOfKind(id.Kind).controller(read, id.Namespace, named)}
+	named := func(c *model.Controller) bool { return ControllerID(id.Namespace, c) == id }
+	return replacerOfKind(id.Kind).resolve(read, id.Namespace, named)
 }
 
-func (r *Replacer) controller(read model.Reader, namespace string, wanted func(*model.Controller) bool) *model.Controller {
+// resolve returns a workload with nothing but its controller, if that is found.
+func (r *Replacer) resolve(read model.Reader, namespace string, wanted func(*model.Controller) bool) Workload {
 	if r.resource == "" {
-		return nil
+		return Workload{}
 	}
 	controllers := read(model.Query{Resource: r.resource, Namespace: namespace}).Controllers
 	for i := range controllers {
-		if wanted(&controllers[i]) {
-			return &controllers[i]
+		switch c := &controllers[i]; {
+		case !wanted(c):
+		case r.complete != nil:
+			return Workload{Controller: r.complete(read, namespace, *c), peers: controllers}
+		default:
+			return Workload{Controller: c, peers: controllers}
 		}
 	}
-	return nil
+	return Workload{}
 }
 
 // BudgetsOf returns the budgets that select any of some pods of one namespace.

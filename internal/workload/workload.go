@@ -18,14 +18,28 @@ type Workload struct {
 	Controller *model.Controller
 	Services   []model.Service
 	Budgets    []model.Budget
+	// peers are all the controllers of that kind in the namespace.
+	peers []model.Controller
+}
+
+// Unwanted reports whether the controller is missing, or wants no pod of any revision.
+func (w Workload) Unwanted() bool {
+	return w.Controller == nil || !slices.ContainsFunc(w.peers, func(c model.Controller) bool { return c.Name == w.Controller.Name && c.Replicas > 0 })
 }
 
 // HasServiceOrBudget reports whether anything says that the workload should stay up.
 func (w Workload) HasServiceOrBudget() bool { return len(w.Services) > 0 || len(w.Budgets) > 0 }
 
-// Protected reports whether a budget would refuse to let the last pod go.
-func (w Workload) Protected() bool {
-	return slices.ContainsFunc(w.Budgets, func(b model.Budget) bool { return w.floor(b) > 0 })
+// Frozen returns a budget that forbids every disruption, however many pods there are.
+func (w Workload) Frozen() (name string, found bool) {
+	for _, b := range w.Budgets {
+		sparesNone := b.MaxUnavailable != nil && scaled(b.MaxUnavailable, 100) == 0
+		wantsAll := b.MinAvailable != nil && b.MinAvailable.Type == intstr.String && scaled(b.MinAvailable, 100) == 100
+		if sparesNone || wantsAll {
+			return b.Name, true
+		}
+	}
+	return "", false
 }
 
 // FollowsReadiness reports whether some Service drops a pod that is not Ready.
@@ -39,6 +53,14 @@ type Group struct {
 	Need     int
 	// Owner, if set, leaves out the pods of other controllers.
 	Owner *model.Controller
+	// Budget is set if the need is a budget's floor.
+	Budget *model.Budget
+}
+
+// MetBy reports whether so many pods are enough. None are known to be for a
+// budget that has not synced.
+func (g Group) MetBy(pods int) bool {
+	return pods >= g.Need && (g.Budget == nil || !g.Budget.Unsynced)
 }
 
 // Query asks for the pods that the group's selector matches.
@@ -53,7 +75,7 @@ func (w Workload) Replicas() Group {
 	c := w.Controller
 	switch {
 	case c == nil && len(w.Budgets) > 0:
-		return w.Floors()[0]
+		return Group{Selector: w.Budgets[0].Selector, Need: max(1, w.floor(w.Budgets[0]))}
 	case c == nil:
 		return Endpoints(slices.MinFunc(w.Services, func(a, b model.Service) int { return len(a.Selector) - len(b.Selector) }))
 	}
@@ -79,8 +101,8 @@ func (w Workload) ToRecover(ready int) int {
 // Floors returns what each budget asks for, and one pod for each Service.
 func (w Workload) Floors() []Group {
 	var groups []Group
-	for _, b := range w.Budgets {
-		groups = append(groups, Group{Selector: b.Selector, Need: max(1, w.floor(b))})
+	for i, b := range w.Budgets {
+		groups = append(groups, Group{Selector: b.Selector, Need: w.floor(b), Budget: &w.Budgets[i]})
 	}
 	for _, s := range w.Services {
 		groups = append(groups, Endpoints(s))
@@ -100,18 +122,21 @@ func (w Workload) floor(b model.Budget) int {
 	if w.Controller != nil {
 		expected = max(expected, w.Controller.Replicas)
 	}
-	scaled := func(value *intstr.IntOrString) int {
-		n, _ := intstr.GetScaledValueFromIntOrPercent(value, expected, true) // The server has validated it.
-		return n
-	}
 	switch {
+	case b.Unsynced: // It could be any number up to all.
+		return max(1, expected)
 	case b.MinAvailable != nil:
-		return max(b.Desired, scaled(b.MinAvailable))
+		return max(b.Desired, scaled(b.MinAvailable, expected))
 	case b.MaxUnavailable != nil:
-		return max(b.Desired, expected-scaled(b.MaxUnavailable))
+		return max(b.Desired, expected-scaled(b.MaxUnavailable, expected))
 	default:
 		return b.Desired
 	}
+}
+
+func scaled(value *intstr.IntOrString, total int) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(value, total, true) // The server has validated it.
+	return n
 }
 
 // Selectors returns the selectors of all the workload's groups.

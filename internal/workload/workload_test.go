@@ -46,6 +46,7 @@ func TestNeed(t *testing.T) {
 		"a status with every pod released": {rolling(8, 8), model.Budget{MaxUnavailable: value("1")}, 7},
 		"more than it has":                 {rolling(2, 1), model.Budget{MinAvailable: value("5")}, 2},
 		"a budget over others too":         {rolling(4, 2), model.Budget{MaxUnavailable: value("1"), Expected: 10, Desired: 9}, 2},
+		"a budget that has not synced":     {rolling(4, 2), model.Budget{MaxUnavailable: value("3"), Unsynced: true}, 4},
 		"an operator's pods":               {nil, model.Budget{MaxUnavailable: value("1"), Expected: 3, Desired: 2}, 2},
 	} {
 		c.budget.Selector = web.AsSelector()
@@ -53,11 +54,26 @@ func TestNeed(t *testing.T) {
 	}
 }
 
+func TestFrozen(t *testing.T) {
+	for _, c := range []struct {
+		maxUnavailable, minAvailable string
+		frozen                       bool
+	}{{"0", "", true}, {"0%", "", true}, {"", "100%", true}, {"1", "", false}, {"1%", "", false}, {"", "99%", false}, {"", "100", false}} {
+		b := model.Budget{MaxUnavailable: new(intstr.Parse(c.maxUnavailable))}
+		if c.minAvailable != "" {
+			b = model.Budget{MinAvailable: new(intstr.Parse(c.minAvailable))}
+		}
+		_, frozen := Workload{Budgets: []model.Budget{b}}.Frozen()
+		assert.Equal(t, c.frozen, frozen, "%+v", c)
+	}
+}
+
 func TestCount(t *testing.T) {
-	released := func(p *model.Pod) { p.Release, p.Owner = &model.Release{Deployment: "web"}, model.Owner{} }
+	released := func(p *model.Pod) { p.Release = &model.Release{Deployment: "web"} }
 	pending := func(why string) func(*model.Pod) {
 		return func(p *model.Pod) { p.Ready, p.Unschedulable = false, why }
 	}
+	from := Viewpoint{Node: "a", Going: []string{"b"}, Settled: time.Unix(10, 0)}
 	const noPorts = "0/2 nodes are available: 1 node(s) didn't have free ports for the requested pod ports. preemption: 1 Insufficient cpu"
 	for name, c := range map[string]struct {
 		pod  model.Pod
@@ -67,23 +83,33 @@ func TestCount(t *testing.T) {
 		"on a doomed node": {replica("p", "b"), Count{Leaving: []string{"p"}, Members: 1, Owned: 1}},
 		"withdrawn here": {
 			replica("p", "a", func(p *model.Pod) { p.Ready, p.Withdrawn = false, model.ByAgent }),
-			Count{Here: []string{"p"}, Leaving: []string{"p"}, Members: 1, Owned: 1},
+			Count{Withdrawn: []string{"p"}, Members: 1, Owned: 1},
 		},
 		"released on a node that is back": {replica("p", "spare", released), Count{Leaving: []string{"p"}, Members: 1, Awaited: true}},
 		"terminating":                     {replica("p", "spare", func(p *model.Pod) { p.DeleteAt = time.Unix(1, 0) }), Count{Members: 1, Stopping: 1}},
 		"finished":                        {replica("p", "spare", func(p *model.Pod) { p.Finished = true }), Count{}},
 		"another Deployment's":            {replica("p", "spare", func(p *model.Pod) { p.Owner.Name = "web-canary-1" }), Count{}},
-		"short of room":                   {replica("p", "", pending("1 Insufficient cpu")), Count{Members: 1, Owned: 1, Placed: 1}},
+		"short of room":                   {replica("p", "", pending("1 Insufficient cpu")), Count{Unplaced: 1, Members: 1, Owned: 1, Placed: 1}},
 		"short of room beside a sibling": {
-			replica("p", "", pending("1 Too many pods, 1 node(s) didn't match pod anti-affinity rules")), Count{Members: 1, Owned: 1, Placed: 1},
+			replica("p", "", pending("1 Too many pods, 1 node(s) didn't match pod anti-affinity rules")), Count{Unplaced: 1, Members: 1, Owned: 1, Placed: 1},
 		},
-		"kept out": {replica("p", "", pending(noPorts)), Count{Members: 1, Blocked: noPorts}},
+		"Ready for too short a time": {
+			replica("p", "spare", func(p *model.Pod) { p.ReadySince = time.Unix(11, 0) }), Count{Settling: []time.Time{time.Unix(11, 0)}, Members: 1, Owned: 1, Placed: 1},
+		},
+		"starting":                     {replica("p", "spare", pending("")), Count{Starting: []time.Time{{}}, Members: 1, Owned: 1, Placed: 1}},
+		"crashing":                     {replica("p", "spare", pending(""), func(p *model.Pod) { p.Restarted = true }), Count{Members: 1, Owned: 1, Placed: 1}},
+		"kept off every node there is": {replica("p", "", pending(noPorts)), Count{Unplaced: 1, Members: 1, Owned: 1, Placed: 1}},
+		"kept out of every zone":       {replica("p", "", pending(noPorts), func(p *model.Pod) { p.AntiAffinity = "zone" }), Count{Members: 1, Blocked: noPorts}},
 	} {
-		assert.Equal(t, c.want, Workload{Controller: rolling(1, 0)}.Replicas().Count([]model.Pod{c.pod}, "a", []string{"b"}), name)
+		if c.want.Placed > 0 && c.pod.Node != "" {
+			c.want.Hosts = []string{"spare"}
+		}
+		assert.Equal(t, c.want, Workload{Controller: rolling(1, 0)}.Replicas().Count([]model.Pod{c.pod}, from), name)
 	}
 
-	count := Workload{Controller: rolling(3, 0)}.Replicas().Count([]model.Pod{replica("db-10", "a"), replica("db-9", "a"), replica("db-2", "b")}, "a", []string{"b"})
-	assert.True(t, count.LastToLeave("db-10"))
+	count := Workload{Controller: rolling(3, 0)}.Replicas().Count([]model.Pod{replica("db-10", "a"), replica("db-9", "a"), replica("db-2", "b")}, from)
+	assert.Equal(t, 2, count.LeavingAfter("db-2"))
+	assert.Equal(t, 2, count.Ahead("db-10"))
 	assert.Equal(t, 1, count.HereAfter("db-9"))
 }
 
@@ -139,7 +165,7 @@ func TestOperators(t *testing.T) {
 	for labelOrOwner, want := range map[string]string{
 		"InstanceManager": "Longhorn outlives", "longhorn.io/component=instance-manager": "Longhorn outlives",
 		"kubevirt.io=hotplug-disk": "KubeVirt outlives", "kubevirt.io=virt-launcher": "KubeVirt at once", "kubevirt.io=virt-api": "",
-		"StrimziPodSet": "Strimzi at once", "strimzi.io/kind=cluster-operator": "", "rollouts-pod-template-hash=abc": "Argo Rollouts", "app=web": "",
+		"StrimziPodSet": "Strimzi at once", "strimzi.io/kind=cluster-operator": "", "app=web": "",
 	} {
 		pod := model.Pod{Owner: model.Owner{Kind: model.OwnerKind(labelOrOwner)}}
 		if key, value, isLabel := strings.Cut(labelOrOwner, "="); isLabel {

@@ -22,11 +22,7 @@ import (
 
 // Manifests are stock and flags are the defaults, unless a case says otherwise.
 func TestServicesStayUp(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct {
-		name string
-		run  func(*testing.T, *rig.Scene, *rig.Node)
-	}{
+	play(t, []scenario{
 		{"those that cannot are foreseen and recorded", harm},
 		{"a full quota", fullQuota},
 		{"two nodes at once", twoNodes},
@@ -40,12 +36,7 @@ func TestServicesStayUp(t *testing.T) {
 		{"scarce room", scarceRoom},
 		{"the only way into a Local Service", localService},
 		{"an outage at the notice", outageAtTheNotice},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			s, node := longScene(t)
-			c.run(t, s, node)
-		})
-	}
+	})
 }
 
 // drained waits for a drain's end, and requires that it overrode nothing.
@@ -220,31 +211,31 @@ func pinnedPods(t *testing.T, s *rig.Scene, node *rig.Node) {
 	audit.hold(node)
 }
 
-func keptOut(t *testing.T, s *rig.Scene, node *rig.Node) {
-	spare := s.AddNode("spare")
-	for _, n := range []*rig.Node{node, spare} {
-		n.Patch(`{"metadata":{"labels":{"zone":"one"}}}`)
-	}
-	zonal, port := rig.Stock("zonal", node), rig.Stock("port", node, spare).Under(rig.MaxUnavailable(1))
-	zonal.Edit = func(p *corev1.PodTemplateSpec) {
+// avoiding has an app's pods keep out of each other's domains.
+func avoiding(app rig.App, domain string) rig.App {
+	app.Edit = func(p *corev1.PodTemplateSpec) {
 		p.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-			TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "zonal"}},
+			TopologyKey: domain, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app.Name}},
 		}}}}
 	}
-	port.Edit = func(p *corev1.PodTemplateSpec) {
-		p.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 8080, HostPort: 8080}}
+	return app
+}
+
+func keptOut(t *testing.T, s *rig.Scene, node *rig.Node) {
+	for _, n := range []*rig.Node{node, s.AddNode("spare")} {
+		n.Patch(`{"metadata":{"labels":{"zone":"one"}}}`)
 	}
-	s.Deploy(zonal, port)
-	audit := foresee(t, s, s.Meter(zonal, port), node.Name, "--window=20m")
+	zonal := avoiding(rig.Stock("zonal", node), "zone")
+	s.Deploy(zonal)
+	audit := foresee(t, s, s.Meter(zonal), node.Name, "--window=20m")
 	agent := node.Run()
 
 	node.Request("20m") // Waiting for the cutoff would outlast the test.
 	drained(t, node)
 	s.AwaitReady("zonal", 1)
-	awaitSettled(t, s, "port", 2)
+	awaitSettled(t, s, "zonal", 1)
 	audit.hold(node)
 	assert.Contains(t, agent.Output(), "anti-affinity")
-	assert.Contains(t, agent.Output(), "free ports")
 }
 
 func scarceRoom(t *testing.T, s *rig.Scene, node *rig.Node) {

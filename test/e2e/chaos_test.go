@@ -196,7 +196,9 @@ func chaos(t *testing.T, seed uint64) {
 	for _, life := range node.Told() {
 		assert.True(t, !first.IsZero() && life.Told.After(first), "%s was drained without a notice", life.Name)
 		if life.App == "frozen" {
-			assert.False(t, life.Told.Before(slices.MinFunc(deadlines, time.Time.Compare).Add(-5*second-grace)), "an early override")
+			const margin, slowestEviction = 5 * second, 4 * second
+			cutoff := slices.MinFunc(deadlines, time.Time.Compare).Add(-margin - grace - slowestEviction)
+			assert.False(t, life.Told.Before(cutoff), "an early override")
 		}
 	}
 }

@@ -38,9 +38,10 @@ func awaitWithdrawal(t *testing.T, node *rig.Node, app string) {
 func TestAHoldOutlastsTheKubeletsTick(t *testing.T) {
 	s, node := scene(t)
 	db := spared(s, node)
-	sleeper := db
-	sleeper.Name, sleeper.PreStop = "sleeper", 2*second
-	s.Deploy(db, sleeper)
+	dozer, sleeper := db, db
+	dozer.Name, dozer.PreStop = "dozer", 2*second
+	sleeper.Name, sleeper.PreStop, sleeper.Grace = "sleeper", 12*second, 30*second
+	s.Deploy(db, dozer, sleeper)
 	node.Run("--endpoint-delay=12s")
 	node.Request("now")
 
@@ -48,6 +49,7 @@ func TestAHoldOutlastsTheKubeletsTick(t *testing.T) {
 	require.GreaterOrEqual(t, len(life.Withdrawals), 2)
 	assert.Greater(t, life.Told.Sub(life.Withdrawals[0]), 11*second)
 	assert.Greater(t, life.Told.Sub(life.Withdrawals[len(life.Withdrawals)-1]), 4*second, "the hold did not start again")
+	assert.NotEmpty(t, node.AwaitGone("dozer")[0].Withdrawals, "a sleep that is shorter than the hold does not replace it")
 	assert.Empty(t, node.AwaitGone("sleeper")[0].Withdrawals)
 }
 
@@ -181,7 +183,6 @@ func TestOperatorsGetWhatTheyRequire(t *testing.T) {
 		rig.App{Name: "kafka", Kind: rig.StatefulSet, Service: true, On: []*rig.Node{node, spare}, Edit: labelled("strimzi.io/broker-role", "true")},
 		rig.App{Name: "vm", Kind: rig.Loose, Service: true, Edit: labelled("kubevirt.io", "virt-launcher")},
 		rig.App{Name: "hotplug", Kind: rig.Loose, Edit: func(p *corev1.PodTemplateSpec) { p.Labels["kubevirt.io"] = "hotplug-disk" }},
-		rig.App{Name: "rollout", Service: true, On: []*rig.Node{node}, Edit: func(p *corev1.PodTemplateSpec) { p.Labels["rollouts-pod-template-hash"] = "1" }},
 	)
 	var kafka, vm atomic.Int32
 	s.GuardEvictions("operator.example.com", func(pod string) int {
@@ -197,7 +198,7 @@ func TestOperatorsGetWhatTheyRequire(t *testing.T) {
 	agent := node.Run()
 
 	node.Request("20m")
-	for _, life := range node.AwaitGone("kafka", "vm", "hotplug", "rollout") {
+	for _, life := range node.AwaitGone("kafka", "vm", "hotplug") {
 		assert.True(t, life.Evicted(), life.Name)
 		assert.Empty(t, life.Withdrawals, life.Name)
 	}
@@ -301,6 +302,6 @@ func TestAPodThatHasJustBeenMadeReadyIsNotEvicted(t *testing.T) {
 	require.NoError(t, client.Restore(t.Context(), stale))
 	require.NoError(t, client.Withdraw(t.Context(), stale, model.ByAgent))
 
-	assert.Equal(t, model.Conflict, model.ReplyOf(client.Evict(t.Context(), stale, second)).Outcome)
-	assert.NoError(t, client.Evict(t.Context(), read(), second))
+	assert.Equal(t, model.Conflict, model.ReplyOf(client.EvictIfUnchanged(t.Context(), stale, second)).Outcome)
+	assert.NoError(t, client.EvictIfUnchanged(t.Context(), read(), second))
 }

@@ -32,8 +32,8 @@ type audit struct {
 	foreseen map[string]forecast.Workload
 }
 
-// appOf undoes the names that the rig gives to bare pods and to owners of loose ones.
-func appOf(id workload.ID) string { return strings.Split(id.Name, "-")[0] }
+// appOf undoes the names that the rig gives to revisions, to bare pods and to owners of loose ones.
+func appOf(id workload.ID) string { return cmp.Or(id.Revision, strings.Split(id.Name, "-")[0]) }
 
 func foresee(t *testing.T, s *rig.Scene, meter *rig.Meter, args ...string) audit {
 	t.Helper()
@@ -122,7 +122,7 @@ func harm(t *testing.T, s *rig.Scene, node *rig.Node) {
 	}
 	served := []rig.App{
 		stock("quick", func(a *rig.App) { a.StartsIn = 3 * second }, node),
-		stock("slow", func(a *rig.App) { a.StartsIn = 22 * second }, node),
+		stock("slow", func(a *rig.App) { a.StartsIn = 30 * second }, node),
 		stock("pair", func(a *rig.App) { a.StartsIn = 22 * second }, node, spare),
 		stock("db", func(a *rig.App) { a.Kind, a.Budgets = rig.StatefulSet, rig.MinAvailable(1) }, node),
 		stock("local", func(a *rig.App) { a.Kind, a.Edit = rig.StatefulSet, withDisk(t, s, "data", node.Name) }, node),
@@ -143,7 +143,7 @@ func harm(t *testing.T, s *rig.Scene, node *rig.Node) {
 		"quick": ok, "hardy": ok, "stubborn": ok, "pair": workload.Degraded,
 		"slow": down, "db": down, "local": down, "bare": down, "owner": down, "huge": down, "fragile": down,
 	})
-	for app, says := range map[string]string{"local": "volume data", "huge": "an estimate", "fragile": "Job", "owner": "only pod", "slow": "can wait 15s"} {
+	for app, says := range map[string]string{"local": "volume data", "huge": "an estimate", "fragile": "Job", "owner": "only pod", "slow": "can wait 26s"} {
 		assert.Contains(t, audit.foreseen[app].Cause, says)
 	}
 	fits(t, s, "plan", node.Name, "--window=30s")

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 		for _, program := range []string{"alertmanager", "prometheus", "ec2-metadata-mock"} {
 			rig.Tool(t, program)
 		}
-		cluster = rig.StartCluster(t, rig.Options{Race: true, Roomy: true})
+		cluster = rig.StartCluster(t, rig.Options{Race: true, Roomy: true, GuardsOwners: true, Rollouts: true})
 		rack = rig.StartCluster(t, rig.Options{Binary: cluster.Binary, Roomy: true})
 		code = m.Run()
 	})
@@ -40,6 +40,28 @@ var shortLane, longLane rig.Lane
 func scene(t *testing.T) (*rig.Scene, *rig.Node) { return sceneIn(t, &shortLane) }
 
 func longScene(t *testing.T) (*rig.Scene, *rig.Node) { return sceneIn(t, &longLane) }
+
+// scenario is a test that has a scene.
+type scenario struct {
+	name string
+	run  func(*testing.T, *rig.Scene, *rig.Node)
+}
+
+// play runs long scenarios side by side.
+func play(t *testing.T, scenarios []scenario) {
+	t.Parallel()
+	playAlone(t, scenarios)
+}
+
+// playAlone is play with no other test running.
+func playAlone(t *testing.T, scenarios []scenario) {
+	for _, c := range scenarios {
+		t.Run(c.name, func(t *testing.T) {
+			s, node := longScene(t)
+			c.run(t, s, node)
+		})
+	}
+}
 
 func sceneIn(t *testing.T, lane *rig.Lane) (*rig.Scene, *rig.Node) {
 	t.Parallel()

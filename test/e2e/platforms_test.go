@@ -42,7 +42,7 @@ func TestEachPlatformGetsItsWindow(t *testing.T) {
 		"CoreWeave":            {coreWeave, "none", "--drain-on-label=" + coreWeave + ":2m", func(*rig.Node) {}, 2 * time.Minute, false},
 		"Azure, distrusted": {"", "azure", "--max-window=spot=10s", func(n *rig.Node) {
 			n.Cloud.Set(cloud.AzureEvents, cloud.AzureDocument(cloud.AzureEvent("e", "Preempt", time.Now().Add(time.Minute), cloud.Machine)))
-		}, 10 * second, false},
+		}, 10 * second, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, node := scene(t)

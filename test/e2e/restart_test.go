@@ -78,7 +78,8 @@ func TestARequestThatWasRemovedUnseenRemovesNoPod(t *testing.T) {
 }
 
 // The files are what that release's binary had changed when it was killed, with
-// a spot notice standing and a released pod waiting for its replacement.
+// a spot notice standing and a released pod waiting for its replacement. Release
+// 37e9761 marks a pod in the same way.
 func TestADrainThatRelease306ba2dBeganIsTakenOver(t *testing.T) {
 	t.Parallel()
 	inherit := func(t *testing.T) (*rig.Scene, *rig.Node, state.State) {

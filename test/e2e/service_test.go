@@ -50,7 +50,9 @@ func awaitSettled(t *testing.T, s *rig.Scene, app string, n int) {
 	rig.Await(t, app+" to settle", func() bool {
 		pods := s.Pods(app)
 		return len(pods) == n && !slices.ContainsFunc(pods, func(p corev1.Pod) bool {
-			return p.Labels[model.HashLabel] == "" || p.Annotations[model.ReleaseAnnotation] != "" || len(p.OwnerReferences) != 1
+			hashed := p.Labels[model.HashLabel] != "" || p.Labels[rig.RevisionLabel] != ""
+			owned := len(p.OwnerReferences) == 1 && p.OwnerReferences[0].Kind == "ReplicaSet" && metav1.GetControllerOf(&p) != nil
+			return !hashed || !owned || p.Annotations[model.ReleaseAnnotation] != ""
 		})
 	})
 }

@@ -32,12 +32,15 @@ const (
 	Mirror
 	// Loose pods name a controller that never replaces them.
 	Loose
+	Rollout
 )
 
 // App is a workload. Its pods have the label app=Name.
 type App struct {
 	Name string
 	Kind Kind
+	// Of is for a Rollout.
+	Of Revision
 	// Replicas defaults to 1, and Grace to 10 s.
 	Replicas int
 	Grace    time.Duration
@@ -165,7 +168,10 @@ func (s *Scene) Create(app App) {
 	ctx, options := context.Background(), metav1.CreateOptions{}
 	meta, selector := metav1.ObjectMeta{Name: app.Name}, &metav1.LabelSelector{MatchLabels: map[string]string{"app": app.Name}}
 	replicas, template := new(int32(app.replicas())), s.template(app)
+	endpoints := selector.MatchLabels
 	switch app.Kind {
+	case Rollout:
+		endpoints = s.createRevision(app, template)
 	case Deployment:
 		Must(s.AppsV1().Deployments(s.Name).Create(ctx, &appsv1.Deployment{
 			ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Replicas: replicas, Selector: selector, Template: template},
@@ -191,7 +197,7 @@ func (s *Scene) Create(app App) {
 		s.createPods(app, template)
 	}
 	if app.Service {
-		s.Expose(app.Name, selector.MatchLabels)
+		s.Expose(app.Name, endpoints)
 	}
 	for i, budget := range app.Budgets {
 		budget.Selector = selector

@@ -46,8 +46,11 @@ func (r Request) Writes() bool {
 		!slices.Contains([]string{"selfsubjectaccessreviews", "selfsubjectreviews"}, r.ObjectRef.Resource)
 }
 
-// Eviction reports whether the request is one.
-func (r Request) Eviction() bool { return r.ObjectRef.Subresource == "eviction" }
+// Eviction reports whether the request is one, and no dry run.
+func (r Request) Eviction() bool { return r.ObjectRef.Subresource == "eviction" && !r.DryRun() }
+
+// DryRun reports whether the server was to keep nothing of it.
+func (r Request) DryRun() bool { return strings.Contains(r.RequestURI, "dryRun=") }
 
 // Throttled reports whether priority and fairness turned the request away. A
 // budget's refusal has the same code, and a reason.

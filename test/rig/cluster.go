@@ -83,6 +83,10 @@ type Options struct {
 	Roomy bool
 	// CriticalNeedsQuota admits a node-critical pod only under a quota for its class, as GKE does.
 	CriticalNeedsQuota bool
+	// GuardsOwners lets only those who may delete an object change its owners, as OpenShift does.
+	GuardsOwners bool
+	// Rollouts defines Argo's resource.
+	Rollouts bool
 }
 
 // StartCluster starts a control plane that lasts as long as t.
@@ -116,7 +120,10 @@ func StartCluster(t T, o Options) *Cluster {
 	require.NoError(t, err)
 	signer := file("sa.key", Must(keyutil.MakeEllipticPrivateKeyPEM())(t))
 	c.URL, c.audit.path = "https://"+net.JoinHostPort(host, port), filepath.Join(c.Dir, "audit.log")
-	gates, admission := "", ""
+	gates, admission, plugins := "", "", "NodeRestriction"
+	if o.GuardsOwners {
+		plugins += ",OwnerReferencesPermissionEnforcement"
+	}
 	if o.CriticalNeedsQuota {
 		admission = file("admission.yaml", []byte(criticalNeedsQuota))
 	}
@@ -130,7 +137,7 @@ func StartCluster(t T, o Options) *Cluster {
 		"--token-auth-file="+file("tokens.csv", fmt.Appendf(nil, "%s,admin,admin,system:masters\n", c.adminToken)),
 		"--service-account-key-file="+signer, "--service-account-signing-key-file="+signer, "--service-account-issuer=https://kubernetes.default.svc",
 		"--service-cluster-ip-range="+ServiceRange, "--authorization-mode=Node,RBAC",
-		"--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
+		"--enable-admission-plugins="+plugins, "--disable-admission-plugins=TaintNodesByCondition",
 		"--admission-control-config-file="+admission,
 		"--audit-policy-file="+file("audit.yaml", []byte(auditPolicy)), "--audit-log-path="+c.audit.path, "--audit-log-maxsize=4096"))
 
@@ -140,6 +147,11 @@ func StartCluster(t T, o Options) *Cluster {
 		require.True(t, server.Running(), "the API server has exited")
 		return c.RESTClient().Get().AbsPath("/readyz").Do(context.Background()).Error() == nil
 	})
+
+	if o.Rollouts { // The controllers look for new resources only twice a minute.
+		c.Kubectl(t, "apply", "--validate=false", "-f", file("rollouts.yaml", []byte(rolloutDefinition)))
+		Await(t, "the Rollout resource", func() bool { return KubectlCommand(t, c.Admin, "get", "rollouts").Run() == nil })
+	}
 
 	common := []string{"--kubeconfig=" + c.Admin, "--leader-elect=false", "--secure-port=0"}
 	if !o.StockRates { // At those, these two would be what most tests measure.

@@ -78,6 +78,8 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 	Must(s.CoreV1().Nodes().PatchStatus(ctx, own, []byte(`{"status":{"conditions":[{"type":"MaintenancePlanned","status":"False","reason":"Theirs"}]}}`)))(t)
 	s.Kubectl(t, "annotate", "pod", "own-0", "foreign-0", "--namespace="+s.Name, "lastcall/notify=true")
 
+	s.requireReleasesConfined(func(name, patch string) error { return pod(name, patch) }, own, denied)
+
 	for name, err := range map[string]error{
 		"planned taint": node(own, strings.Replace(taint, "NoSchedule", "PreferNoSchedule", 1)), "node condition": status(own, drained), "notice": pod("own-0", notice),
 		"cordon": node(own, cordon), "taint": node(own, taint), "mark": pod("own-0", mark),
@@ -86,6 +88,7 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 	} {
 		assert.NoError(t, err, name)
 	}
+	assert.Error(t, node(own, owner), "the node's owner") // A cluster that guards owners refuses before the policy does.
 	lease := func(name string) error {
 		_, err := client.CoordinationV1().Leases(leaseNamespace).Create(ctx,
 			&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{DryRun: dry})
@@ -115,7 +118,6 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		"a foreign taint, signed":        node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule","timeAdded":"2000-01-01T00:00:00Z"}]}}`),
 		"a NoExecute taint":              node(own, strings.Replace(taint, "NoSchedule", "NoExecute", 1)),
 		"the providerID":                 node(own, `{"spec":{"providerID":"x"}}`),
-		"the node's owner":               node(own, owner),
 		"a pod's owner":                  pod("own-0", owner),
 		"a pod's label":                  pod("own-0", `{"metadata":{"labels":{"app":"payments"}}}`),
 		"a pod's finalizer":              pod("own-0", `{"metadata":{"finalizers":["example.com/x"]}}`),

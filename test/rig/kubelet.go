@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -81,6 +82,8 @@ type kubelets struct {
 	// died holds when each dead machine went.
 	died  map[string]time.Time
 	lives map[types.UID]*Life
+	// ticks counts the times that withdrawn pods were made Ready again.
+	ticks int
 	// withdrawn holds the running pods that somebody has marked unready.
 	withdrawn map[types.UID]*corev1.Pod
 	// byNamespace keeps lookups quick in a cluster of thousands of pods.
@@ -96,6 +99,9 @@ func startKubelets(t T, client *kubernetes.Clientset) *kubelets {
 	}
 	handle := func(gone bool) func(any) {
 		return func(object any) {
+			if missed, ok := object.(cache.DeletedFinalStateUnknown); ok { // The watch fell behind, and a list showed it.
+				object = missed.Obj
+			}
 			if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
 				k.observe(pod, gone)
 			}
@@ -113,6 +119,7 @@ func startKubelets(t T, client *kubernetes.Clientset) *kubelets {
 func (k *kubelets) tick() {
 	for backoff.Sleep(k.ctx, statusTick) {
 		k.mu.Lock()
+		k.ticks++
 		for _, pod := range k.withdrawn {
 			if k.alive[pod.Spec.NodeName] {
 				go k.setStatus(pod, `{"conditions":[`+becomes(corev1.PodReady)+`]}`)
@@ -120,6 +127,17 @@ func (k *kubelets) tick() {
 		}
 		k.mu.Unlock()
 	}
+}
+
+// AwaitStatusTick returns just after the kubelets have set the pods' conditions back.
+func (s *Scene) AwaitStatusTick() {
+	ticks := func() int {
+		s.kubelets.mu.Lock()
+		defer s.kubelets.mu.Unlock()
+		return s.kubelets.ticks
+	}
+	before := ticks()
+	Await(s.T, "the kubelets' tick", func() bool { return ticks() > before })
 }
 
 func (k *kubelets) observe(pod *corev1.Pod, gone bool) {
@@ -208,9 +226,19 @@ func (k *kubelets) stop(pod *corev1.Pod, clean bool) {
 		{Type: corev1.PodReady, Status: corev1.ConditionFalse}, {Type: corev1.ContainersReady, Status: corev1.ConditionFalse},
 	}})
 	k.setStatus(pod, string(status))
-	// Errors here and below mean that the pod or the cluster has gone.
-	_ = k.client.CoreV1().Pods(pod.Namespace).Delete(k.ctx, pod.Name,
-		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	k.remove(pod)
+}
+
+// remove deletes a stopped pod's object. Like the real kubelet, it tries until that has gone.
+func (k *kubelets) remove(pod *corev1.Pod) {
+	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	for {
+		err := k.client.CoreV1().Pods(pod.Namespace).Delete(k.ctx, pod.Name, options)
+		gone := err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
+		if gone || !backoff.Sleep(k.ctx, time.Second) {
+			return
+		}
+	}
 }
 
 func (k *kubelets) setStatus(pod *corev1.Pod, status string) {

@@ -106,6 +106,20 @@ func (m *Meter) Left(service string, node *Node) time.Time {
 	return time.Time{}
 }
 
+// Lag returns how long the slices took to show the last withdrawal of a pod, which
+// has to be its Service's only one on its node.
+func (m *Meter) Lag(life Life) (lag time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	samples := m.history[life.App]
+	for i := 1; i < len(samples) && len(life.Withdrawals) > 0; i++ {
+		if slices.Contains(samples[i-1].nodes, life.Node) {
+			lag = samples[i].at.Sub(life.Withdrawals[len(life.Withdrawals)-1])
+		}
+	}
+	return lag
+}
+
 // Fewest returns the lowest number of endpoints that a Service has had.
 func (m *Meter) Fewest(service string) (n int) {
 	for m.Below(service, n+1) == 0 {

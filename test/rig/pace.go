@@ -9,7 +9,7 @@ import (
 
 const (
 	// A scene starts once the cores have been this idle for one sample.
-	headroom   = 0.3
+	headroom   = 0.5
 	sampleTime = 300 * time.Millisecond
 	// maxPace keeps scenes coming on a machine that something else keeps busy.
 	maxPace = 5 * time.Second

@@ -35,7 +35,7 @@ rules:
   # See lastcall pause.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [lastcall-pause]}
   {{- if $overrides }}
-  # Override a budget at a pod's cutoff.
+  # Override a budget once a pod can wait no longer.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}
   {{- if or $overrides $withdraws }}
@@ -56,8 +56,9 @@ rules:
   # Work out how many replicas a workload needs, and has.
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
   {{- end }}
   {{- end }}
   {{- if $records }}

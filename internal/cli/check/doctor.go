@@ -102,6 +102,7 @@ func (d *Doctor) Examine(ctx context.Context) {
 	for _, advice := range d.Platforms(asking, notice.Machine{Node: node, HoldsShutdown: d.Bus != ""}) {
 		d.add(Warn, "platform", advice.Problem, advice.Fix)
 	}
+	d.cilium(pods)
 	if d.Features.Reboots {
 		d.reboot(ctx)
 	}

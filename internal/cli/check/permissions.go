@@ -12,6 +12,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Cluster is the API server.
@@ -110,6 +111,13 @@ func (f Features) rareSteps(identity model.Identity, pods []model.Pod) (steps []
 			Name: "read claims and volumes", Loss: "no pod that has one is replaced first, and unmounts are not waited for",
 			Permissions: []model.Permission{{Verb: "get", Resource: "persistentvolumeclaims"}, {Verb: "get", Resource: "persistentvolumes"}},
 		})
+	}
+	if (f.Surge || f.Withdraw) && slices.ContainsFunc(pods, func(pod model.Pod) bool { return workload.IDOf(pod).Kind == model.Rollout }) {
+		steps = append(steps, Step{Name: "read Rollouts", Loss: "their pods are not replaced first", Permissions: []model.Permission{
+			{Verb: "list", Group: "apps", Resource: "replicasets"},
+			{Verb: "watch", Group: "apps", Resource: "replicasets"},
+			{Verb: "list", Group: "argoproj.io", Resource: "rollouts"},
+		}})
 	}
 	if f.Notify && slices.ContainsFunc(pods, func(pod model.Pod) bool { return pod.Annotations.Notify }) {
 		steps = append(steps, Step{Name: "notify pods", Loss: "those that ask get no " + model.NoticeAnnotation, Permissions: []model.Permission{{Verb: "patch", Resource: "pods"}}})

@@ -167,7 +167,7 @@ func (h History) DrainRows() [][]string {
 func (h History) WorkloadRows() [][]string {
 	rows := [][]string{{"WORKLOAD", "KIND", "VERDICT", "DOWN", "DEGRADED", "DRAINS"}}
 	for _, w := range h.Workloads {
-		row := []string{w.String(), string(w.Kind), string(w.Verdict), "-", "-", fmt.Sprint(w.Drains)}
+		row := []string{w.String(), w.KindColumn(), string(w.Verdict), "-", "-", fmt.Sprint(w.Drains)}
 		for i, length := range []workload.Seconds{w.Down, w.Degraded} {
 			if length > 0 || w.Verdict == []workload.Verdict{workload.Down, workload.Degraded}[i] {
 				row[3+i] = length.String() + map[bool]string{true: "+"}[w.Ongoing]

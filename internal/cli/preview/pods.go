@@ -19,8 +19,12 @@ func seconds(s float64) string { return workload.Seconds(s).String() }
 
 // printNode shows one node's drain, pod by pod.
 func printNode(s screen.Screen, n forecast.Node) {
+	margin := seconds(n.Margin)
+	if n.StatelessMargin != n.Margin {
+		margin += ", or " + seconds(n.StatelessMargin) + " for a stateless pod"
+	}
 	s.Wrap("", 0, fmt.Sprintf("Node %s, with %s of notice and a margin of %s. The timeline shows running (-) and grace (#).",
-		n.Name, seconds(n.Window), seconds(n.Margin)))
+		n.Name, seconds(n.Window), margin))
 	s.Line("")
 	rows := [][]string{{"POD", "ACTION", "AT", "GRACE", "BUDGET", "TIMELINE"}}
 	var notes remarks

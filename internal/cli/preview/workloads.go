@@ -63,7 +63,7 @@ func summary(f forecast.Forecast, o forecast.Options) string {
 func table(s screen.Screen, f forecast.Forecast, pool bool, room int) []string {
 	rows := [][]string{{"WORKLOAD", "KIND", "VERDICT", "FOR", "NODES"}}
 	for _, w := range f.Workloads {
-		rows = append(rows, []string{w.String(), string(w.Kind), string(w.Verdict), lasts(w.Harm), fmt.Sprint(len(w.Nodes))})
+		rows = append(rows, []string{w.String(), w.KindColumn(), string(w.Verdict), lasts(w.Harm), fmt.Sprint(len(w.Nodes))})
 	}
 	for i := range rows {
 		rows[i] = rows[i][:map[bool]int{true: 5, false: 4}[pool]]

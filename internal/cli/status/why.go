@@ -88,7 +88,7 @@ func evident(now time.Time, pod model.Pod) string {
 	case pod.Withdrawn != "":
 		return "it stops once it has been out of its endpoints for --endpoint-delay"
 	case pod.Release != nil:
-		return "it serves until its replacement is Ready, or until its cutoff"
+		return "it serves until its replacement is Ready, or it can wait no longer"
 	default:
 		return ""
 	}

@@ -23,6 +23,9 @@ type History struct {
 	// awaited are the calls that we are waiting for. Two patches may go together,
 	// and nothing more is sent until both have ended.
 	awaited []model.Verb
+	// conditional means that the latest eviction fails if the pod changes, and
+	// conflicted that one has failed like that.
+	conditional, conflicted bool
 
 	// Last is the latest attempt that was answered or given up on.
 	Last Attempt
@@ -52,6 +55,8 @@ type History struct {
 	nextDelete    time.Time
 	deleteRefused bool
 
+	// openPatches counts those that have had no answer yet, awaited or not.
+	openPatches   int
 	patchFailures int
 	nextPatch     time.Time
 }
@@ -63,12 +68,26 @@ func NewHistory(pod model.Pod) History { return History{namespace: pod.Namespace
 func (h *History) Sent(now time.Time, a model.Action) {
 	h.awaited = append(h.awaited, a.Verb)
 	h.Called = now
-	if a.Verb == model.EvictPod {
+	switch {
+	case a.Verb == model.EvictPod:
 		h.evictionSent = true
+		h.conditional = a.IfUnchanged
+	case a.Verb.Patches():
+		h.openPatches++
+	case h.Unconfirmed(): // A delete goes only once the yes is no longer believed.
+		h.Accepted = Attempt{}
+		h.Refusal = ignored()
+	case a.Budget != "" && !h.IsRefused(): // Our own count stands in for the server's no.
+		h.Refusal = model.Reply{Outcome: model.BudgetSpent, Budget: a.Budget, Message: "budget " + a.Budget + " cannot spare the pod"}
 	}
 	if a.Verb.Removes() {
 		h.open = append(h.open, Attempt{Verb: a.Verb, Grace: a.Grace, At: now})
 	}
+}
+
+// ignored stands in for a yes that has had no effect.
+func ignored() model.Reply {
+	return model.Reply{Outcome: model.Ignored, Message: "the server said yes, and the pod is not terminating; a webhook may have made the call a dry run"}
 }
 
 // Confirm records that a watch or a list has shown the pod terminating or gone.
@@ -91,6 +110,18 @@ func (h *History) Underway() bool {
 }
 
 func (h *History) calling() bool { return len(h.awaited) > 0 }
+
+// takesPatch reports whether a patch can go now, and make no other call fail. An
+// eviction may spend seconds in admission, and the pod has to stay out of its
+// endpoints for all that time.
+func (h *History) takesPatch() bool {
+	inTheWay := func(verb model.Verb) bool { return verb != model.EvictPod || h.conditional }
+	return !slices.ContainsFunc(h.awaited, inTheWay)
+}
+
+// Deleting reports whether a delete has had no answer yet. Any write to the pod
+// would send it through admission again.
+func (h *History) Deleting() bool { return h.indexOfOpen(model.DeletePod) >= 0 }
 
 // InFlight reports whether an eviction or a delete has had no answer yet.
 func (h *History) InFlight() bool { return len(h.open) > 0 }
@@ -130,7 +161,7 @@ func (h *History) Settled() bool { return h.IsAccepted() || !h.InFlight() }
 
 // Overrides reports whether an attempt is a delete past a refusal or a silence.
 func (h *History) Overrides(a Attempt) bool {
-	return a.Verb == model.DeletePod && h.evictionSent && h.Refusal.Outcome != model.Unsupported
+	return a.Verb == model.DeletePod && (h.evictionSent || h.IsRefused()) && h.Refusal.Outcome != model.Unsupported
 }
 
 // Hopeless reports whether there is no point in asking again.

@@ -17,6 +17,8 @@ type Queue struct {
 	// outage is when the server was last found to be away.
 	outage    time.Time
 	busyUntil time.Time
+	latencies map[callKind]latency
+	rehearsal rehearsal
 }
 
 // spentBudget is a budget that is asked until it opens.
@@ -28,13 +30,13 @@ type spentBudget struct {
 
 // NewQueue returns the queue of a drain that has made no call.
 func NewQueue(timing Timing) *Queue {
-	return &Queue{timing: timing, budgets: map[model.Ref]spentBudget{}}
+	return &Queue{timing: timing, budgets: map[model.Ref]spentBudget{}, latencies: map[callKind]latency{}}
 }
 
 // Answered records the reply to a call that we were waiting for. For a patch it
 // reports whether that is the last word, and false if it is to be sent again.
 func (q *Queue) Answered(now time.Time, h *History, a model.Action, reply model.Reply) (final bool) {
-	q.callServed(now, a, reply)
+	q.callEnded(now, h, a, reply)
 	h.close(Attempt{reply, a.Verb, a.Grace, now})
 	return q.stopWaiting(now, h, a, reply)
 }
@@ -48,7 +50,7 @@ func (q *Queue) Overdue(now time.Time, h *History, a model.Action, reply model.R
 // AnsweredLate records the reply to a call that was overdue, and so has been
 // counted as a failure already.
 func (q *Queue) AnsweredLate(now time.Time, h *History, a model.Action, reply model.Reply) {
-	q.callServed(now, a, reply)
+	q.callEnded(now, h, a, reply)
 	if !a.Verb.Removes() {
 		return
 	}
@@ -56,6 +58,14 @@ func (q *Queue) AnsweredLate(now time.Time, h *History, a model.Action, reply mo
 	h.close(attempt)
 	if isVerdict(reply) {
 		q.attemptEnded(h, attempt)
+	}
+}
+
+func (q *Queue) callEnded(now time.Time, h *History, a model.Action, reply model.Reply) {
+	q.callServed(now, a, reply)
+	q.timeRemoval(now, a, reply)
+	if a.Verb.Patches() {
+		h.openPatches--
 	}
 }
 
@@ -145,6 +155,7 @@ func (q *Queue) refused(h *History, a Attempt) {
 
 func (q *Queue) failed(h *History, a Attempt) {
 	h.failures++
+	h.conflicted = h.conflicted || a.Outcome == model.Conflict
 	switch {
 	case a.Outcome == model.TimedOut:
 		h.timeouts++
@@ -168,10 +179,10 @@ func (q *Queue) Listed(h *History, asked time.Time) {
 		h.lost = Attempt{}
 	}
 	if h.Unconfirmed() && h.Accepted.At.Before(asked) {
-		ignored := h.Accepted
-		ignored.Reply = model.Reply{Outcome: model.Ignored, Message: "the server said yes, and the pod is not terminating; a webhook may have made the call a dry run"}
+		attempt := h.Accepted
+		attempt.Reply = ignored()
 		h.Accepted = Attempt{}
-		q.attemptEnded(h, ignored)
+		q.attemptEnded(h, attempt)
 	}
 }
 

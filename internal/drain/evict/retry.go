@@ -14,6 +14,9 @@ type Target struct {
 	Pod     *model.Pod
 	Policy  *policy.Policy
 	History *History
+	// Breaks names a budget that cannot spare the pod, if an eviction would not
+	// show that, or not in time.
+	Breaks string
 }
 
 // verb chooses between an eviction and a delete.
@@ -22,7 +25,7 @@ func (q *Queue) verb(now time.Time, t Target) model.Verb {
 	noEvictions := t.Policy.SkipEviction || (t.Policy.Manual && h.Refusal.Outcome == model.Unsupported)
 	// Whatever stands in the way of either may pass, so evictions and deletes take turns.
 	evictionsTurn := h.Last.Verb == model.DeletePod && h.indexOfOpen(model.EvictPod) < 0 && h.Last.Outcome != model.Unreachable
-	overrides := t.Policy.Due(now) && t.Policy.MayOverride && q.evictionTried(t)
+	overrides := t.Policy.Due(now) && t.Policy.MayOverride && (t.Breaks != "" || q.evictionTried(t))
 	if noEvictions || (overrides && !evictionsTurn && !now.Before(h.nextDelete)) {
 		return model.DeletePod
 	}
@@ -38,7 +41,7 @@ func (q *Queue) evictionTried(t Target) bool {
 		return !q.budgets[h.budget()].refused.IsZero() // It may have room since.
 	case h.IsRefused(), h.IsAccepted():
 		return true
-	case h.Last.Outcome == model.Unreachable, h.Last.At.Before(t.Policy.Cutoff):
+	case h.Last.Outcome == model.Unreachable, h.Last.At.Before(t.Policy.DueAt):
 		return false
 	default:
 		return h.Last.Outcome == model.TimedOut || h.tries > 1
@@ -49,11 +52,11 @@ func (q *Queue) evictionTried(t Target) bool {
 // that one more eviction would only be in the way.
 func deleteIsImminent(now time.Time, t Target) bool {
 	p := t.Policy
-	return t.History.IsRefused() && p.Hard() && p.MayOverride && !p.Due(now) && p.Cutoff.Sub(now) < policy.Lateness
+	return t.History.IsRefused() && p.Hard() && p.MayOverride && !p.Due(now) && p.DueAt.Sub(now) < policy.Lateness
 }
 
 // retryAt returns when the next attempt may go. Whatever pause the server asks
-// for, it ends at the cutoff.
+// for, it ends when the pod is due.
 func (q *Queue) retryAt(t Target, verb model.Verb, cordoned time.Time) time.Time {
 	last := t.History.Last
 	changesTack := verb != last.Verb && (verb == model.DeletePod || last.Outcome.Refusal())
@@ -72,20 +75,20 @@ func (q *Queue) retryAt(t Target, verb model.Verb, cordoned time.Time) time.Time
 	default:
 		pause = q.timing.IdleRefusalPause
 	}
-	beforeCutoff := !t.Policy.Due(last.At)
-	if beforeCutoff {
+	beforeDue := !t.Policy.Due(last.At)
+	if beforeDue {
 		pause = max(pause, last.RetryAfter)
 	}
 	jitter := backoff.Jitter(string(t.Pod.UID)+strconv.Itoa(t.History.failures), pause/2)
 	at := last.At.Add(pause + jitter)
-	if beforeCutoff {
-		return backoff.Earliest(at, t.Policy.Cutoff)
+	if beforeDue {
+		return backoff.Earliest(at, t.Policy.DueAt)
 	}
 	return at
 }
 
 // timeout returns how long to wait for an attempt before sending another beside
-// it. Before the cutoff that leaves time for one. It grows, so that calls which
+// it. Before the pod is due that leaves time for one. It grows, so that calls which
 // hang do not pile up, but little while the deadline is ahead.
 func (q *Queue) timeout(now time.Time, t Target, queueing time.Duration) time.Duration {
 	bounds := q.timing.Timeout
@@ -100,7 +103,7 @@ func (q *Queue) timeout(now time.Time, t Target, queueing time.Duration) time.Du
 	if t.History.Last.Outcome == model.TimedOut {
 		shortest = bounds.doubled(t.History.timeouts) + queueing
 	}
-	left := t.Policy.Cutoff.Sub(now)
+	left := t.Policy.DueAt.Sub(now)
 	timeout := max(shortest, min(left/2, longest))
 	if left > 0 && t.History.Last.Verb != "" && t.Policy.MayOverride {
 		return min(timeout, max(left, policy.Lateness))

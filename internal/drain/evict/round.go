@@ -24,6 +24,8 @@ type Round struct {
 	actions []model.Action
 	lines   map[model.Ref]*line
 	alarm   backoff.Alarm
+	// rehearsed is the pod to time an eviction on, if that is due.
+	rehearsed *model.Pod
 }
 
 // line is the pods that one budget has refused. They would all get the same
@@ -41,10 +43,10 @@ func (q *Queue) Begin(now, cordoned time.Time, backlog int) *Round {
 	return &Round{queue: q, now: now, cordoned: cordoned, queueing: ours + others, lines: map[model.Ref]*line{}}
 }
 
-// Patch asks for a call that prepares for an eviction. It is not waited for past the cutoff.
+// Patch asks for a call that prepares for an eviction. It is not waited for past the curfew.
 func (r *Round) Patch(t Target, a model.Action) {
 	h := t.History
-	if h.calling() {
+	if !h.takesPatch() {
 		return
 	}
 	if r.now.Before(h.nextPatch) {
@@ -53,13 +55,13 @@ func (r *Round) Patch(t Target, a model.Action) {
 	}
 	a.Pod = *t.Pod
 	a.Timeout = r.queue.timing.Timeout.Min + r.queueing
-	if t.Policy.Hard() {
-		a.Timeout = min(a.Timeout, t.Policy.Cutoff.Sub(r.now))
+	if r.now.Before(t.Policy.Curfew) {
+		a.Timeout = min(a.Timeout, t.Policy.Curfew.Sub(r.now))
 	}
 	r.actions = append(r.actions, a)
 }
 
-// Remove asks for a pod to be evicted, or at its cutoff deleted.
+// Remove asks for a pod to be evicted, or deleted once it is due.
 func (r *Round) Remove(t Target) {
 	h := t.History
 	if h.calling() {
@@ -97,16 +99,24 @@ func (r *Round) sendAt(at time.Time, t Target, verb model.Verb) {
 		Grace:   t.Policy.GraceAt(r.now),
 		Timeout: r.queue.timeout(r.now, t, r.queueing),
 	}
-	// A withdrawn pod is evicted on condition that the kubelet has not made it
-	// Ready again. Behind a slow webhook that would fail nearly every time, so
-	// the condition gets one short try.
 	switch {
-	case t.History.timeouts > 0, t.Policy.Due(r.now):
-		a.Pod.Withdrawn = ""
-	case a.Pod.Withdrawn != "" && t.Policy.Hard():
+	case verb == model.DeletePod:
+		a.Budget = t.Breaks
+		a.Timeout += t.Policy.Lead // Nothing that could be sent beside it would be quicker.
+	case triesCondition(r.now, t):
+		a.IfUnchanged = true
 		a.Timeout = r.queue.timing.SlotTime + r.queueing
 	}
 	r.actions = append(r.actions, a)
+}
+
+// triesCondition reports whether a pod is evicted on condition that the kubelet
+// has not made it Ready again. That gets one short try, and only where neither
+// the kubelet nor a write of our own is likely to land first.
+func triesCondition(now time.Time, t Target) bool {
+	h := t.History
+	quiet := t.Policy.Lead == 0 && h.openPatches == 0 && h.timeouts == 0 && !h.conflicted
+	return t.Pod.Withdrawn != "" && quiet && !t.Policy.Due(now)
 }
 
 // lineOf returns the line of the budget that has refused a pod, and opens it if need be.
@@ -126,7 +136,7 @@ func (l *line) join(t Target) {
 		l.next = &t
 		return
 	}
-	order := cmp.Or(t.Policy.Cutoff.Compare(l.next.Policy.Cutoff), t.History.Last.At.Compare(l.next.History.Last.At))
+	order := cmp.Or(t.Policy.DueAt.Compare(l.next.Policy.DueAt), t.History.Last.At.Compare(l.next.History.Last.At))
 	if order < 0 {
 		*l.next = t
 	}
@@ -137,6 +147,9 @@ func (l *line) join(t Target) {
 func (r *Round) Finish(all iter.Seq[*History]) (actions []model.Action, wake time.Time) {
 	r.askBudgets()
 	r.fitPipe(all)
+	if r.rehearsed != nil {
+		r.actions = append(r.actions, model.Action{Verb: model.TimeEviction, Pod: *r.rehearsed, Timeout: r.queue.timing.Timeout.Min})
+	}
 	for i := range r.actions {
 		r.actions[i].Sent = r.now
 	}

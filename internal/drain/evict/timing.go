@@ -41,6 +41,9 @@ type Timing struct {
 	// the watch nor a list shows a deletion timestamp.
 	UnconfirmedTime time.Duration
 
+	// SlowCall is the time from which an eviction's own duration is planned for.
+	SlowCall time.Duration
+
 	// BusyFactor is how many times as long as an answer took the server then
 	// counts as busy, up to the longest Timeout.
 	BusyFactor int
@@ -70,6 +73,8 @@ func DefaultTiming() Timing {
 		TimeoutPerPod:   25 * time.Millisecond,
 		UnconfirmedTime: 3 * time.Second,
 
+		// The margin covers anything less.
+		SlowCall:   time.Second,
 		BusyFactor: 4,
 	}
 }

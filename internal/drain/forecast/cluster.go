@@ -89,6 +89,10 @@ func (c *Cluster) answer(q model.Query) (facts model.Facts) {
 				facts.Nodes = append(facts.Nodes, node.Name)
 			}
 		}
+	case q.Resource == model.Hosts && (len(c.nodes) > 0 || q.Name == elsewhere):
+		if c.nodes[q.Name].Going() {
+			facts.Nodes = []string{q.Name}
+		}
 	case !c.inventory.Listed[q.Resource]:
 		return c.live(q)
 	case q.Selector != "":

@@ -104,9 +104,11 @@ func (d diagnosis) delay() string {
 		return fmt.Sprintf("it is the only pod of its %s; the next %s, once this has stopped", d.ID.Kind, takes)
 	case obstructed:
 		return "its replacement cannot start first: " + blocked.Obstacle
+	case released && d.harm.Verdict == workload.Degraded && d.world.Window.Start.Add(o.At).Before(o.Policy.LastHold):
+		return fmt.Sprintf("its replacement %s; with half its replicas elsewhere, it keeps its grace and does not wait", takes)
 	case released:
 		return fmt.Sprintf("its replacement %s, and it can wait %s", takes, text.Duration(o.At))
-	case d.ID.Kind == model.Deployment && d.world.Rules.Surge != policy.SurgeAuto && !o.Policy.WantsSurge:
+	case d.Surges() && d.world.Rules.Surge != policy.SurgeAuto && !o.Policy.WantsSurge:
 		return fmt.Sprintf("with --surge=%s it stops before its replacement starts", d.world.Rules.Surge)
 	default:
 		return fmt.Sprintf("a pod is replaced only once it is told to stop, and %s", takes)

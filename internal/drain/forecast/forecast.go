@@ -112,7 +112,7 @@ func (c *Cluster) lose(doomed []Doomed, o Options) (f Forecast) {
 	for i, node := range doomed {
 		f.Nodes = append(f.Nodes, Node{
 			Name: node.Name, Window: o.Window.Length().Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
-			Pods: c.table(tables[i], o),
+			StatelessMargin: o.Rules.StatelessMarginOf(o.Window).Seconds(), Pods: c.table(tables[i], o),
 		})
 	}
 	f.Workloads = worstOfEach(f.Workloads)

@@ -33,7 +33,7 @@ func newShop() *shop {
 	app, start := labels.Set{"app": "web"}, time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
 	return &shop{
 		Options: Options{
-			Rules:  policy.Rules{Margin: 5 * second, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2500 * time.Millisecond},
+			Rules:  policy.Defaults(),
 			Window: policy.Window{Start: start, Deadline: start.Add(30 * second)},
 		},
 		on: []string{"a"}, doomed: []string{"a"},
@@ -90,22 +90,22 @@ func TestVerdicts(t *testing.T) {
 		want, cause, fix string
 	}{
 		"a lone replica that took 3 s": {func(*shop) {}, "ok -", "", ""},
-		"one that took 90 s":           {func(s *shop) { slow(s, "a") }, "down 1m15s", "takes 1m30s to start, and it can wait 15s", "second replica"},
+		"one that took 90 s":           {func(s *shop) { slow(s, "a") }, "down 1m4s", "takes 1m30s to start, and it can wait 26s", "second replica"},
 		"the same with 3 min":          {func(s *shop) { slow(s, "a"); s.Window.Deadline = s.Window.Start.Add(180 * second) }, "ok -", "", ""},
 		"the same with no Service":     {func(s *shop) { slow(s, "a"); s.services = nil }, "ok -", "", ""},
-		"the same with its fix":        {func(s *shop) { slow(s, "a", "b") }, "degraded 1m15s", "takes 1m30s", "maxUnavailable: 1"},
+		"the same with its fix":        {func(s *shop) { slow(s, "a", "b") }, "degraded 1m30s", "takes 1m30s", "maxUnavailable: 1"},
 		"and with that one's":          {func(s *shop) { slow(s, "a", "b"); s.controller.MaxUnavailable = 1 }, "ok -", "", ""},
-		"a budget that spares none":    {func(s *shop) { slow(s, "a", "b"); s.budget(2) }, "degraded 1m15s", "takes 1m30s", "budget pdb0"},
-		"both on one node":             {func(s *shop) { slow(s, "a", "a") }, "down 1m15s", "takes 1m30s", "spread"},
-		"two nodes, each alone":        {func(s *shop) { slow(s, "a", "b"); s.doomed = s.on }, "degraded 1m15s", "takes 1m30s", "maxUnavailable"},
-		"two nodes together":           {func(s *shop) { slow(s, "a", "b"); s.doomed, s.Together = s.on, true }, "down 1m15s", "takes 1m30s", "spread"},
+		"a budget that spares none":    {func(s *shop) { slow(s, "a", "b"); s.budget(2) }, "degraded 1m12s", "takes 1m30s", "budget pdb0"},
+		"both on one node":             {func(s *shop) { slow(s, "a", "a") }, "down 1m4s", "takes 1m30s", "spread"},
+		"two nodes, each alone":        {func(s *shop) { slow(s, "a", "b"); s.doomed = s.on }, "degraded 1m30s", "takes 1m30s", "maxUnavailable"},
+		"two nodes together":           {func(s *shop) { slow(s, "a", "b"); s.doomed, s.Together = s.on, true }, "down 1m4s", "takes 1m30s", "spread"},
 		"no history":                   {func(s *shop) { s.pod.Startup, s.Rules.Surge = 0, policy.SurgeOff }, "down 10s", "--surge=off", "second replica"},
 		"Recreate":                     {func(s *shop) { s.controller.Recreate = true }, "down 3s", "Recreate", "second replica"},
 		"one that is down already":     {func(s *shop) { s.pod.Ready = false }, "ok -", "", ""},
 
-		"pinned":             {func(s *shop) { s.pod.Placement = model.Placement{{model.HostnameLabel: "a"}} }, "down 15s+", "pinned", "node's name"},
-		"room for one":       {func(s *shop) { s.on, s.demand.Requests["cpu"] = []string{"a", "a", "b"}, 3 }, "degraded 15s+", "1 pod would not fit", "requests"},
-		"no suitable node":   {func(s *shop) { s.demand.Admits = func(model.Node) bool { return false } }, "down 15s+", "no other node", "add a node"},
+		"pinned":             {func(s *shop) { s.pod.Placement = model.Placement{{model.HostnameLabel: "a"}} }, "down 4s+", "pinned", "node's name"},
+		"room for one":       {func(s *shop) { s.on, s.demand.Requests["cpu"] = []string{"a", "a", "b"}, 3 }, "degraded 27s+", "1 pod would not fit", "requests"},
+		"no suitable node":   {func(s *shop) { s.demand.Admits = func(model.Node) bool { return false } }, "down 4s+", "no other node", "add a node"},
 		"a full quota":       {func(s *shop) { s.quota = model.Amounts{"cpu": 0} }, "down 4s", "quota", "raise the quota"},
 		"one for every node": {func(s *shop) { s.on, s.demand.HostPorts = []string{"a", "b", "c"}, []model.HostPort{{Number: 80}} }, "degraded 30s+", "host port", "one more node"},
 		"left to die":        {func(s *shop) { s.pod.Annotations.Evict = model.EvictNever }, "down 0s+", "left to die", "annotation"},
@@ -113,8 +113,8 @@ func TestVerdicts(t *testing.T) {
 			func(s *shop) { s.pod.Owner, s.services = model.Owner{Kind: "Cluster", Name: "web", Custom: true}, nil }, "down 4s", "only pod of its Cluster", "second instance",
 		},
 
-		"a preStop that fits":     {func(s *shop) { s.pod.PreStop, s.pod.PreStopSleep = true, 5*second }, "ok -", "", ""},
-		"a preStop that does not": {func(s *shop) { s.services, s.pod.PreStop, s.pod.PreStopSleep = nil, true, 28*second }, "ok -", "preStop sleep of 28s", "shorten"},
+		"a preStop that fits":     {func(s *shop) { s.pod.SigtermDelay, s.pod.PreStopSleep = 5*second, 5*second }, "ok -", "", ""},
+		"a preStop that does not": {func(s *shop) { s.services, s.pod.PreStopSleep = nil, 29*second }, "ok -", "preStop sleep of 29s", "shorten"},
 		"a declared stop time":    {func(s *shop) { s.services, s.pod.Annotations.StopTime.Rule = nil, model.StopGrace }, "ok -", "declared stop time of 30s", "sooner"},
 		"two budgets":             {func(s *shop) { s.budget(0); s.budget(0) }, "ok -", "pdb0,pdb1 all match", "only one"},
 	} {
@@ -136,5 +136,5 @@ func TestACutGraceAloneIsOnlyCounted(t *testing.T) {
 	f := s.forecast()
 	assert.Equal(t, []int{1, 1, 0}, []int{f.Pods, f.GraceCuts, f.AtRisk()})
 	pod := f.Nodes[0].Pods[0]
-	assert.Equal(t, []float64{25, 30}, []float64{pod.Grace, pod.OwnGrace})
+	assert.Equal(t, []float64{28, 30}, []float64{pod.Grace, pod.OwnGrace})
 }

@@ -31,7 +31,9 @@ type Node struct {
 	Name   string  `json:"name"`
 	Window float64 `json:"windowSeconds"`
 	Margin float64 `json:"marginSeconds"`
-	Pods   []Pod   `json:"pods"`
+	// StatelessMargin replaces Margin for a stateless pod.
+	StatelessMargin float64 `json:"statelessMarginSeconds"`
+	Pods            []Pod   `json:"pods"`
 }
 
 // Pod is the forecast for one pod.

@@ -8,9 +8,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// assumedStartup stands in where no pod of a workload shows how long it took.
-const assumedStartup = 10 * time.Second
-
 // replacement is a pod that a controller wants in place of one that leaves.
 type replacement struct {
 	model.Pod
@@ -32,7 +29,9 @@ func (w *world) replace(l *leaver) {
 		return
 	}
 	l.replaced = true
-	r := &replacement{of: l.began, Pod: model.Pod{Ref: l.Ref, UID: l.UID + "+", Labels: l.Labels, Owner: l.Owner, Unstarted: true}}
+	r := &replacement{of: l.began, Pod: model.Pod{
+		Ref: l.Ref, UID: l.UID + "+", Labels: l.Labels, Owner: l.Owner, Spread: l.Spread, AntiAffinity: l.AntiAffinity, Unstarted: true,
+	}}
 	w.replacements = append(w.replacements, r)
 	w.start(r)
 }
@@ -75,8 +74,10 @@ func (w *world) start(r *replacement) {
 	// A pod that does not work now is not taken to work elsewhere.
 	if r.lacks == "" && r.of.Serves() {
 		took, _ := w.startup(r.of)
+		r.Started = w.now
 		w.after(took, func() {
 			r.Ready = true
+			r.ReadySince = w.now
 			r.Unstarted = false
 			w.changed(r.Pod)
 		})
@@ -92,7 +93,7 @@ func (c *Cluster) startup(pod model.Pod) (took time.Duration, known bool) {
 		}
 	}
 	if took == 0 {
-		return assumedStartup, false
+		return workload.AssumedStartup, false
 	}
 	return took, true
 }
@@ -117,7 +118,7 @@ func (w *world) stranded(id workload.ID) (stranded []*replacement) {
 	return stranded
 }
 
-// failure is why a Deployment cannot create pods, if it cannot.
+// failure is why a controller cannot create pods, if it cannot.
 func (w *world) failure(id workload.ID) string {
 	if slices.ContainsFunc(w.stranded(id), func(r *replacement) bool { return !r.created }) {
 		return string(overQuota)

@@ -19,6 +19,9 @@ const (
 	overQuota shortage = "its namespace's quota is full"
 )
 
+// elsewhere is where replacements go when the other nodes are not known.
+const elsewhere = "elsewhere"
+
 // occupancy holds, by node, what pods have taken.
 type occupancy map[string]struct {
 	requests model.Amounts
@@ -67,7 +70,7 @@ func (w *world) place(pod model.Pod, d model.Demand) (string, shortage) {
 	case workload.Resolve(w.read, pod).Pinned(pod, claims):
 		return "", pinned
 	case len(w.nodes) == 0: // Without an inventory, there is room.
-		return "elsewhere", ""
+		return elsewhere, ""
 	}
 	lacks := noNode
 	avoided := w.avoided(pod, d)

@@ -13,9 +13,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// exitTime is how long a pod that declares nothing is taken to need after SIGTERM.
-const exitTime = time.Second
-
 // world is the cluster while some of its nodes go. It plays the API server, the
 // controllers and the kubelets, and holds only what differs from the Cluster.
 type world struct {
@@ -137,10 +134,10 @@ func (w *world) view(q model.Query) model.Facts {
 		for i, budget := range facts.Budgets {
 			facts.Budgets[i].Allowed = w.allowed(budget)
 		}
-	case model.Deployments:
+	case model.Deployments, model.Revisions:
 		facts.Controllers = slices.Clone(facts.Controllers)
 		for i, c := range facts.Controllers {
-			facts.Controllers[i].Failure = cmp.Or(c.Failure, w.failure(workload.ID{Namespace: q.Namespace, Kind: c.Kind, Name: c.Name}))
+			facts.Controllers[i].Failure = cmp.Or(c.Failure, w.failure(workload.ControllerID(q.Namespace, &c)))
 		}
 	default:
 	}
@@ -158,6 +155,14 @@ func serving(read model.Reader, namespace string) workload.ReplicaCount {
 
 // allowed takes a budget as it was before the drain, and returns how many pods it lets go now.
 func (w *world) allowed(b model.Budget) int {
+	if b.Unsynced {
+		return 0
+	}
+	return max(0, w.spare(b))
+}
+
+// spare is how many healthy pods the budget has beyond its floor, which may be negative.
+func (w *world) spare(b model.Budget) int {
 	pods := workload.Group{Selector: b.Selector}
 	if !slices.ContainsFunc(w.doomed, func(n Doomed) bool {
 		return pods.Among(n.Pods, func(p model.Pod) bool { return p.Namespace == b.Namespace }) > 0
@@ -166,7 +171,7 @@ func (w *world) allowed(b model.Budget) int {
 	}
 	before := serving(w.read, b.Namespace)(pods)
 	spare := cmp.Or(b.Allowed, min(0, before-b.Desired))
-	return max(0, spare+serving(w.view, b.Namespace)(pods)-before)
+	return spare + serving(w.view, b.Namespace)(pods) - before
 }
 
 // StopsIn implements World.
@@ -174,12 +179,15 @@ func (w *world) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
 	if pod.Finished {
 		return 0
 	}
-	return min(grace, max(pod.PreStopSleep+exitTime, w.Rules.DeclaredStopTime(pod)))
+	return min(grace, max(pod.PreStopSleep+workload.AssumedExit, w.Rules.DeclaredStopTime(pod)))
 }
 
 // Answer implements World.
 func (w *world) Answer(now time.Time, a model.Action) (model.Reply, time.Duration) {
 	w.advance(now)
+	if a.Verb == model.TimeEviction {
+		return model.Reply{Outcome: model.Accepted}, 0
+	}
 	l := w.leaving[a.Pod.UID]
 	if a.Verb == model.EvictPod {
 		reply := w.admit(l.Pod)
@@ -188,7 +196,7 @@ func (w *world) Answer(now time.Time, a model.Action) (model.Reply, time.Duratio
 		}
 	}
 	switch a.Verb {
-	case model.ReleasePod:
+	case model.ReleasePod, model.HandOverPod:
 		l.Release = &a.Release
 		w.replace(l)
 	case model.ReadoptPod:
@@ -206,6 +214,7 @@ func (w *world) Answer(now time.Time, a model.Action) (model.Reply, time.Duratio
 		if replacedAtOnce(l.began) {
 			w.replace(l)
 		}
+	case model.TimeEviction:
 	}
 	w.changed(l.Pod)
 	return model.Reply{Outcome: model.Accepted}, 0
@@ -218,7 +227,7 @@ func (w *world) admit(pod model.Pod) model.Reply {
 	case len(budgets) == 0, pod.Finished, pod.Unstarted:
 	case len(budgets) > 1:
 		return model.Reply{Outcome: model.ManyBudgets}
-	case pod.Withdrawn != "", !pod.Ready && budgets[0].FreesUnready, w.allowed(budgets[0]) > 0:
+	case pod.Withdrawn != "" && w.spare(budgets[0]) >= 0, !pod.Serves() && budgets[0].FreesUnready, w.allowed(budgets[0]) > 0:
 	default:
 		return model.Reply{Outcome: model.BudgetSpent, Budget: budgets[0].Name}
 	}

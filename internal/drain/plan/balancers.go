@@ -28,7 +28,7 @@ func checkExclusion(snap *snapshot) (exclude, decided bool) {
 			if !service.Local || !endpoints.Selector.Matches(labels.Set(s.Labels)) {
 				continue
 			}
-			count, countState := snap.loadCount(s.Pod, endpoints)
+			count, countState := snap.loadCount(s.Pod, endpoints, 0)
 			state = max(state, countState)
 			onlyWayIn = onlyWayIn || (countState == known && count.Staying == 0)
 		}

@@ -59,6 +59,8 @@ func TestAReleaseInABusyServersQueueIsNeitherRepeatedNorGivenUp(t *testing.T) {
 	one := scenario{rules: defaults, window: 120 * s, apps: []*app{pod("web", 30*s, s, replicaOf("web"))}}
 	in, w := one.input(), one.world()
 	read := func(q model.Query) model.Facts { facts, _ := w.Read(in.Now, q); return facts }
+	in.Progress.Queue.RehearsalSent(in.Now)
+	in.Progress.Queue.RehearsalAnswered(in.Now, model.Action{Sent: in.Now}, model.Reply{Outcome: model.Accepted})
 	for range 2 * timing.PatchTries {
 		release := forecast.Informed(in, read).Actions[0]
 		assert.Equal(t, model.ReleasePod, release.Verb)

@@ -51,7 +51,12 @@ func inUse(s *PodStatus, all []PodStatus) bool {
 }
 
 func statusOf(in *Input, pod *Pod, inUse bool) PodStatus {
-	circumstances := policy.Circumstances{Released: pod.IsReleased(), Diskless: diskless(in.Progress.Facts, pod), InUse: inUse}
+	circumstances := policy.Circumstances{
+		Released: pod.IsReleased(),
+		Diskless: diskless(in.Progress.Facts, pod),
+		InUse:    inUse,
+		Lead:     in.Progress.Queue.Lead(in.Now, pod.Namespace),
+	}
 	s := PodStatus{Pod: pod, Policy: in.Rules.Resolve(in.Window, pod.Pod, circumstances)}
 	doubted := policy.Reached(in.Now, in.Progress.Queue.DoubtAt(&pod.Calls, &s.Policy))
 	evicted := pod.Calls.IsAccepted() && !doubted
@@ -61,7 +66,7 @@ func statusOf(in *Input, pod *Pod, inUse bool) PodStatus {
 	switch {
 	case s.Exemption != "":
 		s.Decision = LeaveAlone
-	case leaving && pod.Phase >= Stopped:
+	case leaving && (pod.Phase >= Stopped || policy.Reached(in.Now, writtenOff(&s))):
 		s.Decision = Done
 	case leaving:
 		s.Decision = AwaitStop
@@ -71,6 +76,16 @@ func statusOf(in *Input, pod *Pod, inUse bool) PodStatus {
 		s.Decision = Evict
 	}
 	return s
+}
+
+// writtenOff returns when a pod that we have evicted counts as stopped, whatever
+// its kubelet has reported by then. It is zero for never.
+func writtenOff(s *PodStatus) time.Time {
+	accepted := s.Calls.Accepted
+	if s.Policy.WriteOff.IsZero() || s.Phase != Terminating || !s.Calls.IsAccepted() {
+		return time.Time{}
+	}
+	return backoff.Latest(s.Policy.WriteOff, accepted.At.Add(accepted.Grace))
 }
 
 // diskless reports whether all of a pod's claims are known, and none is a disk
@@ -111,7 +126,7 @@ func exemptionOf(now time.Time, s *PodStatus, evicted, leaving bool) policy.Exem
 // place on this node. That is so once, at the cutoff.
 func lastTurn(now time.Time, s *PodStatus) bool {
 	replaced := s.arrival.replaces
-	return s.Policy.Due(now) && (replaced == nil || replaced.Calls.Called.Before(s.Policy.Cutoff))
+	return policy.Reached(now, s.Policy.Cutoff) && (replaced == nil || replaced.Calls.Called.Before(s.Policy.Cutoff))
 }
 
 // nextMoment returns when time alone may next change a pod's class, or its options.
@@ -122,11 +137,15 @@ func nextMoment(in *Input, s *PodStatus) time.Time {
 	switch {
 	case s.Decision == AwaitStop:
 		alarm.SetIfFuture(in.Now, p.AbandonAt)
+		alarm.SetIfFuture(in.Now, writtenOff(s))
 	case s.Exemption == policy.KeptReturning:
 		alarm.SetIfFuture(in.Now, p.Cutoff)
 	case s.Decision == Evict, s.Decision == Postpone:
-		for _, moment := range [...]time.Time{p.LastTwoHolds, p.LastHold, p.Cutoff, p.Deadline} {
+		for _, moment := range [...]time.Time{p.Relents, p.SpareEnd, p.LastHold, p.Cutoff, p.DueAt, p.Curfew, p.LastCall, p.Deadline} {
 			alarm.SetIfFuture(in.Now, moment)
+		}
+		if p.Hard() {
+			alarm.Set(in.Progress.Queue.LeadChanges(in.Now))
 		}
 	}
 	return alarm.At

@@ -11,69 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
-	"github.com/lastcall-agent/lastcall/internal/drain/forecast"
-	"github.com/lastcall-agent/lastcall/internal/drain/plan"
-	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // The model in this file is Kubernetes as a drainer meets it: controllers,
 // budgets, a scheduler and kubelets. It uses none of the planner's rules.
-
-// manifest is a workload as its owner wrote it, with how long it takes.
-type manifest struct {
-	Name string
-	// Kind is Deployment, StatefulSet, or an operator's own.
-	Kind model.OwnerKind
-	// Nodes has the node of each replica. Only "a" and "b" get notices.
-	Nodes                 []string
-	Strategy              strategy
-	NoService, Local      bool
-	MinAvailable          int
-	MaxUnavailable        int
-	Starts, Stops         time.Duration
-	Grace, PreStop        time.Duration
-	Priority              model.PriorityClass
-	Annotations           map[string]string
-	FullQuota, AntiAffine bool
-	Pinned, NoRoom        bool
-}
-
-type strategy string
-
-const (
-	recreate strategy = "Recreate"
-	noSurge  strategy = "maxSurge 0"
-)
-
-func (m *manifest) budgeted() bool { return m.MinAvailable > 0 || m.MaxUnavailable > 0 }
-
-// healthy is how many pods the budget wants.
-func (m *manifest) healthy() int {
-	if m.MaxUnavailable > 0 {
-		return max(0, len(m.Nodes)-m.MaxUnavailable)
-	}
-	return m.MinAvailable
-}
-
-// rolloutSpares is how many pods its own rollout takes down at once.
-func (m *manifest) rolloutSpares() int {
-	switch {
-	case m.Kind == model.StatefulSet, m.Strategy == noSurge:
-		return 1
-	case m.Kind == model.Deployment && m.Strategy != recreate:
-		return len(m.Nodes) / 4
-	default:
-		return len(m.Nodes)
-	}
-}
-
-func (m *manifest) need() int {
-	if m.NoService && !m.budgeted() {
-		return 0
-	}
-	return max(1, m.healthy(), len(m.Nodes)-m.rolloutSpares())
-}
 
 // replica is a pod, and what is going to happen to it.
 type replica struct {
@@ -84,6 +26,7 @@ type replica struct {
 	readyAt, tickAt, goneAt time.Time
 	// outSince is when it stopped being an endpoint.
 	outSince time.Time
+	debited  bool
 }
 
 // toll is what a drain cost one workload.
@@ -91,6 +34,17 @@ type toll struct {
 	below, down time.Duration
 	// dropped counts the pods that got SIGTERM while kube-proxy might still use them.
 	dropped int
+	// killed counts those whose grace, or whose machine, ended before they had stopped.
+	killed int
+}
+
+// breach is a pod that left though its budget could not spare it.
+type breach struct {
+	replica
+	// asked is when the call was sent.
+	asked time.Time
+	// freed is when the pods that were starting then would have made room; zero for never.
+	freed time.Time
 }
 
 type cluster struct {
@@ -99,25 +53,32 @@ type cluster struct {
 	pods      []*replica
 	created   int
 	cordoned  []string
+	// tainted are the nodes that an autoscaler is about to delete.
+	tainted   []string
 	deadlines map[string]time.Time
 	failures  map[string]string
 	// spares are the nodes that new pods go to, the first that is not cordoned.
 	spares []string
 
+	// admission is how long an eviction or a delete takes.
+	admission time.Duration
+
 	tolls map[string]*toll
-	// bypassed names the workloads that a withdrawal took below their budget.
-	bypassed []string
+	// idle holds, by workload, how long a pod has waited with nothing under way.
+	idle map[string]time.Duration
+	// breaches are the calls that took a workload below its budget.
+	breaches []breach
 	story    []string
 }
 
 func newCluster(manifests []manifest) *cluster {
-	c := &cluster{now: start, deadlines: map[string]time.Time{}, failures: map[string]string{}, tolls: map[string]*toll{}, spares: []string{"spare"}}
+	c := &cluster{now: start, deadlines: map[string]time.Time{}, failures: map[string]string{}, tolls: map[string]*toll{}, idle: map[string]time.Duration{}, spares: []string{"spare"}}
 	for _, m := range manifests {
 		m.Kind, m.Grace = cmp.Or(m.Kind, model.Deployment), cmp.Or(m.Grace, 30*s)
 		c.manifests, c.tolls[m.Name] = append(c.manifests, &m), &toll{}
 		for i, node := range m.Nodes {
 			r := c.create(&m, fmt.Sprint(m.Name, "-", i))
-			r.Node, r.Ready = node, true
+			r.Node, r.Ready, r.Startup = node, true, m.Starts
 		}
 	}
 	return c
@@ -132,10 +93,17 @@ func (c *cluster) create(m *manifest, name string) *replica {
 	r := &replica{of: m, Pod: model.Pod{
 		Ref: model.Ref{Namespace: "ns", Name: name}, UID: model.UID(fmt.Sprint(c.created)), Labels: labels.Set{"app": m.Name},
 		Owner: model.Owner{Kind: m.Kind, Name: m.Name, UID: model.UID(m.Name), Custom: m.Kind != model.Deployment && m.Kind != model.StatefulSet},
-		Grace: m.Grace, PreStop: m.PreStop > 0, PreStopSleep: m.PreStop, Priority: m.Priority, Annotations: model.ParseAnnotations(m.Annotations),
+		Grace: m.Grace, SigtermDelay: m.PreStop, PreStopSleep: m.PreStop, Priority: m.Priority, Annotations: model.ParseAnnotations(m.Annotations),
 	}}
 	if m.Kind == model.Deployment {
-		r.Owner.Kind, r.Owner.Name, r.Labels[model.HashLabel] = model.ReplicaSet, m.Name+"-1", "1"
+		hash := map[bool]string{false: model.HashLabel, true: model.RevisionLabel}[m.Rollout]
+		r.Owner.Kind, r.Owner.Name, r.Labels[hash] = model.ReplicaSet, m.Name+"-1", "1"
+	}
+	if m.AntiAffine {
+		r.AntiAffinity = "zone"
+	}
+	if m.Spread {
+		r.Spread = "zone"
 	}
 	if m.Pinned {
 		r.Placement = model.Placement{{model.HostnameLabel: m.Nodes[0]}}
@@ -157,6 +125,22 @@ func anyPod(*replica) bool      { return true }
 func isHealthy(r *replica) bool { return r.Ready && !r.Terminating() }
 func isOwned(r *replica) bool   { return r.Release == nil && !r.Terminating() }
 
+func isLent(r *replica) bool { return r.Release != nil && r.Release.Lent }
+
+// isEndpoint knows that a Rollout's released pod keeps its hash only while it is lent.
+func isEndpoint(r *replica) bool {
+	return isHealthy(r) && (!r.of.Rollout || r.Release == nil || isLent(r))
+}
+
+// desired is a budget's desiredHealthy. The Rollout that a pod is lent to has its
+// replicas expected on top of its ReplicaSet's.
+func (c *cluster) desired(m *manifest) int {
+	if m.MaxUnavailable > 0 && c.where(m, isLent) != nil {
+		return max(0, 2*len(m.Nodes)-m.MaxUnavailable)
+	}
+	return m.healthy()
+}
+
 func (c *cluster) alive(node string) bool {
 	deadline, doomed := c.deadlines[node]
 	return !doomed || c.now.Before(deadline)
@@ -172,11 +156,12 @@ func (c *cluster) settle(alarm *backoff.Alarm) {
 	for _, r := range c.pods {
 		if r.Node == "" {
 			c.schedule(r)
+			alarm.SetIfFuture(c.now, start.Add(r.of.NodeIn))
 		}
 		switch {
 		case r.Node == "", r.Ready, r.Terminating(), !c.alive(r.Node):
 		case r.Withdrawn == "" && !alarm.WaitUntil(c.now, r.readyAt):
-			r.Ready = true
+			r.Ready, r.ReadySince = true, c.now
 			c.tell(r.Name, "Ready on %s", r.Node)
 		case r.Withdrawn != "" && !alarm.WaitUntil(c.now, r.tickAt):
 			r.Ready, r.Withdrawn = true, ""
@@ -210,58 +195,110 @@ func (c *cluster) control(m *manifest) {
 }
 
 func (c *cluster) schedule(r *replica) {
+	const antiAffinity = "0/3 nodes are available: 1 node(s) didn't match pod anti-affinity rules"
 	placed := c.where(r.of, func(other *replica) bool { return other.Node != "" })
 	switch {
 	case r.of.Pinned, r.of.NoRoom:
 		r.Unschedulable = "0/3 nodes are available: 1 Insufficient cpu"
 	case r.of.AntiAffine && len(placed) >= len(r.of.Nodes): // It has as many zones as replicas.
-		r.Unschedulable = "0/3 nodes are available: 1 node(s) didn't match pod anti-affinity rules"
+		r.Unschedulable = antiAffinity
+	case r.of.OnePerNode && c.now.Before(start.Add(r.of.NodeIn)):
+		r.Unschedulable = antiAffinity
 	default:
 		i := slices.IndexFunc(c.spares, func(node string) bool { return !slices.Contains(c.cordoned, node) })
 		r.Node, r.Unschedulable, r.readyAt = c.spares[i], "", c.now.Add(r.of.Starts)
+		r.Started = c.now
 	}
+}
+
+// breaks reports whether a pod's budget cannot spare it.
+func (c *cluster) breaks(r *replica) bool {
+	others := c.where(r.of, func(other *replica) bool { return other != r && isHealthy(other) })
+	return r.of.budgeted() && r.Serves() && len(others) < r.of.healthy()
+}
+
+// noteBreach is for a call that makes a pod unhealthy.
+func (c *cluster) noteBreach(r *replica, asked time.Time) {
+	if !r.Ready || !c.breaks(r) {
+		return
+	}
+	var readyAt []time.Time
+	for _, other := range c.where(r.of, isOwned) {
+		if other.Node != "" && !slices.Contains(c.cordoned, other.Node) && !other.Started.After(asked) {
+			readyAt = append(readyAt, other.readyAt)
+		}
+	}
+	slices.SortFunc(readyAt, time.Time.Compare)
+	b := breach{replica: *r, asked: asked}
+	if len(readyAt) >= r.of.healthy() {
+		b.freed = readyAt[r.of.healthy()-1]
+	}
+	c.breaches = append(c.breaches, b)
 }
 
 // evict is the API server's check of a budget.
 func (c *cluster) evict(r *replica, grace time.Duration) model.Reply {
-	healthy := len(c.where(r.of, isHealthy))
-	if r.Ready {
-		healthy--
+	if r.of.Debited && (!r.debited || r.Ready) {
+		r.debited = true
+		return model.Reply{Outcome: model.BudgetSpent, Budget: r.of.Name}
 	}
-	if r.of.budgeted() && healthy < r.of.healthy() && (r.Ready || r.Withdrawn != "") {
+	passesUnready := !r.Ready && r.of.AlwaysAllow
+	others := c.where(r.of, func(other *replica) bool { return other != r && isHealthy(other) })
+	spent := r.of.budgeted() && r.Serves() && len(others) < c.desired(r.of)
+	if !r.Terminating() && !passesUnready && (spent || r.of.Unsynced) {
 		return model.Reply{Outcome: model.BudgetSpent, Budget: r.of.Name}
 	}
 	c.stop(r, grace)
 	return model.Reply{Outcome: model.Accepted}
 }
 
+// stop heeds only the first grace, as the kubelet does.
 func (c *cluster) stop(r *replica, grace time.Duration) {
-	if !r.of.NoService && !r.PreStop && (r.Ready || c.now.Sub(r.outSince) < s) {
+	if r.Terminating() {
+		return
+	}
+	if !r.of.NoService && r.of.PreStop == 0 && (r.Ready || c.now.Sub(r.outSince) < s) {
 		c.tolls[r.of.Name].dropped++
 	}
-	r.DeleteAt, r.goneAt = c.now.Add(grace), c.now.Add(min(r.of.PreStop+r.of.Stops, grace))
+	needs := r.of.PreStop + r.of.Stops
+	deadline, doomed := c.deadlines[r.Node]
+	if needs > grace || (doomed && c.now.Add(needs).After(deadline)) {
+		c.tolls[r.of.Name].killed++
+	}
+	r.DeleteAt, r.goneAt = c.now.Add(grace), c.now.Add(min(needs, grace))
 }
 
-// perform is the API server.
+// perform is the API server, once a call has passed admission.
 func (c *cluster) perform(a model.Action) model.Reply {
-	r := c.pods[slices.IndexFunc(c.pods, func(r *replica) bool { return r.UID == a.Pod.UID })]
+	i := slices.IndexFunc(c.pods, func(r *replica) bool { return r.UID == a.Pod.UID })
+	if i < 0 {
+		return model.Reply{Outcome: model.Gone}
+	}
+	r := c.pods[i]
+	if r.Terminating() {
+		return model.Reply{Outcome: model.Accepted}
+	}
 	switch a.Verb {
+	case model.TimeEviction:
+		return model.Reply{Outcome: model.Accepted}
 	case model.EvictPod:
 		if reply := c.evict(r, a.Grace); reply.Outcome != model.Accepted {
 			return reply
 		}
 	case model.DeletePod:
+		c.noteBreach(r, a.Sent)
 		c.stop(r, a.Grace)
 	case model.ReleasePod:
 		r.Release = &a.Release
+	case model.HandOverPod:
+		r.Release = &a.Release
+		a.Reason = map[bool]string{false: "no longer lent", true: "lent again"}[a.Release.Lent]
 	case model.ReadoptPod:
 		r.Release = nil
 	case model.WithdrawPod:
 		const tick = 10 * s
+		c.noteBreach(r, a.Sent)
 		r.Ready, r.Withdrawn, r.outSince, r.tickAt = false, model.ByAgent, c.now, c.now.Add(3*s).Truncate(tick).Add(tick-3*s)
-		if len(c.where(r.of, isHealthy)) < r.of.healthy() {
-			c.bypassed = append(c.bypassed, r.of.Name)
-		}
 	case model.RestorePod:
 		r.Ready, r.Withdrawn = true, ""
 	}
@@ -275,6 +312,10 @@ func (c *cluster) perform(a model.Action) model.Reply {
 
 func (c *cluster) read(q model.Query) model.Facts {
 	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Nodes: slices.Sorted(slices.Values(c.cordoned))}
+	if q.Resource == model.Hosts {
+		facts.Nodes = slices.DeleteFunc(slices.Concat(c.cordoned, c.tainted), func(node string) bool { return node != q.Name })
+		return facts
+	}
 	if q.Resource == model.Replicas {
 		selector, _ := labels.Parse(q.Selector) // A bad one fails the test, as nil.
 		for _, r := range c.pods {
@@ -288,119 +329,39 @@ func (c *cluster) read(q model.Query) model.Facts {
 		set := labels.Set{"app": m.Name}
 		switch {
 		case q.Resource == model.Services && !m.NoService:
+			if m.Rollout {
+				set[model.RevisionLabel] = "1"
+			}
 			facts.Services = append(facts.Services, model.Service{Name: m.Name, Selector: set, Local: m.Local})
 		case q.Resource == model.Budgets && m.budgeted():
 			b := model.Budget{
 				Ref: model.Ref{Namespace: "ns", Name: m.Name}, Selector: set.AsSelector(), MinAvailable: new(intstr.FromInt(m.MinAvailable)),
-				Expected: len(m.Nodes), Allowed: max(0, len(c.where(m, isHealthy))-m.healthy()),
+				Expected: len(m.Nodes), Desired: c.desired(m), Allowed: max(0, len(c.where(m, isHealthy))-c.desired(m)),
+				FreesUnready: m.AlwaysAllow || len(c.where(m, isHealthy)) >= c.desired(m), Unsynced: m.Unsynced,
+			}
+			if c.where(m, isLent) != nil {
+				b.Expected *= 2
+			}
+			if m.Debited {
+				b.Allowed = 0
 			}
 			if m.MaxUnavailable > 0 {
 				b.MinAvailable, b.MaxUnavailable = nil, new(intstr.FromInt(m.MaxUnavailable))
 			}
 			facts.Budgets = append(facts.Budgets, b)
-		case string(q.Resource) == string(m.Kind)+"s":
+		case m.Rollout && (q.Resource == model.Rollouts || q.Resource == model.Revisions), !m.Rollout && string(q.Resource) == string(m.Kind)+"s":
 			controller := model.Controller{
 				Kind: m.Kind, Name: m.Name, Selector: set.AsSelector(), Replicas: len(m.Nodes),
-				MaxUnavailable: m.rolloutSpares(), Recreate: m.Strategy == recreate, Failure: c.failures[m.Name],
+				MaxUnavailable: m.rolloutSpares(), Recreate: m.Strategy == recreate, Failure: c.failures[m.Name], MinReady: m.MinReady,
 			}
-			if m.Strategy == "" {
+			if m.Strategy == "" || m.Strategy == spareOne {
 				controller.MaxSurge = 1
+			}
+			if m.Rollout {
+				controller.Kind, controller.UID, controller.Revision = model.Rollout, model.UID("rollout-"+m.Name), "1"
 			}
 			facts.Controllers = append(facts.Controllers, controller)
 		}
 	}
 	return facts
-}
-
-// drainer empties one node. Its step reports whether it changed anything.
-type drainer interface {
-	step(c *cluster, alarm *backoff.Alarm) bool
-}
-
-// notice is a node's end: it is heard at At, and comes Window later. Without a
-// Window the drain is soft.
-type notice struct {
-	Node       string
-	At, Window time.Duration
-}
-
-// horizon is long enough for every pod to be back.
-const horizon = 10 * time.Minute
-
-// run gives the notices, each to a drainer of its own, and adds up the tolls.
-func (c *cluster) run(notices []notice, begin func(notice) drainer) {
-	drainers := make([]drainer, len(notices))
-	for end := start.Add(horizon); c.now.Before(end); {
-		alarm := backoff.Alarm{At: end}
-		for busy := true; busy; {
-			busy = false
-			for i, n := range notices {
-				if drainers[i] == nil && !alarm.WaitUntil(c.now, start.Add(n.At)) {
-					if drainers[i], c.cordoned = begin(n), append(c.cordoned, n.Node); n.Window > 0 {
-						c.deadlines[n.Node] = c.now.Add(n.Window)
-					}
-					c.tell("node "+n.Node, "cordoned")
-					busy = true
-				}
-				if c.settle(&alarm); drainers[i] != nil && c.alive(n.Node) {
-					alarm.Set(c.deadlines[n.Node])
-					busy = drainers[i].step(c, &alarm) || busy
-				}
-			}
-		}
-		for _, m := range c.manifests {
-			serving := len(c.where(m, func(r *replica) bool { return isHealthy(r) && c.alive(r.Node) }))
-			if serving < m.need() {
-				c.tolls[m.Name].below += alarm.At.Sub(c.now)
-			}
-			if serving == 0 && m.need() > 0 {
-				c.tolls[m.Name].down += alarm.At.Sub(c.now)
-			}
-		}
-		c.now = alarm.At
-	}
-}
-
-// agent is the planner, with a shell that takes no time.
-type agent struct {
-	node string
-	in   plan.Input
-	plan plan.Plan
-}
-
-func agents(rules policy.Rules) func(notice) drainer {
-	return func(n notice) drainer {
-		at := start.Add(n.At)
-		a := &agent{node: n.Node, in: plan.Input{Rules: rules, Cordoned: at, Progress: plan.NewProgress()}}
-		if n.Window > 0 {
-			a.in.Window = policy.Window{Start: at, Deadline: at.Add(n.Window)}
-		}
-		return a
-	}
-}
-
-func (a *agent) step(c *cluster, alarm *backoff.Alarm) (changed bool) {
-	if a.in.Now = c.now; a.plan.Done {
-		return false
-	}
-	for _, known := range a.plan.Pods {
-		if !slices.ContainsFunc(c.pods, func(r *replica) bool { return r.UID == known.UID }) {
-			a.in.Progress.Remove(c.now, known.UID)
-		}
-	}
-	for _, r := range c.pods {
-		if r.Node == a.node {
-			a.in.Progress.Observe(c.now, r.Pod)
-		}
-	}
-	a.plan = forecast.Informed(a.in, c.read)
-	if alarm.Set(a.plan.Wake); a.plan.Exclude && a.in.Excluded.IsZero() {
-		a.in.Excluded = c.now
-		c.tell("node "+a.node, "out of load balancers")
-	}
-	for _, action := range a.plan.Actions {
-		a.in.Progress.Sent(c.now, action)
-		a.in.Progress.Answered(c.now, action, c.perform(action))
-	}
-	return len(a.plan.Actions) > 0
 }

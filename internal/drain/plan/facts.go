@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	// listLife is how long a list of replicas is good for letting a pod go. A slow
 	// list lasts longer, or the drain would do little but list.
 	listLife = time.Second
+	// hostLife is the same for the word on a replica's node, of which there are many.
+	hostLife = 5 * time.Second
 )
 
 // Facts holds the answers to a drain's queries.
@@ -35,6 +38,7 @@ type reading struct {
 	listed, freshUntil time.Time
 	// relisting is when another list was asked for, until it comes.
 	relisting time.Time
+	sightings sightings
 }
 
 func newFacts(queue *evict.Queue) *Facts {
@@ -81,8 +85,12 @@ func (f *Facts) Learn(now time.Time, q model.Query, facts model.Facts) {
 		listAsked = r.relisting
 	}
 	if facts.Listed {
+		life := listLife
+		if q.Resource == model.Hosts {
+			life = hostLife
+		}
 		r.listed = now
-		r.freshUntil = now.Add(max(listLife, f.queue.RestAfter(listAsked, now)))
+		r.freshUntil = now.Add(max(life, f.queue.RestAfter(listAsked, now)))
 		r.relisting = time.Time{}
 	}
 	for _, b := range facts.Budgets {
@@ -91,6 +99,7 @@ func (f *Facts) Learn(now time.Time, q model.Query, facts model.Facts) {
 			f.queue.BudgetOpened(b.Ref)
 		}
 	}
+	r.sightings = r.sightings.after(now, facts.Pods)
 	r.Facts = facts
 	f.answers++
 }
@@ -141,11 +150,14 @@ func (f *Facts) lateAt(asked time.Time, w policy.Window) time.Time {
 // pod go, and when a new one would be late.
 func (f *Facts) stale(now time.Time, queries []model.Query, w policy.Window) (lateAt time.Time, stale bool) {
 	for _, q := range queries {
-		r := f.readings[q]
+		r := cmp.Or(f.readings[q], &reading{asked: now})
 		if now.Before(r.freshUntil) {
 			continue
 		}
 		asked := backoff.Earliest(r.relisting, now)
+		if r.Outcome == "" {
+			asked = r.asked
+		}
 		lateAt = backoff.Latest(lateAt, f.lateAt(asked, w))
 		stale = true
 	}

@@ -51,7 +51,7 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 		edit func(*plan.Input)
 		told time.Duration
 	}{
-		"none":                     {told: 7500 * ms},
+		"none":                     {told: 8500 * ms},
 		"no right to budgets":      {faulty: faulty{unread: map[model.Resource]model.Outcome{model.Budgets: model.Forbidden}}},
 		"no right to other pods":   {faulty: faulty{unread: map[model.Resource]model.Outcome{model.Replicas: model.Forbidden}}},
 		"Deployments never come":   {faulty: faulty{unread: map[model.Resource]model.Outcome{model.Deployments: ""}}, told: s},
@@ -59,7 +59,7 @@ func TestAFaultCostsAStepAndNotTheDrain(t *testing.T) {
 		"the release is refused":   {faulty: faulty{failing: map[model.Verb]model.Outcome{model.ReleasePod: model.Deferred}}},
 		"the release fails":        {faulty: faulty{failing: map[model.Verb]model.Outcome{model.ReleasePod: model.ServerError}}, told: 500 * ms},
 		"the withdrawal is denied": {faulty: faulty{failing: map[model.Verb]model.Outcome{model.WithdrawPod: model.Forbidden}}, told: 5 * s},
-		"an unreliable window":     {edit: func(in *plan.Input) { in.Window.Unreliable = true }},
+		"an unreliable window":     {edit: func(in *plan.Input) { in.Window.HoldsUntil = start }},
 		"facts after an outage": {
 			faulty: faulty{unread: map[model.Resource]model.Outcome{model.Services: ""}},
 			edit:   func(in *plan.Input) { in.Progress.Queue.Outage(start.Add(4 * s)) }, told: 5 * s,
@@ -84,10 +84,9 @@ func TestAPinnedPodServesOnWhateverIsKnownOfItsWorkload(t *testing.T) {
 	blind := faulty{world: one.world(), unread: map[model.Resource]model.Outcome{model.Budgets: model.Forbidden}}
 	at, how := told(forecast.Simulate(blind, in.Window.Deadline, in)[0])
 	assert.Equal(t, model.EvictPod, how["web"])
-	assert.Equal(t, 15*s, at["web"])
+	assert.Equal(t, 18*s, at["web"])
 }
 
-// The kubelet does this for a pod with readiness gates.
 func TestAWithdrawalThatIsAlwaysUndoneIsGivenUp(t *testing.T) {
 	web := pod("web", 30*s, s, replicaOf("web"), func(a *app) { a.replacedAfter = time.Nanosecond })
 	soft := scenario{rules: defaults, apps: []*app{web}}
@@ -107,7 +106,7 @@ func TestAWithdrawalThatIsAlwaysUndoneIsGivenUp(t *testing.T) {
 			}
 		}
 	}
-	assert.Equal(t, []model.Verb{model.ReleasePod, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.EvictPod}, verbs)
+	assert.Equal(t, []model.Verb{model.ReleasePod, model.TimeEviction, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.WithdrawPod, model.EvictPod}, verbs)
 }
 
 func TestAnInstanceManagerOutlivesItsClients(t *testing.T) {
@@ -140,6 +139,6 @@ func TestWatchesEndWithTheWait(t *testing.T) {
 		}
 		return resources
 	}
-	assert.ElementsMatch(t, []model.Resource{model.Budgets, model.Deployments, model.Replicas, model.CordonedNodes}, watches(4*s))
-	assert.Empty(t, watches(8*s))
+	assert.ElementsMatch(t, []model.Resource{model.Budgets, model.Deployments, model.Replicas, model.CordonedNodes, model.Hosts}, watches(4*s))
+	assert.Empty(t, watches(9*s))
 }

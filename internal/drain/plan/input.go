@@ -25,6 +25,9 @@ type Input struct {
 	Cordon Cordon
 	// Cordoned is when the node was cordoned, or when we stop waiting for that.
 	Cordoned time.Time
+	// Landed is when the cordon did land, and CordonTook how long that write took.
+	Landed     time.Time
+	CordonTook time.Duration
 	// Excluded is when a plan first had Exclude set; zero if none has.
 	Excluded time.Time
 	// VolumesInUse is the node's status field of that name.

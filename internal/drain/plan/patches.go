@@ -6,33 +6,30 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-// cordonSkew is how far apart the cordons of nodes that got one notice may land.
-// Until then a replica elsewhere may only seem to be staying.
-const cordonSkew = 500 * time.Millisecond
-
 // patchesFor returns what to change on a pod while it waits, and when time alone
 // will call for more.
 func patchesFor(c *candidate) (patches []model.Action, wake time.Time) {
-	// The replacement starts at once, whatever else the pod is waiting for.
+	// The replacement starts at once, whatever else the pod is waiting for. Once the
+	// pod is on its way out that would gain little, and could get in its eviction's way.
 	patch := c.strategy.patch
-	if patch != nil && (patch.Verb == model.ReadoptPod || !c.yields()) {
+	if patch != nil && !c.Phase.outOfEndpoints() && (patch.Verb == model.ReadoptPod || !c.yields()) {
 		patches = append(patches, *patch)
 	}
 
+	handover := c.strategy.handover
 	switch {
+	case patch == nil && handover != nil && (handover.Release.Lent || c.Wait.Code == ForHandover):
+		return []model.Action{*handover}, time.Time{}
 	case c.mustBeRestored():
 		return append(patches, model.Action{Verb: model.RestorePod}), time.Time{}
 	case !c.strategy.withdraws, c.Phase == Withdrawn, !c.leavesNow():
 		return patches, time.Time{}
 	}
-	recounted, recounting := awaitsRecount(c)
-	neighboursCordoned := c.Cordoned.Add(cordonSkew)
-	switch {
-	case recounting:
-		return patches, recounted
-	case c.Now.Before(neighboursCordoned):
-		return patches, neighboursCordoned
-	default:
-		return append(patches, model.Action{Verb: model.WithdrawPod}), time.Time{}
+	for _, check := range [...]func(*candidate) (time.Time, bool){awaitsNeighbours, awaitsRecount} {
+		end, applies := check(c)
+		if applies {
+			return patches, end
+		}
 	}
+	return append(patches, model.Action{Verb: model.WithdrawPod}), time.Time{}
 }

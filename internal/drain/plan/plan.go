@@ -80,13 +80,16 @@ func Next(in Input) Plan {
 // Pending counts the pods that the drain is waiting for.
 func (p *Plan) Pending() int { return count(p.Pods, (*PodStatus).Pending) }
 
-// chooseStrategies returns one for each pod, in their order.
+// chooseStrategies returns one for each pod, in their order, and puts off the
+// overrides that they ask to.
 func chooseStrategies(snap *snapshot) []strategy {
 	st := strategist{now: snap.in.Now, snapshot: snap, givebacks: map[workload.ID]*giveback{}}
 	strategies := make([]strategy, len(snap.pods))
 	for i := range snap.pods {
 		if snap.pods[i].Decision == Evict {
 			strategies[i] = st.choose(&snap.pods[i])
+			dueAt := &snap.pods[i].Policy.DueAt
+			*dueAt = backoff.Latest(*dueAt, strategies[i].dueAt)
 		}
 	}
 	return strategies
@@ -97,6 +100,7 @@ func decide(n *node, strategies []strategy) (actions []model.Action, relists []m
 	var alarm backoff.Alarm
 	round := n.Progress.Queue.Begin(n.Now, n.Cordoned, count(n.pods, decided(Evict)))
 	lists := relister{asked: map[model.Query]bool{}}
+	var rehearsal casting
 	c := &candidate{node: n}
 	for i := range n.pods {
 		s := &n.pods[i]
@@ -111,19 +115,26 @@ func decide(n *node, strategies []strategy) (actions []model.Action, relists []m
 		s.Obstacle = c.strategy.obstacle
 		lists.check(c)
 		if reason == nil {
-			round.Remove(s.target())
+			if c.slippedBack() {
+				round.Patch(c.target(), model.Action{Verb: model.WithdrawPod})
+			}
+			round.Remove(c.target())
 			continue
 		}
 
 		s.Decision = Postpone
 		alarm.Set(wait.End)
 		if !reason.frozen {
+			rehearsal.consider(s)
 			patches, more := patchesFor(c)
 			alarm.Set(more)
 			for _, patch := range patches {
-				round.Patch(s.target(), patch)
+				round.Patch(c.target(), patch)
 			}
 		}
+	}
+	if rehearsal.pod != nil {
+		round.Rehearse(rehearsal.pod)
 	}
 	actions, retry := round.Finish(n.Progress.histories)
 	alarm.Set(retry)

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,6 +22,20 @@ func accept(in plan.Input) plan.Plan {
 		in.Progress.Answered(in.Now, a, model.Reply{Outcome: model.Accepted})
 	}
 	return p
+}
+
+func TestTheDryRunSparesOperatorsPods(t *testing.T) {
+	waits := hint(model.EvictAnnotation, "late")
+	broker := pod("broker", 10*s, 0, waits, func(a *app) { a.Owner = model.Owner{Kind: "StrimziPodSet", Custom: true} })
+	unknown := pod("db", 10*s, 0, waits, func(a *app) { a.Owner = model.Owner{Kind: "Cluster", Custom: true} })
+	for want, apps := range map[string][]*app{"ns/web": {broker, unknown, pod("web", 10*s, 0, waits)}, "ns/lastcall-dry-run": {broker, unknown}} {
+		in := scenario{rules: graceFirst, window: time.Minute, apps: apps}.input()
+		actions := accept(in).Actions
+		require.Len(t, actions, 1)
+		assert.Equal(t, model.TimeEviction, actions[0].Verb)
+		assert.Equal(t, want, actions[0].Pod.String())
+		assert.Empty(t, accept(in).Actions, "one is enough")
+	}
 }
 
 func TestEvictionsWaitForTheCordon(t *testing.T) {
@@ -132,14 +147,17 @@ func TestAPodThatAsksForTheNoticeIsStoppedAtItsStopAt(t *testing.T) {
 	} {
 		p := pod("p", 10*s, 0, func(a *app) { a.Annotations = model.Annotations{Notify: true, Evict: c.evict} })
 		in := scenario{rules: rules, window: c.window, apps: []*app{p}}.input()
-		in.Window.Unreliable, in.Cordoned = c.unreliable, start
+		if c.unreliable {
+			in.Window.HoldsUntil = start
+		}
 		assert.Equal(t, start.Add(c.want), firstRemoval(in), name)
 		assert.Equal(t, start.Add(c.want), rules.StopAt(start, in.Window, p.Pod), name)
 	}
 }
 
 func firstRemoval(in plan.Input) time.Time {
-	for p := plan.Next(in); len(p.Actions) == 0 && !p.Wake.IsZero(); p = plan.Next(in) {
+	removes := func(a model.Action) bool { return a.Verb.Removes() }
+	for p := accept(in); !slices.ContainsFunc(p.Actions, removes) && !p.Wake.IsZero(); p = accept(in) {
 		in.Now = p.Wake
 	}
 	return in.Now

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/evict"
-	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -39,6 +38,9 @@ func (p Phase) String() string {
 
 // outOfEndpoints reports whether a pod that runs on is, or may be, withdrawn.
 func (p Phase) outOfEndpoints() bool { return p == Withdrawing || p == Withdrawn }
+
+// Altered reports whether a pod runs on out of its ReplicaSet or its endpoints.
+func (p Phase) Altered() bool { return p == Released || p.outOfEndpoints() }
 
 // Pod is a pod of the node, and what has happened to it in this drain.
 type Pod struct {
@@ -78,23 +80,25 @@ type release struct {
 	mark       model.Release
 	// serving is how many replicas served when this process released the pod.
 	serving int
-	// refusal is why the release failed, and undone why we gave the pod back.
+	// refusal is why a release or a handover failed, and undone why we gave the pod back.
 	// After either it is not released again.
 	refusal, undone string
 }
 
 // withdrawal spans the times that the kubelet makes the pod Ready again.
 type withdrawal struct {
-	// first and last are when a withdrawal was accepted.
-	first, last time.Time
-	// undone counts those that did not last a repeated hold.
+	// first is when the first withdrawal was accepted.
+	first time.Time
+	// undone counts those that have had to follow it.
 	undone int
+	// refused means that a budget has refused an eviction while the pod was out.
+	refused bool
 	// impossible means that the pod cannot be kept out of its endpoints.
 	impossible bool
 }
 
-// maxUndone is how often a withdrawal may be undone early. The kubelet may do so
-// at once for a pod with readiness gates.
+// maxUndone is how often a hold is begun again. The kubelet's own tick ends one
+// at most, unless our writes take seconds.
 const maxUndone = 3
 
 // Arrived reports whether the pod came after the drain began.
@@ -146,23 +150,26 @@ func (p *Pod) becomeWithdrawing(now time.Time) {
 // that the withdrawal was undone.
 func (p *Pod) becomeWithdrawn(now time.Time) {
 	w := &p.withdrawal
-	if w.first.IsZero() {
+	switch {
+	case w.first.IsZero():
 		w.first = now
 		p.Calls.ClearBudgetRefusal() // That was before it could be spared.
-	} else if now.Sub(w.last) < policy.MaxRepeatedHold {
+	case p.Phase != Withdrawn:
 		w.undone++
+		if !p.Calls.InFlight() {
+			p.Calls.ClearBudgetRefusal() // It may have been Ready by then.
+		}
 	}
-	w.last = now
-	w.impossible = w.undone >= maxUndone
 	if p.Phase == Withdrawing {
 		p.enter(now, Withdrawn)
 	}
+	w.impossible = w.undone > maxUndone
 }
 
 // becomeRestored is becomeServing by our own doing, after which a whole hold is due again.
 func (p *Pod) becomeRestored(now time.Time) {
 	p.withdrawal.first = time.Time{}
-	p.withdrawal.last = time.Time{}
+	p.withdrawal.undone = 0
 	p.becomeServing(now)
 }
 
@@ -203,7 +210,7 @@ func (p *Pod) followRemoval(now time.Time) {
 // patches, so only what changes between versions counts.
 func (p *Pod) observe(now time.Time, next model.Pod) {
 	switch {
-	case next.Release != nil && p.Release == nil:
+	case next.Release != nil && (p.Release == nil || p.Release.Lent != next.Release.Lent):
 		p.release.mark = *next.Release
 		p.setReleased(now, true)
 	case next.Release == nil && p.Release != nil:
@@ -214,6 +221,9 @@ func (p *Pod) observe(now time.Time, next model.Pod) {
 		p.becomeWithdrawing(now)
 	case next.Withdrawn == "" && p.Withdrawn != "":
 		p.becomeServing(now)
+	}
+	if next.Bare() && p.release.undone != "" { // Its ReplicaSet is about to adopt it.
+		next.Owner = p.Owner
 	}
 	p.Pod = next
 	if p.Terminating() {
@@ -246,7 +256,9 @@ func (p *Pod) patched(now time.Time, a model.Action, reply model.Reply) {
 	case a.Verb == model.ReleasePod && accepted:
 		p.release.mark = a.Release
 		p.setReleased(now, true)
-	case a.Verb == model.ReleasePod:
+	case a.Verb == model.HandOverPod && accepted:
+		p.release.mark = a.Release
+	case a.Verb == model.ReleasePod, a.Verb == model.HandOverPod:
 		p.release.refusal = "it cannot be released: " + reply.Message
 	case a.Verb == model.ReadoptPod:
 		p.setReleased(now, false)
@@ -260,12 +272,29 @@ func (p *Pod) patched(now time.Time, a model.Action, reply model.Reply) {
 	}
 }
 
+// noteRefusal takes in a budget's no to a pod that is out of its endpoints. If the
+// kubelet had just made it Ready again, that says nothing of it as it is now, and
+// must not get it deleted. Only a quick eviction is worth a second try.
+func (p *Pod) noteRefusal(a model.Action, reply model.Reply, quick bool) {
+	switch {
+	case a.Verb != model.EvictPod, reply.Outcome != model.BudgetSpent, !p.Phase.outOfEndpoints():
+	case a.Sent.Before(p.since) && quick:
+		p.Calls.ClearBudgetRefusal()
+	default:
+		p.withdrawal.refused = true
+	}
+}
+
 // current returns the pod as our own calls have left it, which is ahead of any
 // watch. An evicted pod remains a member of its groups, as another is to replace it.
 func (p *Pod) current() model.Pod {
 	pod := p.Pod
 	if p.release.held {
 		pod.Release = &p.release.mark
+	}
+	if p.Phase.outOfEndpoints() && pod.Ready {
+		pod.Ready = false
+		pod.Withdrawn = model.ByAgent
 	}
 	pod.Finished = pod.Finished || p.Phase == Gone
 	if p.Calls.IsAccepted() {

@@ -83,3 +83,39 @@ func TestPhases(t *testing.T) {
 		assert.Equal(t, c.want, strings.Join(phases, " "), name)
 	}
 }
+
+// The kubelet's tick can fall between the end of a hold and the eviction. The
+// budget then judges a Ready pod, which it has just counted as unready.
+func TestARefusalOfAPodThatWasReadyAgainIsNoGroundForADelete(t *testing.T) {
+	var eviction model.Action
+	var (
+		evict = func(now time.Time, p *plan.Progress) {
+			eviction = model.Action{Verb: model.EvictPod, Pod: p.Pod("p").Pod, Sent: now}
+			p.Sent(now, eviction)
+		}
+		refuse = func(now time.Time, p *plan.Progress) {
+			p.Answered(now, eviction, model.Reply{Outcome: model.BudgetSpent})
+		}
+		withdraw = accepted(model.WithdrawPod)
+		unready  = watched(func(p *model.Pod) { p.Withdrawn = model.ByAgent })
+		ready    = watched(func(p *model.Pod) { p.Withdrawn = "" })
+	)
+	for name, c := range map[string]struct {
+		apart  time.Duration
+		news   []news
+		stands bool
+	}{
+		"it was out all the while":           {s / 10, []news{refuse}, true},
+		"the no comes first":                 {s / 10, []news{refuse, ready, withdraw}, false},
+		"the watch comes first":              {s / 10, []news{ready, refuse, withdraw}, false},
+		"so does the next withdrawal":        {s / 10, []news{ready, withdraw, refuse}, false},
+		"that came long before a slow reply": {3 * s, []news{ready, withdraw, refuse}, true},
+	} {
+		in := scenario{apps: []*app{pod("p", s, 0)}}.input()
+		for _, hear := range append([]news{withdraw, unready, evict}, c.news...) {
+			in.Now = in.Now.Add(c.apart)
+			hear(in.Now, in.Progress)
+		}
+		assert.Equal(t, c.stands, in.Progress.Pod("p").Calls.IsRefused(), name)
+	}
+}

@@ -105,6 +105,10 @@ func (p *Progress) Listed(now, asked time.Time) {
 
 // Sent records that an action's call has begun.
 func (p *Progress) Sent(now time.Time, a model.Action) {
+	if a.Verb == model.TimeEviction {
+		p.Queue.RehearsalSent(now)
+		return
+	}
 	pod := p.byUID[a.Pod.UID]
 	owner := pod.Owner.UID
 	if a.Verb.Removes() && !pod.Calls.Attempted() && owner != "" {
@@ -115,7 +119,7 @@ func (p *Progress) Sent(now time.Time, a model.Action) {
 
 // Answered records the reply to a call that we were waiting for.
 func (p *Progress) Answered(now time.Time, a model.Action, reply model.Reply) {
-	p.update(now, a.Pod.UID, func(pod *Pod) {
+	p.updateFor(now, a, reply, func(pod *Pod) {
 		final := p.Queue.Answered(now, &pod.Calls, a, reply)
 		if final {
 			pod.patched(now, a, reply)
@@ -126,6 +130,9 @@ func (p *Progress) Answered(now time.Time, a model.Action, reply model.Reply) {
 // Overdue records that we have stopped waiting for a call, which goes on. alive
 // says whether the server is answering others.
 func (p *Progress) Overdue(now time.Time, a model.Action, alive bool) {
+	if a.Verb == model.TimeEviction {
+		return // Its age is what it is there to show.
+	}
 	p.update(now, a.Pod.UID, func(pod *Pod) {
 		reply := model.NoAnswer(alive)
 		final := p.Queue.Overdue(now, &pod.Calls, a, reply)
@@ -138,11 +145,23 @@ func (p *Progress) Overdue(now time.Time, a model.Action, alive bool) {
 // AnsweredLate records the reply to a call that was overdue. The watch tells of
 // every patch, but only a reply starts a hold.
 func (p *Progress) AnsweredLate(now time.Time, a model.Action, reply model.Reply) {
-	p.update(now, a.Pod.UID, func(pod *Pod) {
+	p.updateFor(now, a, reply, func(pod *Pod) {
 		p.Queue.AnsweredLate(now, &pod.Calls, a, reply)
 		if a.Verb == model.WithdrawPod && reply.Outcome == model.Accepted && pod.Phase == Withdrawing {
 			pod.patched(now, a, reply)
 		}
+	})
+}
+
+// updateFor is update for a reply. That to the dry run says nothing of its pod.
+func (p *Progress) updateFor(now time.Time, a model.Action, reply model.Reply, apply func(*Pod)) {
+	if a.Verb == model.TimeEviction {
+		p.Queue.RehearsalAnswered(now, a, reply)
+		return
+	}
+	p.update(now, a.Pod.UID, func(pod *Pod) {
+		apply(pod)
+		pod.noteRefusal(a, reply, p.Queue.IsQuick(now.Sub(a.Sent)))
 	})
 }
 

@@ -15,8 +15,14 @@ type promises struct{ scenario }
 
 func (p promises) hard() bool { return p.window > 0 }
 
-// end is the deadline less --margin, which is at most a fifth of the window.
-func (p promises) end() time.Duration { return p.window - min(p.rules.Margin, p.window/5) }
+// end is the deadline less the pod's margin, which is at most a fifth of the window.
+func (p promises) end(pod model.Pod) time.Duration {
+	margin := p.rules.Margin
+	if pod.Owner.Kind == model.ReplicaSet {
+		margin = p.rules.StatelessMargin
+	}
+	return p.window - min(margin, p.window/5)
+}
 
 // stopTime is never more than the pod's own grace, nor less than a second.
 func (p promises) stopTime(pod model.Pod) time.Duration {
@@ -28,7 +34,16 @@ func (p promises) stopTime(pod model.Pod) time.Duration {
 	return max(s, min(byRule[p.rules.StopTime.Rule], pod.Grace))
 }
 
-func (p promises) cutoff(pod model.Pod) time.Duration { return p.end() - p.stopTime(pod) }
+func (p promises) cutoff(pod model.Pod) time.Duration { return p.end(pod) - p.stopTime(pod) }
+
+// latest is the cutoff of a pod that nobody needs, or that has declared its stop
+// time. For any other it is the last call.
+func (p promises) latest(pod model.Pod) time.Duration {
+	if pod.Labels == nil || p.rules.StopTime.Rule != model.StopAuto {
+		return p.cutoff(pod)
+	}
+	return p.end(pod) - max(s, min(pod.PreStopSleep+2*s, pod.Grace))
+}
 
 func neverTouched(pod model.Pod) bool {
 	return pod.Annotations.Evict == model.EvictNever || (pod.Owner.Kind == model.DaemonSet && pod.Annotations.Evict != model.EvictLast)
@@ -49,9 +64,9 @@ func (p promises) check(sim forecast.Simulation) error {
 	}
 	for _, a := range p.apps {
 		at, tried := firstTry[a.UID]
-		inTime := tried && at <= max(0, p.cutoff(a.Pod))
+		inTime := tried && at <= max(0, p.latest(a.Pod))
 		if p.hard() && !neverTouched(a.Pod) && !inTime {
-			return fmt.Errorf("%s is not acted on by its cutoff", a.Name)
+			return fmt.Errorf("%s is not acted on in time", a.Name)
 		}
 	}
 	return nil
@@ -62,6 +77,8 @@ func (p promises) checkCall(a model.Action, at time.Duration, tried bool) (broke
 	const slack = 250 * time.Millisecond
 	own := max(a.Pod.Grace, s)
 	switch {
+	case a.Verb == model.TimeEviction:
+		return ""
 	case neverTouched(a.Pod):
 		return "an exempt pod is touched"
 	case !p.hard() && a.Pod.Owner.Kind == "":
@@ -71,9 +88,9 @@ func (p promises) checkCall(a model.Action, at time.Duration, tried bool) (broke
 
 	case a.Grace < s, a.Grace > own:
 		return "grace is under a second, or over its own"
-	case a.Grace < own && (!p.hard() || at+own <= p.end()):
+	case a.Grace < own && (!p.hard() || at+own <= p.end(a.Pod)):
 		return "grace is cut without need"
-	case p.hard() && a.Grace > s && at+a.Grace > p.end()+slack:
+	case p.hard() && a.Grace > s && at+a.Grace > p.end(a.Pod)+slack:
 		return "grace runs into the margin"
 	case p.hard() && at <= p.cutoff(a.Pod) && a.Grace < p.stopTime(a.Pod):
 		return "less than its stop time"

@@ -32,7 +32,7 @@ func seconds(t *rapid.T, label string, most int) time.Duration {
 func drawScenario(t *rapid.T) scenario {
 	c := scenario{
 		rules: policy.Rules{
-			Margin: seconds(t, "margin", 10), LBDelay: seconds(t, "lb", 20), OverrideBudgets: rapid.Bool().Draw(t, "override"),
+			Margin: seconds(t, "margin", 10), StatelessMargin: seconds(t, "stateless margin", 10), LBDelay: seconds(t, "lb", 20), OverrideBudgets: rapid.Bool().Draw(t, "override"),
 			Surge: rapid.SampledFrom([]policy.SurgeMode{policy.SurgeOff, policy.SurgeAnnotated, policy.SurgeAll, policy.SurgeAuto}).Draw(t, "surge"),
 			StopTime: model.StopTime{
 				Rule:     rapid.SampledFrom([]model.StopRule{model.StopAuto, model.StopGrace, model.StopFixed}).Draw(t, "stop rule"),
@@ -63,7 +63,7 @@ func drawScenario(t *rapid.T) scenario {
 			Override: model.Choice(rapid.IntRange(0, 2).Draw(t, "override")),
 		}
 		a.PreStopSleep = rapid.SampledFrom([]time.Duration{0, 0, 0, 5 * s, 20 * s}).Draw(t, "preStop")
-		a.PreStop = a.PreStopSleep > 0
+		a.SigtermDelay = a.PreStopSleep
 		a.replacedAfter, a.refill = seconds(t, "replaced", 30), seconds(t, "refill", 10)
 		a.budget = rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "budget")
 		for _, outcome := range rapid.SliceOfN(outcomes, 0, 4).Draw(t, "replies") {
@@ -85,7 +85,7 @@ func TestEveryDrainKeepsItsPromises(t *testing.T) {
 // The planner is given a stop time that is a second off, and so a wrong cutoff.
 // The promises must notice, or they would only be repeating it.
 func TestAWrongCutoffBreaksAPromise(t *testing.T) {
-	for want, off := range map[string]time.Duration{"a delete before its cutoff": s, "less than its stop time|not acted on by its cutoff": -s} {
+	for want, off := range map[string]time.Duration{"a delete before its cutoff": s, "less than its stop time|not acted on in time": -s} {
 		broken := map[bool]int{}
 		for example := range 200 {
 			c := rapid.Custom(drawScenario).Example(example)
@@ -108,7 +108,7 @@ func TestEveryHardDrainEnds(t *testing.T) {
 	seed(t, 1000)
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawScenario(t)
-		c.window, c.rules.Margin, c.rules.OverrideBudgets = c.window+15*s, 5*s, true
+		c.window, c.rules.Margin, c.rules.StatelessMargin, c.rules.OverrideBudgets = c.window+15*s, 5*s, 5*s, true
 		for _, a := range c.apps {
 			a.Annotations.Override = model.Unset
 			for i, reply := range a.replies {
@@ -146,9 +146,9 @@ func TestAnyOrderOfNewsGivesASoundPlan(t *testing.T) {
 				require.False(t, c.window > 0 && s.Decision == plan.Postpone && s.Wait.End.IsZero(), "%s waits with no end", s.Name)
 			}
 			for _, a := range p.Actions {
-				e := in.Progress.Pod(a.Pod.UID)
-				needless := neverTouched(e.Pod) || e.Phase == plan.Gone || e.Terminating()
-				require.False(t, a.Verb.Removes() && needless, "%s is evicted without need", e.Name)
+				if e := in.Progress.Pod(a.Pod.UID); a.Verb.Removes() {
+					require.False(t, neverTouched(e.Pod) || e.Phase == plan.Gone || e.Terminating(), "%s is evicted without need", e.Name)
+				}
 				in.Progress.Sent(in.Now, a)
 			}
 			open = slices.DeleteFunc(append(open, p.Actions...), func(a model.Action) bool {

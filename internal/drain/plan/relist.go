@@ -23,20 +23,24 @@ type relister struct {
 }
 
 // check asks for the lists that a pod is due: when it would go but for their age,
-// when it has its last chance to leave its endpoints, and now and then meanwhile.
+// when it has its last chances to leave its endpoints, and now and then meanwhile.
 func (l *relister) check(c *candidate) {
 	_, recounting := awaitsRecount(c)
 	for _, q := range c.strategy.restsOn {
 		r := c.Progress.Facts.readings[q]
-		if !r.relisting.IsZero() || l.asked[q] {
+		underWay := r == nil || r.Outcome == "" || !r.relisting.IsZero()
+		if underWay || l.asked[q] {
 			continue
 		}
 		due := r.listed.Add(maxWatchOnly)
 		switch {
 		case recounting && c.leavesNow():
 			due = r.freshUntil
-		case !r.freshUntil.After(c.Policy.LastHold) && !c.Phase.outOfEndpoints():
+		case c.Phase.outOfEndpoints():
+		case !r.freshUntil.After(c.Policy.LastHold):
 			due = backoff.Earliest(due, c.Policy.LastHold)
+		case c.Policy.Hard() && !r.freshUntil.After(c.lastCount()):
+			due = backoff.Earliest(due, c.lastCount())
 		}
 		if c.Now.Before(due) {
 			l.alarm.Set(due)

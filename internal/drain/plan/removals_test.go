@@ -104,6 +104,10 @@ func TestWhoToldThePod(t *testing.T) {
 			o.call(model.DeletePod, model.Accepted)
 			require.Equal(o.t, start.Add(timing.UnconfirmedTime), o.Now)
 		}, model.DeletePod},
+		"and the reply to that delete is lost": {func(o *overdue) {
+			o.call(model.EvictPod, model.Accepted)
+			o.call(model.DeletePod, model.Unreachable)
+		}, model.DeletePod},
 		"a list disproves a 404": {func(o *overdue) {
 			o.call(model.EvictPod, model.Gone)
 			o.list()
@@ -132,8 +136,8 @@ func TestAnEvictionBesideASlowOneIsUnconditional(t *testing.T) {
 	o := &overdue{scenario{rules: graceFirst, window: time.Minute, apps: []*app{web}}.input(), t}
 	// Nothing says that it can be spared, so it is put back first. The watch is behind that.
 	o.call(model.RestorePod, model.Accepted)
-	assert.NotEmpty(t, o.hang(model.EvictPod).Pod.Withdrawn)
-	assert.Empty(t, o.send(model.EvictPod).Pod.Withdrawn)
+	assert.True(t, o.hang(model.EvictPod).IfUnchanged)
+	assert.False(t, o.send(model.EvictPod).IfUnchanged)
 	assert.Equal(t, start.Add(timing.SlotTime+timing.TimeoutPerPod), o.Now)
 }
 
@@ -150,7 +154,8 @@ func TestANodeWithoutACordonDoesNotChurn(t *testing.T) {
 	} {
 		web := pod("web", 30*s, 0)
 		in := scenario{rules: defaults, window: c.window, apps: []*app{web}}.input()
-		in.Rules.Surge, in.Rules.EndpointDelay, in.Cordoned = policy.SurgeOff, 0, start.Add(5*s)
+		in.Rules = policy.Rules{Margin: 5 * s, StatelessMargin: 5 * s, OverrideBudgets: true, Surge: policy.SurgeOff}
+		in.Cordoned = start.Add(5 * s)
 		var evictions []time.Duration
 		for d := time.Duration(0); d < 25*s; d += s {
 			if in.Now, in.Cordon = start.Add(d), plan.CordonRefused; d >= c.cordon {
@@ -216,7 +221,7 @@ func TestAPodInUseKeepsItsLateCutoff(t *testing.T) {
 }
 
 func acceptEviction(in plan.Input, pod model.Pod) {
-	eviction := model.Action{Verb: model.EvictPod, Pod: pod}
+	eviction := model.Action{Verb: model.EvictPod, Pod: pod, Sent: in.Now}
 	in.Progress.Sent(in.Now, eviction)
 	in.Progress.Answered(in.Now, eviction, model.Reply{Outcome: model.Accepted})
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -51,12 +52,15 @@ type resolved struct {
 	state readState
 }
 
-type groupKey struct{ selector, owner string }
+type groupKey struct {
+	selector, owner string
+	minReady        time.Duration
+}
 
-// replicaCount is a group's count, and the query that it rests on.
+// replicaCount is a group's count, and the queries that it rests on.
 type replicaCount struct {
 	workload.Count
-	query model.Query
+	restsOn []model.Query
 }
 
 var cordonedNodes = model.Query{Resource: model.CordonedNodes}
@@ -133,6 +137,9 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 	var state readState
 	read := func(q model.Query) model.Facts {
 		facts, its := s.load(q)
+		if q.Resource.Optional() && facts.Outcome.Refusal() {
+			return facts
+		}
 		state = max(state, its)
 		ns.awaited = ns.awaited || its == awaited
 		ns.forbidden = ns.forbidden || facts.Outcome.Refusal()
@@ -163,15 +170,16 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 }
 
 // loadCount counts one of a pod's groups. It does so only once the node is
-// cordoned: of two nodes that go at once, at least one then sees the other.
-func (s *snapshot) loadCount(pod *Pod, g workload.Group) (replicaCount, readState) {
+// cordoned: of two nodes that go at once, at least one then sees the other. A pod
+// is staying once it has been Ready for minReady.
+func (s *snapshot) loadCount(pod *Pod, g workload.Group, minReady time.Duration) (replicaCount, readState) {
 	if s.in.Now.Before(s.in.Cordoned) {
 		s.alarm.Set(s.in.Cordoned)
 		return replicaCount{}, awaited
 	}
 	ns := s.openNamespace(pod.Namespace)
 	query := g.Query(pod.Namespace)
-	key := groupKey{selector: query.Selector}
+	key := groupKey{selector: query.Selector, minReady: minReady}
 	if g.Owner != nil {
 		key.owner = string(g.Owner.Kind) + "/" + g.Owner.Name
 	}
@@ -190,22 +198,64 @@ func (s *snapshot) loadCount(pod *Pod, g workload.Group) (replicaCount, readStat
 		return replicaCount{}, state
 	}
 	if ns.pods[query.Selector] == nil {
-		ns.pods[query.Selector] = s.withOwnPods(pod.Namespace, replicas.Pods)
+		ns.pods[query.Selector] = s.withOwnPods(query, replicas.Pods)
 	}
-	ns.counts[key] = replicaCount{g.Count(ns.pods[query.Selector], pod.Node, cordoned.Nodes), query}
-	return ns.counts[key], known
+	from := workload.Viewpoint{Node: pod.Node, Going: cordoned.Nodes, NoNewNodes: !s.in.Window.AwaitsNodes(s.in.Now)}
+	if minReady > 0 {
+		from.Settled = s.in.Now.Add(-minReady)
+	}
+	count := replicaCount{g.Count(ns.pods[query.Selector], from), []model.Query{cordonedNodes, query}}
+	hosts, going := s.loadHosts(count.Hosts)
+	count.restsOn = append(count.restsOn, hosts...)
+	if len(going) > 0 {
+		from.Going = slices.Concat(from.Going, going)
+		slices.Sort(from.Going)
+		count.Count = g.Count(ns.pods[query.Selector], from)
+	}
+	for _, ready := range count.Settling {
+		s.alarm.Set(ready.Add(minReady))
+	}
+	ns.counts[key] = count
+	return count, known
+}
+
+// maxHosts is how many of a group's nodes have to prove to be staying, for the
+// rest to be taken on trust.
+const maxHosts = 16
+
+// loadHosts finds the nodes that are going though they are not cordoned. No list
+// can select those, so each is asked about by name. One that has no answer yet
+// counts as staying: the recount waits for it, before any pod goes on its word.
+func (s *snapshot) loadHosts(nodes []string) (asked []model.Query, going []string) {
+	for _, node := range nodes {
+		q := model.Query{Resource: model.Hosts, Name: node}
+		if len(asked)-len(going) == maxHosts {
+			break
+		}
+		if slices.Contains(asked, q) {
+			continue
+		}
+		facts := s.subscribe(q)
+		if !facts.Outcome.Refusal() {
+			asked = append(asked, q)
+			going = append(going, facts.Nodes...)
+		}
+	}
+	return asked, going
 }
 
 // withOwnPods puts this node's pods in as the progress has them.
-func (s *snapshot) withOwnPods(namespace string, listed []model.Pod) []model.Pod {
+func (s *snapshot) withOwnPods(q model.Query, listed []model.Pod) []model.Pod {
+	sightings := s.in.Progress.Facts.readings[q].sightings
 	pods := make([]model.Pod, 0, len(listed)) // Ours are mostly among them.
 	for i := range listed {
 		if s.in.Progress.Pod(listed[i].UID) == nil {
 			pods = append(pods, listed[i])
+			sightings.correct(&pods[len(pods)-1])
 		}
 	}
 	for _, pod := range s.in.Progress.pods {
-		if pod.Namespace == namespace {
+		if pod.Namespace == q.Namespace {
 			pods = append(pods, pod.current())
 		}
 	}

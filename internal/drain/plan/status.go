@@ -3,7 +3,6 @@ package plan
 import (
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/drain/evict"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 )
 
@@ -82,8 +81,4 @@ func (s *PodStatus) Message() string {
 		}
 		return beingEvicted
 	}
-}
-
-func (s *PodStatus) target() evict.Target {
-	return evict.Target{Pod: &s.Pod.Pod, Policy: &s.Policy, History: &s.Calls}
 }

@@ -1,9 +1,9 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
@@ -27,11 +27,24 @@ const (
 // value is a plain eviction.
 type strategy struct {
 	need need
+	// until is when the wait for that is no longer worth what it costs; zero for never.
+	until time.Time
+	// dueAt, if it is after the cutoff, puts an override off.
+	dueAt time.Time
 	// patch is a release or a giving back that is called for.
 	patch *model.Action
-	// withdraws means that enough pods are staying for this one to leave its
-	// endpoints first.
+	// handover is a change to a Rollout's released pod that is called for.
+	handover *model.Action
+
+	// withdraws means that the pod leaves its endpoints before it stops.
 	withdraws bool
+	// peers are the replicas that its hold depends on.
+	peers policy.Peers
+	// leansOnOthers means that it counts on a pod of another node that is going.
+	leansOnOthers bool
+	// breaks names a budget that it is deleted past without asking, once it is due.
+	breaks string
+
 	// takesTurns means that other replicas have to move too, one after another.
 	takesTurns bool
 	// urgent means that the workload would be down without its next pod, and
@@ -51,25 +64,6 @@ type strategist struct {
 	givebacks map[workload.ID]*giveback
 }
 
-// replica is a pod with all that is known about its workload.
-type replica struct {
-	*PodStatus
-	workload.Workload
-	obstacle string
-	pinned   bool
-
-	// need and count are those of its replicas.
-	need  int
-	count workload.Count
-	// staying counts those that remain once this pod has gone.
-	staying int
-	// floorsMet means that every budget and Service has enough without it.
-	floorsMet bool
-	// othersMove means that it is not the only one of its groups to leave.
-	othersMove bool
-	restsOn    []model.Query
-}
-
 // dependsOnWorkload reports whether a pod's workload can make a difference to it.
 func dependsOnWorkload(s *PodStatus) bool {
 	switch {
@@ -78,159 +72,133 @@ func dependsOnWorkload(s *PodStatus) bool {
 	case !s.Serves():
 		return s.Policy.SurgesUnready && !s.Arrived()
 	default:
-		return s.Policy.Guarded || s.Policy.Hold > 0
+		return s.Policy.Guarded || s.Policy.SpareHold > 0
 	}
 }
 
 // choose returns the strategy of a pod that has to go.
 func (st *strategist) choose(s *PodStatus) strategy {
-	if s.Policy.Due(st.now) || !dependsOnWorkload(s) {
+	if policy.Reached(st.now, s.Policy.Deadline) || !dependsOnWorkload(s) {
 		return strategy{}
 	}
+	// Until they are known, they may be what puts an override off.
+	awaitsFacts := strategy{need: needsFacts, dueAt: s.Policy.LastCall}
 	claims, claimsAwaited := st.snapshot.loadClaims(s.Pod)
 	ns := st.snapshot.loadWorkloads(s.Namespace)
 	if claimsAwaited || ns.awaited {
-		return strategy{need: needsFacts}
+		return awaitsFacts
 	}
 	w := ns.workloads[s.UID]
-	r := &replica{PodStatus: s, Workload: w.Workload, obstacle: w.Obstacle(s.Pod.Pod, claims), pinned: w.Pinned(s.Pod.Pod, claims)}
-
-	var chosen strategy
-	state := w.state
-	switch {
-	case state != known:
-	case r.worthCounting():
-		state = st.count(r)
-		if state == known {
-			chosen = st.weigh(r)
-			chosen.restsOn = r.restsOn
-		}
-	case s.Policy.WantsSurge && !r.orphaned():
-		chosen.obstacle = r.obstacle
+	r := &replica{
+		PodStatus: s,
+		Workload:  w.Workload,
+		began:     st.snapshot.in.Cordoned,
+		now:       st.now,
+		obstacle:  w.Obstacle(s.Pod.Pod, claims),
+		pinned:    w.Pinned(s.Pod.Pod, claims),
 	}
 
+	if w.state == known && s.IsReleased() && w.Unwanted() {
+		return r.dismiss()
+	}
+	counts := w.state == known && r.worthCounting()
+	state := w.state
+	if counts {
+		state = r.load(st.snapshot)
+	}
 	switch {
 	case state == awaited:
-		return strategy{need: needsFacts}
-	case r.pinned && s.Serves() && s.Policy.Guarded && s.Policy.Hard():
-		return strategy{need: needsThisPod, withdraws: chosen.withdraws, obstacle: chosen.obstacle, restsOn: chosen.restsOn}
+		return awaitsFacts
+	case state == unavailable && r.pinned && s.Serves() && s.Policy.Guarded && s.Policy.Hard():
+		return strategy{need: needsThisPod, until: s.Policy.Cutoff}
 	case state == unavailable && s.IsReleased() && !ns.forbidden:
-		return strategy{need: needsReplacement} // That is under way, however slow the server.
+		return strategy{need: needsReplacement, until: s.Policy.Cutoff} // That is under way, however slow the server.
+	case state == unavailable:
+		return strategy{}
+	case counts:
+		return st.weigh(r)
+	case s.Policy.WantsSurge:
+		return strategy{obstacle: r.obstacle}
 	default:
-		return chosen
+		return strategy{}
 	}
 }
 
-// orphaned reports whether a released pod's controller has gone.
-func (r *replica) orphaned() bool { return r.IsReleased() && r.Controller == nil }
-
-// worthCounting reports whether the other replicas could change what is done with the pod.
-func (r *replica) worthCounting() bool {
-	served := r.HasServiceOrBudget() && (r.Policy.Guarded || r.FollowsReadiness())
-	surging := r.obstacle == "" && (r.IsReleased() || r.Policy.WantsSurge)
-	return !r.orphaned() && (served || surging)
-}
-
-// count fills in how the replica's groups stand.
-func (st *strategist) count(r *replica) readState {
-	// A pod that asks to be replaced waits for all replicas, and may count on
-	// those that will leave after it.
-	asked := r.Policy.WantsSurge && r.obstacle == "" && r.release.undone == ""
-	staying := func(c replicaCount) int {
-		if asked {
-			return c.Staying + c.HereAfter(r.Name)
-		}
-		return c.Staying
-	}
-
-	replicas := r.Replicas()
-	count, state := st.snapshot.loadCount(r.Pod, replicas)
-	r.count = count.Count
-	r.staying = staying(count)
-	r.need = replicas.Need
-	if asked {
-		r.need = r.Controller.Replicas
-	}
-	r.othersMove = count.Moving() > 1
-	r.restsOn = []model.Query{cordonedNodes, count.query}
-
-	r.floorsMet = true
-	for i, floor := range r.Floors() {
-		members, floorState := st.snapshot.loadCount(r.Pod, floor)
-		state = max(state, floorState)
-		r.floorsMet = r.floorsMet && staying(members) >= floor.Need
-		isBudget := i < len(r.Budgets)
-		r.othersMove = r.othersMove || (isBudget && members.Moving() > 1)
-		if !slices.Contains(r.restsOn, members.query) {
-			r.restsOn = append(r.restsOn, members.query)
-		}
-	}
-	return state
-}
-
-// weigh holds a workload's need against the pods that are staying.
+// weigh holds what a workload would lose if the pod went now against what a wait costs the pod.
 func (st *strategist) weigh(r *replica) strategy {
 	if !r.Serves() && !r.count.Awaited {
 		return strategy{}
 	}
-	withdraws := r.Serves() && r.FollowsReadiness() && mayWithdraw(st.now, r.PodStatus)
+	var chosen strategy
+	if r.Policy.Guarded && r.short() {
+		chosen = st.standBy(r)
+	}
+	chosen.restsOn = r.restsOn
+	chosen.peers.Joined = r.joined()
+	chosen.dueAt = r.dueAt(chosen.need != needsNothing)
+	st.snapshot.alarm.SetIfFuture(st.now, r.lastStart())
 
-	// A workload that was short already may never reach its need. It is enough
-	// to leave it as it was, if no cutoff will end the wait, or if the pod would
-	// otherwise have no time to leave its endpoints.
-	asItWas := r.release.serving > 0 && r.staying >= r.release.serving
-	lastChance := withdraws && !r.count.Awaited && policy.Reached(st.now, r.Policy.LastHold)
-	soft := !r.Policy.Hard()
-	enough := r.staying >= r.need || (asItWas && (soft || lastChance))
-	switch {
-	case enough && r.floorsMet:
-		return strategy{withdraws: withdraws}
-	case !r.Policy.Guarded:
-		return strategy{}
-	case enough && soft && r.IsReleased():
-		return strategy{} // It has been replaced, and the rest is for its budget to say.
+	canWithdraw := st.canWithdraw(r, chosen.peers)
+	chosen.until = r.waitEnd(chosen.dueAt, canWithdraw)
+	if policy.Reached(st.now, backoff.Earliest(chosen.until, r.Policy.Curfew)) {
+		chosen.need = needsNothing
 	}
 
+	// An unready pod passes its budget, so the budget is ours to keep until the
+	// wait for it has ended.
+	broken := r.brokenBudget()
+	overriding := r.withdrawsForDelete(chosen.dueAt)
+	chosen.withdraws = canWithdraw && chosen.need == needsNothing && (broken == nil || overriding)
+	chosen.handover = r.handover(chosen.need == needsNothing && broken == nil)
+	chosen.leansOnOthers = r.leansOnOthers()
+	if broken != nil && (r.Policy.Lead > 0 || (broken.FreesUnready && r.Phase.outOfEndpoints())) {
+		chosen.breaks = broken.Name
+	}
+	return chosen
+}
+
+// standBy keeps a pod that its workload is short of, for as long as another can
+// come to take its place.
+func (st *strategist) standBy(r *replica) strategy {
 	chosen := st.replaceFirst(r)
-	if chosen.need == needsNothing && r.Serves() {
-		chosen.takesTurns = r.othersMove
-		if r.HasServiceOrBudget() && !r.Protected() && r.servesLast() {
-			chosen.need = needsSibling
-		}
-	}
 	replacing := chosen.need == needsReplacement
 	nextServes := replacing && r.count.HereAfter(r.Name) > 0
 	chosen.urgent = r.count.Staying == 0 && r.HasServiceOrBudget() && !nextServes
 	chosen.unplaced = chosen.urgent && replacing && r.count.Placed == 0
+
+	switch {
+	case r.spared():
+		chosen.need = needsNothing
+	case replacing, !r.Serves(), !r.HasServiceOrBudget():
+	case r.pinned && r.Policy.Hard():
+		chosen.need = needsThisPod
+	case !r.pinned && r.awaitsTurn():
+		chosen.need = needsSibling
+	}
+	if !replacing && !r.pinned && r.Serves() {
+		chosen.takesTurns = r.othersMove()
+		chosen.peers.Behind = r.line()
+	}
 	return chosen
 }
 
-// mayWithdraw reports whether a pod that can be spared leaves its endpoints
-// before it stops. One that a webhook will not let go serves until it has to.
-func mayWithdraw(now time.Time, s *PodStatus) bool {
-	if s.Policy.Hold == 0 || s.withdrawal.impossible {
+// canWithdraw reports whether a pod can leave its endpoints, budgets aside.
+func (st *strategist) canWithdraw(r *replica, peers policy.Peers) bool {
+	in := st.snapshot.in
+	p := &r.Policy
+	begun := r.Phase.outOfEndpoints() || !r.withdrawal.first.IsZero()
+	hasTime := begun || p.HoldFrom(st.now, peers) > 0
+	cordoned := in.Cordon == CordonLanded || (in.Cordon == CordonPending && !policy.Reached(st.now, cordonPatience(in, p)))
+	if !r.Serves() || !r.FollowsReadiness() || !r.othersServe() || !hasTime || !cordoned || r.withdrawal.impossible {
 		return false
 	}
-	barred := s.Calls.IsRefused() && s.Calls.Refusal.Outcome != model.BudgetSpent
-	return !barred || (s.Policy.MayOverride && policy.Reached(now, s.Policy.LastHold))
+	// One whose eviction is refused serves until it has to go.
+	return !r.barred() || r.withdrawsForDelete(p.LastHold)
 }
 
-// servesLast reports whether a pod that no budget holds is to serve on until the
-// other replicas are back.
-func (r *replica) servesLast() bool {
-	replicas := r.count.Members
-	if r.Controller != nil {
-		replicas = r.Controller.Replicas
-	}
-	switch {
-	case replicas < 2, !r.count.LastToLeave(r.Name):
-		return false
-	case !r.Policy.Hard(): // Nothing would end a wait for what may never come.
-		allHere := len(r.count.Leaving) == len(r.count.Here)
-		return r.count.Staying == 0 && allHere && !r.pinned && !r.Bare()
-	case r.need < replicas:
-		return r.count.Staying < r.need
-	default:
-		return r.count.Staying == 0
-	}
+// withdrawsForDelete reports whether a pod that is to be deleted leaves its endpoints
+// first, from a given time. It does not if deletes are slow: the kubelet would make
+// it Ready again meanwhile, which sends the delete through admission once more.
+func (r *replica) withdrawsForDelete(from time.Time) bool {
+	return r.Policy.MayOverride && r.Policy.Lead == 0 && policy.Reached(r.now, from)
 }

@@ -26,14 +26,50 @@ func (st *strategist) replaceFirst(r *replica) strategy {
 	if r.Policy.RefusesSurge || r.Arrived() {
 		return strategy{}
 	}
-	obstacle := cmp.Or(r.obstacle, r.release.refusal, back.reason, blocked)
+	obstacle := cmp.Or(r.obstacle, r.release.refusal, back.reason, blocked, r.objection())
 	if obstacle != "" {
 		return strategy{obstacle: obstacle}
 	}
 	mark := r.ReleaseMark(r.Pod.Pod)
 	mark.Manual = r.Policy.Manual
-	release := model.Action{Verb: model.ReleasePod, Release: mark, Serving: r.count.Staying + len(r.count.Here)}
+	release := model.Action{Verb: model.ReleasePod, Release: mark, Serving: r.count.Staying + len(r.count.Settling) + len(r.count.Here)}
 	return strategy{need: needsReplacement, patch: &release}
+}
+
+// objection says why a pod that could be released is better not, unless it asks to be.
+func (r *replica) objection() string {
+	frozen, isFrozen := r.Frozen()
+	switch {
+	case r.Policy.AsksForSurge:
+		return ""
+	case isFrozen && !r.Policy.Hard():
+		return "budget " + frozen + " allows no disruption"
+	case r.Spread != "" && r.count.Staying > 0:
+		return "the scheduler would count it, and skew its spread over " + r.Spread
+	default:
+		return ""
+	}
+}
+
+// dismiss gives back a released pod of a workload that wants none. Its ReplicaSet,
+// or the garbage collector, then deletes it as it did the others, past any budget.
+func (r *replica) dismiss() strategy {
+	back := model.Action{Verb: model.ReadoptPod, Release: r.release.mark, Reason: "its workload is deleted, or scaled to 0"}
+	return strategy{need: needsReplacement, until: r.Policy.Cutoff, patch: &back}
+}
+
+// handover returns the patch that ends or renews a pod's loan to its Rollout, if
+// one is due. A budget refuses to evict a pod that is lent, so the loan ends once
+// the pod can be spared. That takes it out of the Services that select by hash,
+// and it is lent again if they turn out to need it.
+func (r *replica) handover(spared bool) *model.Action {
+	mark := r.release.mark
+	lent := !spared || (!r.othersServe() && r.barred())
+	if !r.IsReleased() || mark.Rollout == "" || len(r.Budgets) == 0 || r.release.refusal != "" || mark.Lent == lent {
+		return nil
+	}
+	mark.Lent = lent
+	return &model.Action{Verb: model.HandOverPod, Release: mark}
 }
 
 // giveback is the state of giving one controller's released pods back. Only as
@@ -47,13 +83,13 @@ type giveback struct {
 }
 
 func (st *strategist) openGiveback(r *replica) *giveback {
-	id := workload.ID{Namespace: r.Namespace, Kind: r.Controller.Kind, Name: r.Controller.Name}
+	id := workload.IDOf(r.Pod.Pod)
 	if back := st.givebacks[id]; back != nil {
 		return back
 	}
 	back := &giveback{short: r.Controller.Replicas - r.count.Owned}
 	for _, pod := range st.snapshot.in.Progress.pods {
-		if pod.release.undone == "" || workload.IDOf(model.Pod{Ref: pod.Ref, Release: &pod.release.mark}) != id {
+		if pod.release.undone == "" || workload.IDOf(pod.Pod) != id {
 			continue
 		}
 		back.reason = pod.release.undone

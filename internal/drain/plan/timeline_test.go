@@ -58,7 +58,7 @@ func TestTimelines(t *testing.T) {
 		}},
 		"default-grace": {rules: defaults, window: 30 * s, apps: []*app{
 			pod("web", 30*s, 8*s), pod("frozen", 30*s, 6*s, budget("frozen", 0)),
-			pod("sleeper", 30*s, 16*s, budget("sleeper", 0), func(a *app) { a.PreStop, a.PreStopSleep = true, 15*s }),
+			pod("sleeper", 30*s, 16*s, budget("sleeper", 0), func(a *app) { a.SigtermDelay, a.PreStopSleep = 15*s, 15*s }),
 			pod("declared", 30*s, 20*s, budget("declared", 0), hint(model.StopTimeAnnotation, "20s")),
 			pod("brief", 4*s, s, budget("brief", 0)), pod("dns", 30*s, s, priority(model.ClusterCritical)),
 			pod("vm", 30*s, s, priority(model.NodeCritical), answers(model.Deferred), func(a *app) {
@@ -106,7 +106,7 @@ func timeline(c scenario, sim forecast.Simulation) string {
 	slices.SortStableFunc(lines, func(a, b *line) int { return a.at.Compare(b.at) })
 
 	var out strings.Builder
-	fmt.Fprintf(&out, "window %s, margin %s, load balancer delay %s\n\n", c.window, c.rules.Margin, c.rules.LBDelay)
+	fmt.Fprintf(&out, "window %s, margin %s, load balancer delay %s\n\n", c.window, c.rules.StatelessMargin, c.rules.LBDelay)
 	for _, l := range lines {
 		fmt.Fprintf(&out, "%6.1fs  %-12s %s", l.at.Sub(start).Seconds(), l.pod, l.what)
 		if l.repeats > 0 {

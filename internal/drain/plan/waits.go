@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/evict"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 )
 
@@ -21,7 +22,9 @@ const (
 	ForReplacement Code = "Replacement"
 	ForSibling     Code = "Sibling"
 	ForRestore     Code = "Restore"
+	ForNeighbours  Code = "Neighbours"
 	ForRecount     Code = "Recount"
+	ForHandover    Code = "Handover"
 	ForEndpoints   Code = "Endpoints"
 	ForTriage      Code = "Triage"
 )
@@ -29,19 +32,21 @@ const (
 // reasons are the reasons to let a pod run on. The first that applies is the
 // one that it waits for, and a pod to which none applies is evicted.
 var reasons = []reason{
-	{code: ForCordon, message: "waiting for the cordon", binds: evenPastCutoff, frozen: true, brief: true, check: awaitsCordon},
+	{code: ForCordon, message: "waiting for the cordon", binds: always, frozen: true, brief: true, check: awaitsCordon},
 	{code: ForUsers, message: "waiting for the pods that use it", binds: evenAtOnce, frozen: true, check: awaitsUsers},
-	{code: ForFacts, message: "waiting to learn who needs it", frozen: true, brief: true, check: whileIt(needsFacts)},
+	{code: ForFacts, message: "waiting to learn who needs it", binds: pastCutoff, frozen: true, brief: true, check: whileIt(needsFacts)},
 	{code: ForLateness, message: "allowed to run on", check: runsLate},
 	{code: ForNotice, message: "being given the notice", check: readsNotice},
-	{code: ForPinning, message: "can run nowhere else", check: whileIt(needsThisPod)},
+	{code: ForPinning, message: "can run nowhere else", binds: pastCutoff, check: whileIt(needsThisPod)},
 	{code: ForWave, message: "waiting for earlier pods", check: awaitsWave},
 	{code: ForBalancers, message: "waiting for load balancers", check: awaitsBalancers},
-	{code: ForReplacement, message: "waiting for its replacement", check: whileIt(needsReplacement)},
-	{code: ForSibling, message: "serving until another replica is Ready", check: whileIt(needsSibling)},
-	{code: ForRestore, message: "being put back into its endpoints", brief: true, check: awaitsRestore},
-	{code: ForRecount, message: "counting its replicas again", brief: true, check: awaitsRecount},
-	{code: ForEndpoints, message: "leaving its endpoints", check: leavesEndpoints},
+	{code: ForReplacement, message: "waiting for its replacement", binds: pastCutoff, check: whileIt(needsReplacement)},
+	{code: ForSibling, message: "serving until another replica is Ready", binds: pastCutoff, check: whileIt(needsSibling)},
+	{code: ForRestore, message: "being put back into its endpoints", binds: pastCutoff, brief: true, check: awaitsRestore},
+	{code: ForNeighbours, message: "letting other nodes see the cordon", binds: pastCutoff, brief: true, check: awaitsNeighbours},
+	{code: ForRecount, message: "counting its replicas again", binds: pastCutoff, brief: true, check: awaitsRecount},
+	{code: ForHandover, message: "changing owners", binds: pastCutoff, brief: true, check: awaitsHandover},
+	{code: ForEndpoints, message: "leaving its endpoints", binds: pastCutoff, check: leavesEndpoints},
 	{code: ForTriage, message: "letting others ask for room first", brief: true, check: awaitsTriage},
 }
 
@@ -57,23 +62,48 @@ type reason struct {
 	check func(*candidate) (end time.Time, applies bool)
 }
 
-// binding says which pods a reason holds back.
+// binding says which pods a reason holds back, and for how long at most.
 type binding uint8
 
 const (
-	// untilCutoff holds a running pod whose policy lets it wait.
+	// untilCutoff holds a running pod whose policy lets it wait, and leaves it its stop time.
 	untilCutoff binding = iota
-	// evenAtOnce also holds one that waits for nothing else.
+	// pastCutoff holds such a pod up to its curfew.
+	pastCutoff
+	// evenAtOnce also holds one that waits for nothing else, until its cutoff.
 	evenAtOnce
-	// evenPastCutoff holds any pod.
-	evenPastCutoff
+	// always holds any pod.
+	always
 )
+
+// limit reports whether the binding holds a pod now, and until when. A zero end is never.
+func (b binding) limit(c *candidate) (end time.Time, holds bool) {
+	switch {
+	case b == always:
+		return time.Time{}, true
+	case c.Finished, c.Calls.Deleting():
+		return time.Time{}, false
+	case b == evenAtOnce:
+		end = c.Policy.Cutoff
+	case c.Policy.AtOnce:
+		return time.Time{}, false
+	case b == pastCutoff:
+		end = c.Policy.Curfew
+	case b == untilCutoff:
+		end = c.Policy.WaitsEnd()
+	}
+	return end, !policy.Reached(c.Now, end)
+}
 
 // candidate is a pod that has to go, with all that a reason may look at.
 type candidate struct {
 	*PodStatus
 	strategy *strategy
 	*node
+}
+
+func (c *candidate) target() evict.Target {
+	return evict.Target{Pod: &c.Pod.Pod, Policy: &c.Policy, History: &c.Calls, Breaks: c.strategy.breaks}
 }
 
 // node is what the reasons know of the drain as a whole.
@@ -91,26 +121,16 @@ type node struct {
 
 // firstReason returns what a pod waits for, and nil if it is to be evicted.
 func firstReason(c *candidate) (*reason, Wait) {
-	needed := untilCutoff
-	switch {
-	case c.Policy.Due(c.Now), c.Finished:
-		needed = evenPastCutoff
-	case c.Policy.AtOnce:
-		needed = evenAtOnce
-	}
 	for i := range reasons {
 		r := &reasons[i]
-		if r.binds < needed {
+		limit, holds := r.binds.limit(c)
+		if !holds {
 			continue
 		}
 		end, applies := r.check(c)
-		if !applies {
-			continue
+		if applies && !policy.Reached(c.Now, end) {
+			return r, Wait{Code: r.code, Message: r.message, End: backoff.Earliest(end, limit), Brief: r.brief}
 		}
-		if r.binds != evenPastCutoff {
-			end = backoff.Earliest(end, c.Policy.Cutoff)
-		}
-		return r, Wait{Code: r.code, Message: r.message, End: end, Brief: r.brief}
 	}
 	return nil, Wait{}
 }
@@ -132,7 +152,7 @@ func (c *candidate) until(end time.Time) (time.Time, bool) { return end, c.Now.B
 
 // whileIt is the check for a reason that lasts as long as a workload's need does.
 func whileIt(n need) func(*candidate) (time.Time, bool) {
-	return func(c *candidate) (time.Time, bool) { return time.Time{}, c.strategy.need == n }
+	return func(c *candidate) (time.Time, bool) { return c.strategy.until, c.strategy.need == n }
 }
 
 // awaitsCordon keeps a pod while the node still takes pods, so that its
@@ -143,7 +163,7 @@ func awaitsCordon(c *candidate) (time.Time, bool) {
 		return time.Time{}, true
 	case c.Cordon != CordonLanded && c.Arrived():
 		return time.Time{}, !lastTurn(c.Now, c.PodStatus)
-	case c.Cordon == CordonRefused && c.Policy.Due(c.Now):
+	case c.Cordon == CordonRefused && policy.Reached(c.Now, c.Policy.WaitsEnd()):
 		return time.Time{}, false
 	default:
 		return c.until(c.Cordoned)
@@ -162,7 +182,7 @@ func runsLate(c *candidate) (time.Time, bool) {
 
 func awaitsWave(c *candidate) (end time.Time, applies bool) {
 	if c.strategy.withdraws {
-		end = c.Policy.LastTwoHolds
+		end = c.Policy.LastHold
 	}
 	return end, c.Policy.Wave > c.front && !c.strategy.takesTurns && !policy.Reached(c.Now, end)
 }
@@ -173,43 +193,7 @@ func awaitsBalancers(c *candidate) (time.Time, bool) {
 	return c.until(backoff.Latest(c.Cordoned, c.excluded).Add(c.Rules.LBDelay))
 }
 
-// awaitsRestore keeps a withdrawn pod that can no longer be spared. Unready, it
-// would serve nobody and pass its budget.
-func awaitsRestore(c *candidate) (time.Time, bool) { return time.Time{}, c.mustBeRestored() }
-
-func (c *candidate) mustBeRestored() bool { return c.Phase.outOfEndpoints() && !c.strategy.withdraws }
-
-// awaitsRecount comes before the two steps that take a pod from its workload:
-// its first withdrawal, and its first eviction. A list that is late is gone
-// without, like any fact, except by a pod whose replacement is under way.
-func awaitsRecount(c *candidate) (time.Time, bool) {
-	_, holding := leavesEndpoints(c)
-	withdrawsNext := holding && c.withdrawal.first.IsZero() && !c.Phase.outOfEndpoints()
-	evictsNext := !holding && !c.Calls.Underway()
-	if !withdrawsNext && !evictsNext {
-		return time.Time{}, false
-	}
-	lateAt, stale := c.Progress.Facts.stale(c.Now, c.strategy.restsOn, c.Window)
-	if stale && c.IsReleased() {
-		return time.Time{}, true
-	}
-	return c.until(lateAt)
-}
-
-// leavesNow reports whether it is time for a pod that waits to take its next step
-// out. At its last hold it leaves its endpoints whatever else it is waiting for.
-func (c *candidate) leavesNow() bool {
-	lastChance := c.strategy.withdraws && policy.Reached(c.Now, c.Policy.LastHold)
-	return c.Wait.Code == ForRecount || c.Wait.Code == ForEndpoints || lastChance
-}
-
-// leavesEndpoints lasts until the pod has been out of them for its hold.
-func leavesEndpoints(c *candidate) (time.Time, bool) {
-	if !c.strategy.withdraws || c.Phase != Withdrawn {
-		return time.Time{}, c.strategy.withdraws
-	}
-	return c.until(backoff.Latest(c.withdrawal.first.Add(c.Policy.Hold), c.since.Add(c.Policy.RepeatedHold)))
-}
+func awaitsHandover(c *candidate) (time.Time, bool) { return time.Time{}, c.strategy.handover != nil }
 
 func awaitsTriage(c *candidate) (time.Time, bool) { return c.triageEnd, c.yields() }
 

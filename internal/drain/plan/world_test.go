@@ -19,9 +19,9 @@ var timing = evict.DefaultTiming()
 
 var (
 	start    = time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
-	defaults = policy.Rules{Margin: 5 * s, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2500 * time.Millisecond, AwaitVolumes: true}
-	// graceFirst is --stop-time=grace --surge=annotated --endpoint-delay=0.
-	graceFirst = policy.Rules{Margin: 5 * s, OverrideBudgets: true, Surge: policy.SurgeAnnotated, StopTime: model.StopTime{Rule: model.StopGrace}, AwaitVolumes: true}
+	defaults = policy.Defaults()
+	// graceFirst is --margin=5s --stop-time=grace --surge=annotated --endpoint-delay=0.
+	graceFirst = policy.Rules{Margin: 5 * s, StatelessMargin: 5 * s, OverrideBudgets: true, Surge: policy.SurgeAnnotated, StopTime: model.StopTime{Rule: model.StopGrace}, AwaitVolumes: true}
 )
 
 // app is a pod and how it and the cluster will behave.

@@ -47,8 +47,8 @@ func (r Rules) StopAt(start time.Time, w Window, pod model.Pod) time.Time {
 		return start
 	case late && !p.Hard():
 		return time.Time{}
-	case late, p.Due(heard):
-		return backoff.Latest(start, p.Cutoff)
+	case late, Reached(heard, p.WaitsEnd()):
+		return backoff.Latest(start, p.WaitsEnd())
 	default:
 		return heard
 	}

@@ -38,11 +38,13 @@ type Policy struct {
 	// WantsSurge means that it asks for its replacement to start first, needed
 	// or not. RefusesSurge means that it is never to be released.
 	WantsSurge, RefusesSurge bool
+	// AsksForSurge means that it wants that by its own annotation.
+	AsksForSurge bool
 	// SurgesUnready means that it is released even though it does not serve, if
 	// it is the replacement that another node is waiting for.
 	SurgesUnready bool
 
-	// MayOverride allows a delete at the cutoff.
+	// MayOverride allows a delete once it is due.
 	MayOverride bool
 	// SkipEviction and Manual are as in the Rules.
 	SkipEviction, Manual bool
@@ -57,6 +59,8 @@ type Circumstances struct {
 	Diskless bool
 	// InUse means that a pod which it has to outlive has not stopped.
 	InUse bool
+	// Lead is how long its eviction or its delete is expected to take.
+	Lead time.Duration
 }
 
 // noticeTime lets the kubelet write a pod's notice to its file, and the pod read it.
@@ -70,6 +74,9 @@ func (r Rules) Resolve(w Window, pod model.Pod, c Circumstances) Policy {
 	wantsSurge := r.wantsSurge(annotations.Surge, replacer)
 	// What the pod's owner has asked of lastcall by name outranks its operator.
 	operatorMovesIt := operator.AtOnce && (annotations.Evict == "" || annotations.Borrowed)
+	// A disk that is still attached when the machine goes is lost for minutes.
+	cannotBet := !w.HoldsUntil.IsZero() && hasDisk(&pod, c)
+	noTime := Reached(w.Start, w.HoldsUntil)
 
 	p := Policy{
 		Times:         r.times(w, &pod, operator, c),
@@ -77,12 +84,13 @@ func (r Rules) Resolve(w Window, pod model.Pod, c Circumstances) Policy {
 		KeepsBare:     pod.Bare() && !w.Hard() && !r.Manual,
 		Wave:          wave(&pod),
 		UsedBy:        operator.UsedBy,
-		AtOnce:        w.Unreliable || operatorMovesIt,
+		AtOnce:        noTime || cannotBet || operatorMovesIt,
 		Late:          annotations.Evict == model.EvictLate,
 		LateIfAlone:   annotations.Borrowed,
-		Standalone:    w.Unreliable || pod.Owner.Kind == model.DaemonSet || operator.AtOnce || operator.UsedBy != nil,
-		Guarded:       !w.Unreliable && (r.Surge == SurgeAuto || wantsSurge || c.Released),
+		Standalone:    noTime || pod.Owner.Kind == model.DaemonSet || operator.AtOnce || operator.UsedBy != nil,
+		Guarded:       !noTime && (r.Surge == SurgeAuto || wantsSurge || c.Released),
 		WantsSurge:    wantsSurge,
+		AsksForSurge:  wantsSurge && annotations.Surge == model.Yes,
 		RefusesSurge:  annotations.Surge == model.No,
 		SurgesUnready: r.Surge == SurgeAuto && replacer.Surges(),
 		MayOverride:   r.OverrideBudgets && annotations.Override != model.No,

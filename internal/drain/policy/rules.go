@@ -23,15 +23,17 @@ const (
 
 // Rules are the settings of a drain.
 type Rules struct {
-	// Margin is how long before the deadline every pod should have stopped.
-	Margin          time.Duration
-	OverrideBudgets bool
-	Surge           SurgeMode
+	// Margin is how long before the deadline a pod should have stopped.
+	// StatelessMargin is the same for one whose object need not be gone by then.
+	Margin, StatelessMargin time.Duration
+	OverrideBudgets         bool
+	Surge                   SurgeMode
 	// StopTime applies to pods that state none of their own.
 	StopTime model.StopTime
 	// EndpointDelay is how long a pod is out of its endpoints before it is
-	// evicted. With zero it is not taken out.
-	EndpointDelay time.Duration
+	// evicted. With zero it is not taken out. SpareEndpointDelay replaces it
+	// where that costs the pod nothing.
+	EndpointDelay, SpareEndpointDelay time.Duration
 	// LBDelay holds evictions while load balancers let go of the node.
 	LBDelay      time.Duration
 	AwaitVolumes bool
@@ -52,13 +54,31 @@ type Rules struct {
 	AbandonAfter time.Duration
 }
 
-// Window is the time that a drain has. A soft drain has the zero Window.
+// Defaults returns the rules of a drain for which no flag is given.
+func Defaults() Rules {
+	return Rules{
+		Margin:          5 * time.Second,
+		StatelessMargin: 2 * time.Second,
+		OverrideBudgets: true,
+		Surge:           SurgeAuto,
+		StopTime:        model.StopTime{Rule: model.StopAuto},
+		// kube-proxy acts on a change within a second. ingress-nginx can take over four.
+		EndpointDelay:      2500 * time.Millisecond,
+		SpareEndpointDelay: 5 * time.Second,
+		AwaitVolumes:       true,
+	}
+}
+
+// Window is the time that a drain has. A soft drain has none of it but Relents.
 type Window struct {
 	Start    time.Time
 	Deadline time.Time
-	// Unreliable means that the pods may be stopped well before the deadline,
-	// so that no wait is worth its risk.
-	Unreliable bool
+	// HoldsUntil is set if the machine may go at any time after it.
+	HoldsUntil time.Time
+	// AgentExits is set once the agent is on its way out. Another may not come.
+	AgentExits time.Time
+	// Relents, if set, is when a soft drain settles for what a rollout keeps up.
+	Relents time.Time
 }
 
 // Hard reports whether there is a deadline.
@@ -70,7 +90,16 @@ func (w Window) Length() time.Duration { return w.Deadline.Sub(w.Start) }
 // marginShare caps the margin, so that a short window is mostly the pods'.
 const marginShare = 5
 
-// MarginOf returns the margin that applies in a window.
-func (r Rules) MarginOf(w Window) time.Duration {
-	return max(0, min(r.Margin, w.Length()/marginShare))
+// MarginOf returns the margin that applies in a window, but to stateless pods.
+func (r Rules) MarginOf(w Window) time.Duration { return w.capped(r.Margin) }
+
+// StatelessMarginOf returns the one that applies to those.
+func (r Rules) StatelessMarginOf(w Window) time.Duration { return w.capped(r.StatelessMargin) }
+
+func (w Window) capped(margin time.Duration) time.Duration {
+	return max(0, min(margin, w.Length()/marginShare))
 }
+
+// AwaitsNodes reports whether a node that an autoscaler may add is still hoped
+// for. None may ever come, so it is only while that hope has an end.
+func (w Window) AwaitsNodes(now time.Time) bool { return w.Hard() || now.Before(w.Relents) }

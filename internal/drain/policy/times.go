@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
@@ -18,31 +19,54 @@ const (
 	detachTime   = 12 * time.Second
 	detachWindow = time.Minute
 
-	// MaxRepeatedHold is the longest hold after the kubelet has made a pod Ready
-	// again. It does so every 10 s, so a longer one might never end.
-	MaxRepeatedHold = 5 * time.Second
+	// maxSpareGrace is as much of a long grace as is never spent on a wait for
+	// mere comfort.
+	maxSpareGrace = time.Minute
+	// leadShare caps how far slow calls bring a pod's moments forward. Without it
+	// one call that hangs would end every wait.
+	leadShare = 3
+	// successorTime is how long another agent may need to take a drain over.
+	successorTime = 15 * time.Second
+	// writeOffTime is before the drain's result is due, and after the default End.
+	writeOffTime = 1500 * time.Millisecond
+
 	// Lateness is how far past its cutoff a pod keeps its whole stop time. Grace
 	// is sent in whole seconds, and a timer that is a millisecond late must not
 	// cost the pod one of them.
 	Lateness = 250 * time.Millisecond
 )
 
-// Times are a pod's moments in a window, the latest first. All are zero in a soft drain.
+// Times are a pod's moments in a window, the latest first. All are zero in a soft
+// drain. From End on they are times to send a call at, and so earlier by the Lead.
 type Times struct {
 	Deadline time.Time
+	// WriteOff is set for a stateless pod. Once its grace has run out too, it counts
+	// as stopped: the kubelet may need longer than the margin to say so.
+	WriteOff time.Time
 	// End is when the pod should have stopped.
 	End time.Time
+	// LastCall is the last moment at which it can be evicted and still be warned.
+	LastCall time.Time
+	// Curfew ends every wait. It is the last call, unless the machine or the agent
+	// may go before that.
+	Curfew time.Time
+	// DueAt is when a refusal may be overridden. It is the cutoff, unless the
+	// planner finds a reason to go on towards the last call.
+	DueAt time.Time
 	// Cutoff is the last moment at which it can be evicted and still get its stop time.
 	Cutoff time.Time
-	// LastHold is when it has to be withdrawn, to have had its hold by the cutoff.
+	// LastHold is when it has to be withdrawn, to have had its hold by WaitsEnd.
 	LastHold time.Time
-	// LastTwoHolds is the same, should the kubelet undo the first withdrawal.
-	LastTwoHolds time.Time
+	// SpareEnd is the last moment at which it can begin to leave and lose nothing.
+	SpareEnd time.Time
 
-	// Hold is how long it is out of its endpoints before it is evicted, and
-	// RepeatedHold how long after the kubelet has put it back. Both are zero for
-	// a pod that is not withdrawn.
-	Hold, RepeatedHold time.Duration
+	// Relents is for a soft drain, as in the Window.
+	Relents time.Time
+	// Lead is how long its eviction is expected to take, and zero if that is no time.
+	Lead time.Duration
+	// Hold is how long it is out of its endpoints before it is evicted, and SpareHold
+	// how long if there is time to spare. Either is zero if its hooks sleep for as long.
+	Hold, SpareHold time.Duration
 	// OwnGrace is the most grace that it gets.
 	OwnGrace time.Duration
 	// AbandonAt, if set, ends the wait for a terminating pod, in a soft drain too.
@@ -55,8 +79,11 @@ func (t *Times) Hard() bool { return !t.Deadline.IsZero() }
 // Reached reports whether one of the moments has come. A zero one never does.
 func Reached(now, moment time.Time) bool { return !moment.IsZero() && !now.Before(moment) }
 
-// Due reports whether the cutoff has come.
-func (t *Times) Due(now time.Time) bool { return Reached(now, t.Cutoff) }
+// Due reports whether a refusal may be overridden by now.
+func (t *Times) Due(now time.Time) bool { return Reached(now, t.DueAt) }
+
+// WaitsEnd is the end of every wait that is not worth the pod's stop time.
+func (t *Times) WaitsEnd() time.Time { return backoff.Earliest(t.Cutoff, t.Curfew) }
 
 // GraceAt returns the grace to send at a time. The kubelet honours only the
 // first that it sees, so this one has to fit.
@@ -73,11 +100,9 @@ func (t *Times) GraceAt(now time.Time) time.Duration {
 func OwnGrace(pod model.Pod) time.Duration { return max(time.Second, pod.Grace) }
 
 func (r Rules) times(w Window, pod *model.Pod, operator workload.Operator, c Circumstances) Times {
-	t := Times{OwnGrace: OwnGrace(*pod)}
-	if !pod.PreStop {
-		t.Hold = r.EndpointDelay
-		t.RepeatedHold = min(r.EndpointDelay, MaxRepeatedHold)
-	}
+	t := Times{OwnGrace: OwnGrace(*pod), Relents: w.Relents, Lead: c.Lead}
+	t.Hold = holdFor(pod, r.EndpointDelay)
+	t.SpareHold = holdFor(pod, max(r.EndpointDelay, r.SpareEndpointDelay))
 	if r.AbandonAfter > 0 && pod.Terminating() {
 		t.AbandonAt = pod.DeleteAt.Add(r.AbandonAfter)
 	}
@@ -85,38 +110,64 @@ func (r Rules) times(w Window, pod *model.Pod, operator workload.Operator, c Cir
 		return t
 	}
 
-	margin := r.MarginOf(w)
 	t.Deadline = w.Deadline
-	t.End = w.Deadline.Add(-margin - r.detachTime(w.Length(), pod, c))
-	t.Cutoff = t.End.Add(-r.stopTime(w, pod, operator))
-	if c.InUse { // Its users may run until the margin begins, so it goes into that.
-		t.Cutoff = w.Deadline.Add(-max(time.Second, margin/2))
+	t.Lead = max(0, min(c.Lead, w.Length()/leadShare))
+	margin := r.MarginOf(w)
+	if pod.Stateless() {
+		margin = r.StatelessMarginOf(w)
+		t.WriteOff = w.Deadline.Add(-writeOffTime)
 	}
-	t.LastHold = t.Cutoff.Add(-t.Hold)
-	t.LastTwoHolds = t.LastHold.Add(-t.RepeatedHold)
+	t.End = w.Deadline.Add(-margin - r.detachTime(w.Length(), pod, c) - t.Lead)
+	usual, least := r.stopTimes(w, pod, operator)
+	t.Cutoff = t.End.Add(-usual)
+	t.LastCall = t.End.Add(-least)
+	if c.InUse { // Its users may run until the margin begins, so it goes into that.
+		t.Cutoff = w.Deadline.Add(-max(time.Second, margin/2) - t.Lead)
+		t.LastCall = t.Cutoff
+	}
+
+	// A refusal is left to the next agent, if there is time for one to come.
+	exit := t.less(w.AgentExits)
+	if !exit.IsZero() && t.Cutoff.Before(exit.Add(successorTime)) {
+		t.Cutoff = backoff.Earliest(t.Cutoff, exit)
+		t.LastCall = backoff.Earliest(t.LastCall, exit)
+	}
+	t.Curfew = backoff.Earliest(t.LastCall, backoff.Earliest(exit, t.less(w.HoldsUntil)))
+	t.DueAt = t.Cutoff
+	t.LastHold = t.WaitsEnd().Add(-t.Hold)
+	wholeGrace := t.End.Add(-min(t.OwnGrace, maxSpareGrace))
+	t.SpareEnd = backoff.Earliest(wholeGrace, t.WaitsEnd()).Add(-t.SpareHold)
 	return t
+}
+
+// less takes the lead off a moment, if that is set.
+func (t *Times) less(moment time.Time) time.Time {
+	if moment.IsZero() {
+		return moment
+	}
+	return moment.Add(-t.Lead)
 }
 
 func (r Rules) stopRule(pod *model.Pod) model.StopTime {
 	return cmp.Or(pod.Annotations.StopTime, r.StopTime)
 }
 
-// stopTime returns how much of a window is kept for a pod to stop in.
-func (r Rules) stopTime(w Window, pod *model.Pod, operator workload.Operator) time.Duration {
+// stopTimes returns how much of a window is kept for a pod to stop in: as a rule,
+// and at the least. A time that is declared is both.
+func (r Rules) stopTimes(w Window, pod *model.Pod, operator workload.Operator) (usual, least time.Duration) {
+	within := func(d time.Duration) time.Duration { return max(time.Second, min(d, pod.Grace)) }
 	rule := r.stopRule(pod)
-	var kept time.Duration
 	switch {
-	case rule.Rule == model.StopGrace:
-		kept = pod.Grace
-	case rule.Rule == model.StopFixed:
-		kept = rule.Duration
-	case operator.UsedBy != nil:
-		kept = sigtermTime // Its budget opens only once the disks are detached.
+	case rule.Rule == model.StopGrace, rule.Rule == model.StopFixed:
+		declared := within(r.DeclaredStopTime(*pod))
+		return declared, declared
+	case operator.UsedBy != nil: // Its budget opens only once the disks are detached.
+		return within(sigtermTime), within(sigtermTime)
 	default:
 		share := (w.Length() / stopShare).Round(time.Second)
-		kept = max(share, pod.PreStopSleep+sigtermTime)
+		warned := pod.PreStopSleep + sigtermTime
+		return within(max(share, warned)), within(warned)
 	}
-	return max(time.Second, min(kept, pod.Grace))
 }
 
 // DeclaredStopTime returns how long a pod is said to take to stop, or 0.
@@ -131,11 +182,14 @@ func (r Rules) DeclaredStopTime(pod model.Pod) time.Duration {
 // detachTime returns how much sooner a pod has to end, for its disks' sake. A
 // pod that is to have its whole grace gives none of it up.
 func (r Rules) detachTime(window time.Duration, pod *model.Pod, c Circumstances) time.Duration {
-	hasDisk := len(pod.Disks) > 0 || (len(pod.Claims) > 0 && !c.Diskless)
 	// A notice of a minute is heard with a little less than that to go.
 	longEnough := window > detachWindow-time.Second
-	if hasDisk && longEnough && r.stopRule(pod).Rule != model.StopGrace {
+	if hasDisk(pod, c) && longEnough && r.stopRule(pod).Rule != model.StopGrace {
 		return detachTime
 	}
 	return 0
+}
+
+func hasDisk(pod *model.Pod, c Circumstances) bool {
+	return len(pod.Disks) > 0 || (len(pod.Claims) > 0 && !c.Diskless)
 }

@@ -26,27 +26,38 @@ const (
 	namePath    = "/metadata/instance/compute/name?api-version=2021-02-01&format=text"
 	// pollEvery stays well under the limit of five requests a second per machine.
 	pollEvery = 500 * time.Millisecond
+	// preemptNotice is what Azure states. Machines have been seen to go after 9 s of it.
+	preemptNotice      = 30 * time.Second
+	usualPreemptWindow = 8 * time.Second
 )
+
+// options are the platform's flags.
+type options struct {
+	// approve has an event that names this machine alone started early, once the node is drained.
+	approve       bool
+	preemptWindow time.Duration
+}
 
 // resourceID matches a providerID's end: a machine, perhaps of a uniform scale set.
 var resourceID = regexp.MustCompile(`(?i)(?:/virtualMachineScaleSets/([^/]+))?/virtualMachines/([^/]+)$`)
 
 // Platform declares Azure.
 func Platform() notice.Platform {
-	var approve bool
+	o := &options{preemptWindow: usualPreemptWindow}
 	return notice.Platform{
 		Name: "azure",
 		AddFlags: func(flags *pflag.FlagSet) {
-			settings.Bool(flags, &approve, "azure-approve", "once drained, start an Azure event that names this machine alone")
+			flags.Var(settings.Duration(&o.preemptWindow, 0), "azure-preempt-window", "the part of an Azure Preempt notice that the machine is counted on for; no pod waits longer")
+			settings.Bool(flags, &o.approve, "azure-approve", "once drained, start an Azure event that names this machine alone")
 		},
-		Sources: func(o notice.Options) []notice.Source {
-			return []notice.Source{newSource(o.URL, approve && !o.ReadOnly)}
+		Sources: func(shared notice.Options) []notice.Source {
+			return []notice.Source{newSource(shared.URL, options{o.approve && !shared.ReadOnly, o.preemptWindow})}
 		},
 		URL:        func() string { return "http://169.254.169.254" },
 		ProviderID: notice.Scheme("azure"),
 		InstanceOf: instanceOf,
-		Instance: func(ctx context.Context, o notice.Options) (string, error) {
-			return (&events{client: metadata.New(o.URL)}).name(ctx)
+		Instance: func(ctx context.Context, shared notice.Options) (string, error) {
+			return (&events{client: metadata.New(shared.URL)}).name(ctx)
 		},
 		// The vendor would match plain Hyper-V too.
 		Firmware: func(dmi notice.DMI) bool { return dmi.Read("chassis_asset_tag") == "7783-7084-3265-9085-8269-3286-77" },
@@ -68,18 +79,16 @@ func instanceOf(providerID string) string {
 
 // events is the Scheduled Events of this machine.
 type events struct {
-	client  *metadata.Client
-	approve bool
+	client *metadata.Client
+	options
 	// machine is this machine's name in Azure, which is not its Node's name.
 	machine atomic.Pointer[string]
 	// older is set once the older version has worked where the newer did not.
 	older atomic.Bool
 }
 
-// newSource returns the source. With approve, an event that names this machine
-// alone is started early once the node is drained.
-func newSource(url string, approve bool) notice.Source {
-	s := &events{client: metadata.New(url), approve: approve}
+func newSource(url string, o options) notice.Source {
+	s := &events{client: metadata.New(url), options: o}
 	source := notice.Poll("azure", pollEvery, s.fetch)
 	source.HandBack = s.start
 	return source
@@ -125,7 +134,7 @@ func (s *events) read(ctx context.Context, path string) (r notice.Report, unknow
 	if err != nil {
 		return notice.Report{Err: err}, metadata.HasStatus(err, http.StatusBadRequest) || metadata.HasStatus(err, http.StatusNotFound)
 	}
-	r = parse(body, *s.machine.Load(), s.approve)
+	r = parse(body, *s.machine.Load(), s.options)
 	return r, r.Err != nil
 }
 
@@ -146,7 +155,7 @@ type event struct {
 	Resources                                               []string
 }
 
-func parse(body []byte, machine string, approve bool) notice.Report {
+func parse(body []byte, machine string, o options) notice.Report {
 	var document struct{ Events []json.RawMessage }
 	if json.Unmarshal(body, &document) != nil || document.Events == nil {
 		return notice.Report{Err: metadata.Unexpected(body)}
@@ -165,7 +174,11 @@ func parse(body []byte, machine string, approve bool) notice.Report {
 			continue
 		}
 		// An approval starts the event for every machine that it names.
-		n.Returnable = approve && len(e.Resources) == 1 && e.EventStatus == "Scheduled" && n.Kind != notice.Rebalance
+		n.Returnable = o.approve && len(e.Resources) == 1 && e.EventStatus == "Scheduled" && n.Kind != notice.Rebalance
+		if n.Kind == notice.Spot && o.preemptWindow < preemptNotice {
+			n.Unreliable = true
+			n.Holds = max(0, o.preemptWindow-pollEvery) // It may have stood for a poll already.
+		}
 		r.Notices = append(r.Notices, n)
 	}
 	return r
@@ -176,7 +189,7 @@ func (e event) notice() (notice.Notice, bool) {
 	// Each window is the least notice that Azure documents for the type.
 	switch e.EventType {
 	case "Preempt":
-		n.Kind, n.Window = notice.Spot, 30*time.Second
+		n.Kind, n.Window = notice.Spot, preemptNotice
 	case "Terminate":
 		n.Kind, n.Window = notice.Terminate, 5*time.Minute
 	case "Redeploy":

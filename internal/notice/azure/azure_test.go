@@ -30,7 +30,7 @@ var (
 
 func TestSeveralEvents(t *testing.T) {
 	server := noticetest.Server(t)
-	source := newSource(server.URL, true)
+	source := newSource(server.URL, options{approve: true, preemptWindow: 8 * time.Second})
 	reports := noticetest.Watch(t, source)
 	reports.Await(noticetest.Quiet)
 	server.Set(cloud.AzureEvents, document)
@@ -40,7 +40,7 @@ func TestSeveralEvents(t *testing.T) {
 		{ID: "alone", Kind: notice.Reboot, Deadline: when, Window: 15 * time.Minute, Returnable: true, Detail: "Reboot"},
 		{ID: "shared", Kind: notice.Freeze, Deadline: when, Window: 15 * time.Minute, Detail: "Freeze"},
 		{ID: "started", Kind: notice.Maintenance, Deadline: notice.Begun(), Window: 10 * time.Minute, Detail: "Redeploy"},
-		{ID: "undated", Kind: notice.Spot, Window: 30 * time.Second, Returnable: true, Detail: "Preempt"},
+		{ID: "undated", Kind: notice.Spot, Window: 30 * time.Second, Returnable: true, Unreliable: true, Holds: 7500 * time.Millisecond, Detail: "Preempt"},
 	}, r.Notices)
 	assert.Equal(t, []notice.ID{"new-type", "odd"}, r.Unsure)
 
@@ -85,13 +85,19 @@ func TestTheNewerVersionComesFirst(t *testing.T) {
 }
 
 func TestApprovalIsOptIn(t *testing.T) {
-	assert.False(t, parse([]byte(document), cloud.Machine, false).Notices[0].Returnable)
+	assert.False(t, parse([]byte(document), cloud.Machine, options{}).Notices[0].Returnable)
+}
+
+func TestTheWholePreemptWindowCanBeCountedOn(t *testing.T) {
+	preempt := parse([]byte(document), cloud.Machine, options{preemptWindow: 30 * time.Second}).Notices[3]
+	assert.Equal(t, notice.Spot, preempt.Kind)
+	assert.False(t, preempt.Unreliable)
 }
 
 func TestFaults(t *testing.T) {
-	noticetest.Faults(t, func(url string) notice.Source { return newSource(url, false) }, func(s *cloud.Server) { s.Set(cloud.AzureEvents, document) })
+	noticetest.Faults(t, func(url string) notice.Source { return newSource(url, options{}) }, func(s *cloud.Server) { s.Set(cloud.AzureEvents, document) })
 }
 
 func FuzzParse(f *testing.F) {
-	noticetest.Fuzz(f, func(body []byte) notice.Report { return parse(body, cloud.Machine, true) }, document)
+	noticetest.Fuzz(f, func(body []byte) notice.Report { return parse(body, cloud.Machine, options{approve: true}) }, document)
 }
