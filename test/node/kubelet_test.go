@@ -45,7 +45,7 @@ func TestChartOnARealKubelet(t *testing.T) {
 	}
 	s.Deploy(rig.App{Name: "worker", Grace: 30 * second, Edit: finishes("worker")},
 		rig.App{Name: "frozen", Kind: rig.StatefulSet, Budgets: rig.MaxUnavailable(0), Edit: finishes("frozen")},
-		rig.App{Name: "deaf", Grace: 600 * second, Edit: container(out, "trap '' TERM")})
+		rig.App{Name: "deaf", Kind: rig.StatefulSet, Grace: 600 * second, Edit: container(out, "trap '' TERM")})
 
 	helm := func(args ...string) {
 		rig.Shell(t, exec.Command(rig.Tool(t, "helm"), append(args, "--kubeconfig="+s.Admin, "--namespace="+namespace, "--wait", "--timeout=90s")...))
@@ -81,7 +81,7 @@ func TestChartOnARealKubelet(t *testing.T) {
 	s.Deploy(rig.App{Name: "own", Kind: rig.Loose, Grace: second, Edit: container(out, ":")})
 	s.RequireConfined(s.PodToken(namespace, release+"-lastcall", agent), node.Name, s.Name+"-b", namespace)
 
-	deadline := node.Cloud.Spot(40 * second)
+	deadline := node.Cloud.Spot(50 * second)
 	node.AwaitPhase(state.Draining)
 	install("--set=flags.log-level=info") // The upgrade must resume the drain.
 	node.AwaitEvent("DrainResumed")

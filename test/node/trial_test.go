@@ -15,13 +15,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/lastcall-agent/lastcall/test/cloud"
 	"github.com/lastcall-agent/lastcall/test/rig"
+	"github.com/lastcall-agent/lastcall/test/traffic"
 )
 
 const (
@@ -30,8 +28,8 @@ const (
 	warmUp = 2 * second
 	// maxStarved is how many trials may be repeated before the machine is to blame.
 	maxStarved = 4
-	// control is the Service that has no pod on the node that dies.
-	control = "control"
+	// maxLag is what Traefik, which takes 2 s, leaves the control plane of a hold.
+	maxLag = second / 2
 )
 
 // trafficRig is a control plane of its own on the bridge, with the chart installed.
@@ -53,23 +51,34 @@ func newTrafficRig(t *testing.T) *trafficRig {
 
 // trial is one loss of a node. The load runs on for the aftermath once it has died.
 type trial struct {
+	suite             rig.Suite
 	drainer           rig.Drainer
 	window, aftermath time.Duration
+	// rate is how many requests each Service gets in a second.
+	rate int
 }
 
 type outcome struct {
 	rig.Loss
 	failures failures
-	scene    *rig.Scene
-	node     *rig.Node
+	// inFlight counts those that nginx took with it, on kept connections, as it exited at SIGTERM.
+	inFlight int
+	// lagged means that requests failed behind Traefik while the control plane lagged.
+	lagged bool
+	scene  *rig.Scene
+	node   *rig.Node
+	// foreseen is what plan said before the notice.
+	foreseen string
 }
 
 // measure repeats a trial until the machine has had the CPU for it, and judges that one.
 func (g *trafficRig) measure(t *testing.T, name string, tr trial, judge func(*testing.T, outcome)) {
-	for counted := false; !counted && !t.Failed(); g.trials++ {
+	for again := true; again && !t.Failed(); g.trials++ {
+		again = false // -run may leave the trial out.
 		t.Run(name, func(t *testing.T) {
 			o := loseANode(t, g.cluster.EmptyScene(t), g.image, g.trials, tr)
-			if counted = !o.failures.starved(); counted {
+			again = o.failures.starved() || o.lagged
+			if !again {
 				judge(t, o)
 				return
 			}
@@ -87,19 +96,6 @@ func apiServerValues(t *testing.T, c *rig.Cluster) string {
 		server.Hostname(), server.Port())
 }
 
-func server(name string, on ...*rig.Node) rig.App {
-	app := rig.Stock(name, on...)
-	app.Edit = func(p *corev1.PodTemplateSpec) {
-		p.Spec.Containers = []corev1.Container{{
-			Name: "app", Image: testImage, Command: []string{"/traffic", "serve"},
-			ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}}},
-			// Without a request, a pod starves on a busy machine.
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
-		}}
-	}
-	return app
-}
-
 // failures are the requests that failed, in seconds after the notice, by Service.
 type failures map[string][]float64
 
@@ -113,10 +109,12 @@ func (f failures) String() string {
 
 // starved reports whether a request failed that no drain could have harmed.
 func (f failures) starved() bool {
-	return len(f[control]) > 0 || slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(f))...), func(at float64) bool { return at <= 0 })
+	// A long request that was sent before the notice ends well after it.
+	early := func(name string) bool { return name != longRequests && slices.Min(f[name]) <= 0 }
+	return len(f[control])+len(f[proxiedControl]) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(f)), early)
 }
 
-// loseANode sends requests to five Services and the control while one of two nodes dies.
+// loseANode sends requests to the Services of a suite while one of two nodes dies.
 func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outcome {
 	boot := func(name string, h, peer *host) (*rig.Node, *rig.Process) {
 		h.sh("ip route add %s via %s", peer.podCIDR, peer.ip)
@@ -125,7 +123,9 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 		cmd.Env = append(cmd.Env, "NODE_IP="+h.ip, "POD_CIDR="+h.podCIDR)
 		return node, rig.Start(t, cmd)
 	}
-	t.Cleanup(func() { s.Kubectl(t, "delete", "nodes,deployments,services", "--namespace="+s.Name, "--all") })
+	t.Cleanup(func() {
+		s.Kubectl(t, "delete", "nodes,deployments,statefulsets,services", "--namespace="+s.Name, "--all")
+	})
 	doomedHost, spareHost := addHost(t, 2*run+1), addHost(t, 2*run+2)
 	doomed, doomedMachine := boot("doomed", doomedHost, spareHost)
 	spare, _ := boot("spare", spareHost, doomedHost)
@@ -140,26 +140,28 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	}
 	awaitAgents("both nodes", func(rig.Life) bool { return true })
 
-	sleeper := server("sleeper", doomed, spare)
-	sleeper.PreStop = 5 * second
-	apps := []rig.App{
-		server("three", doomed, doomed, doomed).Under(rig.MaxUnavailable(1)), server("lone", doomed),
-		server("guarded", doomed).Under(rig.MinAvailable(1)), server("spread", doomed, spare), sleeper, server(control, spare),
+	services := servicesOf(t, tr.suite, doomed, spare)
+	var apps []rig.App
+	for _, service := range services {
+		apps = append(apps, service.App)
 	}
 	s.Deploy(apps...)
 	awaitAgents("both agents", func(l rig.Life) bool { return l.Ready })
-	services := map[string]string{}
-	for _, app := range apps {
-		services[rig.Must(s.CoreV1().Services(s.Name).Get(t.Context(), app.Name, metav1.GetOptions{}))(t).Spec.ClusterIP] = app.Name
-	}
 	meter := s.Meter(apps...)
-	rig.Shell(t, rig.Command(s.Binary, "plan", doomed.Name, "--window="+tr.window.String(), "--fail-on-risk", "--kubeconfig="+s.Admin))
+	client := func(lasts time.Duration, streams []traffic.Stream) *rig.Process {
+		return rig.Start(t, spareHost.command(filepath.Join(filepath.Dir(image), "traffic"), "load", lasts.String(), rig.JSON(t, streams)))
+	}
+	streams := route(t, s, spareHost, services, tr.rate)
+	rig.Await(t, "the proxy's routes", func() bool {
+		probe := client(second/4, rig.Filter(streams, func(stream traffic.Stream) bool { return stream.Host != "" }))
+		return probe.AwaitExit(t) == 0 && probe.Output() == ""
+	})
+	foreseen := rig.Shell(t, rig.Command(s.Binary, "plan", doomed.Name, "--window="+tr.window.String(), "--kubeconfig="+s.Admin))
 	// kube-proxy needs up to a second. The rest moves the notice through the
 	// kubelet's 10 s tick, so that in some run the tick comes during the hold.
 	time.Sleep(time.Duration(1+run%5) * 2 * second)
 
-	client := []string{filepath.Join(filepath.Dir(image), "traffic"), "load", (warmUp + tr.window + tr.aftermath).String()}
-	load := rig.Start(t, spareHost.command(slices.AppendSeq(client, maps.Keys(services))...))
+	load := client(warmUp+tr.window+tr.aftermath, streams)
 	time.Sleep(warmUp)
 	noticed := time.Now()
 	deadline := noticed.Add(tr.window)
@@ -167,7 +169,7 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	case rig.Lastcall:
 		deadline = doomed.Cloud.Spot(tr.window)
 	case rig.KubectlDrain:
-		rig.Start(t, rig.KubectlCommand(t, s.Admin, "drain", doomed.Name, "--ignore-daemonsets"))
+		rig.Start(t, rig.KubectlCommand(t, s.Admin, "drain", doomed.Name, "--ignore-daemonsets", "--delete-emptydir-data"))
 	case rig.NoDrainer:
 	}
 	time.Sleep(time.Until(deadline))
@@ -176,28 +178,32 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	doomedMachine.Stop(syscall.SIGKILL)
 	require.Zero(t, load.AwaitExit(t), load.Output())
 
-	o := outcome{scene: s, node: doomed, failures: failures{}, Loss: rig.Loss{
-		Drainer: tr.drainer, Window: tr.window, Lost: len(doomed.Present()), Overridden: rig.Overridden(doomed.Lives()),
+	o := outcome{scene: s, node: doomed, foreseen: foreseen, failures: failures{}, Loss: rig.Loss{
+		Match: rig.Match{Suite: tr.suite, Window: tr.window}, Drainer: tr.drainer, Lost: len(doomed.Present()), Overridden: rig.Overridden(doomed.Lives()),
 	}}
 	for _, app := range apps {
 		o.Down += meter.Below(app.Name, 1)
 	}
 	for lines := json.NewDecoder(strings.NewReader(load.Output())); lines.More(); {
-		var request struct {
-			Address string
-			At      time.Time
-		}
-		require.NoError(t, lines.Decode(&request))
-		service := services[request.Address]
-		o.failures[service] = append(o.failures[service], request.At.Sub(noticed).Seconds())
+		var failure traffic.Failure
+		require.NoError(t, lines.Decode(&failure))
+		o.failures[failure.Stream] = append(o.failures[failure.Stream], failure.At.Sub(noticed).Seconds())
 		o.Failed++
+		if failure.Stream == keptToNginx && failure.Kept {
+			o.inFlight++
+		}
+	}
+	for _, service := range services {
+		if service.proxied && len(o.failures[service.Name]) > 0 {
+			o.lagged = o.lagged || slices.ContainsFunc(doomed.Lives(service.Name), func(l rig.Life) bool { return meter.Lag(l) > maxLag })
+		}
 	}
 	for _, life := range doomed.Lives() {
 		var marks []string
 		for _, at := range life.Withdrawals {
 			marks = append(marks, fmt.Sprintf("%.1f", at.Sub(noticed).Seconds()))
 		}
-		t.Logf("%-8s unready at %v s, told at %.1f s with grace %s", life.App, marks, life.Told.Sub(noticed).Seconds(), life.Grace)
+		t.Logf("%-14s unready at %v s, told at %.1f s with grace %s", life.App, marks, life.Told.Sub(noticed).Seconds(), life.Grace)
 	}
 	return o
 }

@@ -12,16 +12,35 @@ const (
 	Lastcall     Drainer = "lastcall"
 )
 
-// Windows are the notices that they are compared on.
-var Windows = []time.Duration{30 * time.Second, 2 * time.Minute}
+// Suite is a set of Services that get requests while a node dies.
+type Suite string
+
+// The suites.
+const (
+	// ChartShapes have the probes, hooks and placement rules of popular charts.
+	ChartShapes   Suite = "chart shapes"
+	PlainServices Suite = "plain Services"
+)
+
+// Suites lists them.
+var Suites = []Suite{ChartShapes, PlainServices}
+
+// Match is a suite with the length of its notice.
+type Match struct {
+	Suite  Suite
+	Window time.Duration
+}
+
+// Matches are those that the drainers are compared on.
+var Matches = []Match{{ChartShapes, 30 * time.Second}, {ChartShapes, 2 * time.Minute}, {PlainServices, 30 * time.Second}}
 
 // Aftermath is how long the services are watched once the machine has gone.
 const Aftermath = 10 * time.Second
 
 // Loss is what a node's death cost the services on it.
 type Loss struct {
+	Match
 	Drainer Drainer
-	Window  time.Duration
 	// Failed counts requests.
 	Failed int
 	// Down is the time without a ready endpoint, summed over the Services.

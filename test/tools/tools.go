@@ -22,6 +22,7 @@ const (
 	usualKubernetes    = "1.34.3"
 	etcdVersion        = "3.4.16"
 	prometheusVersion  = "2.42.0"
+	traefikVersion     = "3.7.1"
 )
 
 // bundle is a set of programs that are installed together, by the first of
@@ -62,12 +63,17 @@ func bundles() []bundle {
 		url := fmt.Sprintf("%s/prometheus-%s.linux-%s.tar.gz", prometheus, prometheusVersion, runtime.GOARCH)
 		monitoring.releases = append(monitoring.releases, release{program, url, prometheus + "/sha256sums.txt"})
 	}
+	traefik := "https://github.com/traefik/traefik/releases/download/v" + traefikVersion + "/traefik_v" + traefikVersion
 	return []bundle{
 		kubernetes,
 		monitoring,
 		{name: "etcd-" + etcdVersion, programs: []string{"etcd"}, conda: []string{"etcd=" + etcdVersion}, releases: []release{
 			{"etcd", fmt.Sprintf("%s/etcd-v%s-linux-%s.tar.gz", etcd, etcdVersion, runtime.GOARCH), etcd + "/SHA256SUMS"},
 		}},
+		{name: "traefik-" + traefikVersion, programs: []string{"traefik"}, conda: []string{"traefik=" + traefikVersion}, releases: []release{
+			{"traefik", traefik + "_linux_" + runtime.GOARCH + ".tar.gz", traefik + "_checksums.txt"},
+		}},
+		{name: "nginx", programs: []string{"nginx"}, debian: "nginx"},
 		// Debian's build of it reads its templates from a fixed path, and cannot be unpacked elsewhere.
 		{name: "alertmanager-0.28.1", programs: []string{"alertmanager"}, module: "github.com/prometheus/alertmanager/cmd/alertmanager@v0.28.1"},
 		{name: "helm-4.2.0", programs: []string{"helm"}, conda: []string{"kubernetes-helm=4.2.0"}, module: "helm.sh/helm/v4/cmd/helm@v4.2.0"},
@@ -148,6 +154,9 @@ func (b bundle) install(ctx context.Context, dir string) error {
 			return nil
 		}
 	}
+	if len(b.releases) == 0 {
+		return errors.New("no means to install it has worked")
+	}
 	for _, r := range b.releases {
 		if err := r.download(ctx, filepath.Join(dir, "bin")); err != nil {
 			return err
@@ -160,7 +169,7 @@ func (b bundle) install(ctx context.Context, dir string) error {
 const unpackDebian = `mkdir -p "$1/bin" "$1/apt/lists/partial" && cd "$1/apt"
 apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
 $apt update && $apt download "$2" && dpkg -x ./*.deb .
-for program in $3; do mv "usr/bin/$program" ../bin/; done
+for program in $3; do mv usr/*bin/"$program" ../bin/; done
 cd .. && rm -r apt`
 
 func run(cmd *exec.Cmd) error {

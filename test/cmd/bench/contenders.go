@@ -59,12 +59,6 @@ func lastcall(source string, flags ...string) contender {
 	}
 }
 
-// afterHint is lastcall on an instance that has had a rebalance recommendation.
-func afterHint(s *rig.Scene, g goal) runner {
-	s.Node.Cloud.Rebalance()
-	return lastcall("aws")(s, g)
-}
-
 func kubectl(s *rig.Scene, _ goal) runner {
 	cmd := rig.KubectlCommand(s.T, s.Person(), "drain", s.Node.Name, "--ignore-daemonsets")
 	var process *rig.Process
@@ -88,7 +82,8 @@ func limit(s *rig.Scene, g goal) runner {
 		}
 		owner := metav1.GetControllerOf(&pod)
 		mark := model.Release{Version: model.ReleaseVersion, Deployment: pod.Labels["app"], ReplicaSet: owner.Name, ReplicaSetUID: model.UID(owner.UID), Hash: pod.Labels[model.HashLabel]}
-		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:%q}}}`, model.HashLabel, model.ReleaseAnnotation, rig.JSON(s.T, mark))
+		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:%q},"ownerReferences":[{"uid":%q,"controller":false}]}}`,
+			model.HashLabel, model.ReleaseAnnotation, rig.JSON(s.T, mark), owner.UID)
 		_, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 		return err
 	}

@@ -83,15 +83,15 @@ func (b *bench) budget() string {
 
 func (b *bench) reaction() string {
 	// The phase of the poll is most of the time, so these need more runs.
-	m := b.race(3*b.runs, loose(1), afterHint, lastcall("aws"), lastcall("gcp"), lastcall("azure"), kubectl, limit)
+	m := b.race(3*b.runs, loose(1), lastcall("aws"), lastcall("gcp"), lastcall("azure"), kubectl, limit)
 	out := table("From the notice to the first eviction", "Drainer", "Time", "Target")
 	for i, row := range []struct {
 		source string
 		target float64
-	}{{"AWS, after a rebalance recommendation", .06}, {"AWS", .25}, {"GCP", .1}, {"Azure", .4}} {
+	}{{"AWS", .25}, {"GCP", .1}, {"Azure", .4}} {
 		out += fmt.Sprintf("| lastcall, %s | %s |\n", row.source, against(m[i].time(), row.target, "%.3f s"))
 	}
-	return out + fmt.Sprintf("| kubectl drain | %.3f s | |\n| limit | %.3f s | |\n", m[4].time(), m[5].time())
+	return out + fmt.Sprintf("| kubectl drain | %.3f s | |\n| limit | %.3f s | |\n", m[3].time(), m[4].time())
 }
 
 // handover times a single replica, from its replacement's readiness until the

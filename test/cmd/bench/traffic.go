@@ -25,9 +25,9 @@ func (b *bench) traffic() string {
 	if b.publishes {
 		require.NoError(b.t, os.WriteFile(filepath.Join(rig.Root(), "docs", "performance.svg"), []byte(chart(losses)), 0o644))
 	}
-	out := table("A node dies under load, one run each", "Notice", "Drainer", "Failed requests", "Seconds down", "Pods that died with the node", "Pods deleted past a budget")
+	out := table("A node dies under load, one run each", "Suite", "Notice", "Drainer", "Failed requests", "Seconds down", "Pods that died with the node", "Pods deleted past a budget")
 	for _, l := range losses {
-		out += fmt.Sprintf("| %.0f s | %s | %d | %.1f | %d | %d |\n", l.Window.Seconds(), l.Drainer, l.Failed, l.Down.Seconds(), l.Lost, l.Overridden)
+		out += fmt.Sprintf("| %s | %.0f s | %s | %d | %.1f | %d | %d |\n", l.Suite, l.Window.Seconds(), l.Drainer, l.Failed, l.Down.Seconds(), l.Lost, l.Overridden)
 	}
 	return out
 }
