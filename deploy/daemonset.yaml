@@ -257,7 +257,7 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 10m
+              cpu: 100m
               memory: 32Mi
           securityContext:
             readOnlyRootFilesystem: true
@@ -296,7 +296,7 @@ spec:
                 limits:
                   memory: 256Mi
                 requests:
-                  cpu: 10m
+                  cpu: 100m
                   memory: 32Mi
               securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
 ---

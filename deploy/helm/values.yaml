@@ -101,10 +101,12 @@ resourceQuota:
 # The host's resolver, as a drain may be evicting the cluster's DNS. For a
 # webhook that names a Service, use ClusterFirstWithHostNet.
 dnsPolicy: Default
-# There is no CPU limit, as throttling would come out of the pods' grace.
+# On a busy node the agent gets no more CPU than it requests, and a drain takes
+# far more than idling does. There is no CPU limit, as throttling would come out
+# of the pods' grace.
 resources:
   requests:
-    cpu: 10m
+    cpu: 100m
     memory: 32Mi
   limits:
     memory: 256Mi

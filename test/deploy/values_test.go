@@ -101,3 +101,16 @@ func TestTheKrewManifestMatchesItsArchives(t *testing.T) {
 		assert.Equal(t, p.Selector.MatchLabels["arch"], string(binary))
 	}
 }
+
+// On a busy node a request is all that a container gets. A drain of a few pods takes
+// about half a second of CPU, which it needs within seconds.
+func TestTheAgentHasCPUForADrainOnABusyNode(t *testing.T) {
+	output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--show-only=templates/daemonset.yaml")
+	require.NoError(t, err, output)
+	var agents appsv1.DaemonSet
+	require.NoError(t, yaml.Unmarshal([]byte(output), &agents))
+
+	resources := agents.Spec.Template.Spec.Containers[0].Resources
+	assert.GreaterOrEqual(t, resources.Requests.Cpu().MilliValue(), int64(100))
+	assert.NotContains(t, resources.Limits, corev1.ResourceCPU)
+}
