@@ -45,7 +45,7 @@ func (q *inquiry) read(query model.Query) model.Facts {
 }
 
 func (q *inquiry) count(namespace string, g workload.Group) workload.Count {
-	return g.Count(q.read(g.Query(namespace)).Pods, workload.Viewpoint{Node: ""})
+	return g.Count(q.read(g.Query(namespace)).Pods, workload.Viewpoint{})
 }
 
 // Moved works out, before a drain, how many Ready pods the workloads of some

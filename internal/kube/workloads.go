@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
@@ -59,8 +58,8 @@ const failedCreate = "FailedCreate"
 
 // paceOf rounds a rollout's limits as the Deployment controller does.
 func paceOf(rollout *appsv1.RollingUpdateDeployment, replicas int) (maxSurge, maxUnavailable int) {
-	maxSurge = scaled(rollout.MaxSurge, max(replicas, 1), true)
-	maxUnavailable = scaled(rollout.MaxUnavailable, replicas, false)
+	maxSurge = model.Scaled(rollout.MaxSurge, max(replicas, 1), true)
+	maxUnavailable = model.Scaled(rollout.MaxUnavailable, replicas, false)
 	if maxSurge == 0 {
 		maxUnavailable = max(maxUnavailable, 1)
 	}
@@ -91,14 +90,9 @@ func toStatefulSet(s *appsv1.StatefulSet) model.Controller {
 		Pinned: s.Spec.Template.Spec.NodeName != "", MaxUnavailable: 1, MinReady: seconds(int64(s.Spec.MinReadySeconds)),
 	}
 	if rollout := s.Spec.UpdateStrategy.RollingUpdate; rollout != nil {
-		c.MaxUnavailable = max(1, scaled(rollout.MaxUnavailable, c.Replicas, false))
+		c.MaxUnavailable = max(1, model.Scaled(rollout.MaxUnavailable, c.Replicas, false))
 	}
 	return c
-}
-
-func scaled(value *intstr.IntOrString, total int, roundUp bool) int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(value, total, roundUp) // An absent value is 0.
-	return n
 }
 
 func replicasOf(spec *int32) int {

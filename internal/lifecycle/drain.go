@@ -32,7 +32,7 @@ func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 	if !goal.Cause.Hard() {
 		return policy.Window{Relents: started.Add(s.cfg.SoftTimeout / relentShare)}
 	}
-	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls}
+	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls()}
 	for _, e := range goal.Draining {
 		w.HoldsUntil = backoff.Earliest(w.HoldsUntil, e.HoldsUntil())
 	}

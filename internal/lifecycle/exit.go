@@ -18,17 +18,22 @@ const (
 // after which nobody would put the pods of a soft drain back.
 type exitState struct {
 	dismissed time.Time
-	// lastCalls is when every wait of a hard drain has to end.
-	lastCalls time.Time
 	// interrupted means that the result is given, though the drain is not done.
 	interrupted bool
 	// exited means that Exit has been asked for.
 	exited bool
 }
 
+// lastCalls returns when every wait of a hard drain has to end; zero before SIGTERM.
+func (e exitState) lastCalls() time.Time {
+	if e.dismissed.IsZero() {
+		return time.Time{}
+	}
+	return e.dismissed.Add(exitTimeout - lastCallsTime)
+}
+
 func (Dismissed) apply(s *step) {
 	s.exit.dismissed = s.now
-	s.exit.lastCalls = s.now.Add(exitTimeout - lastCallsTime)
 	if s.drain.status.Altering {
 		s.do(Refresh{Pods: true}) // A stale watch must not hide a pod that is to be put back.
 	}

@@ -121,6 +121,12 @@ type Budget struct {
 	Unsynced bool
 }
 
+// Scaled returns a number or a percentage of a total, in pods. An absent value is 0.
+func Scaled(value *intstr.IntOrString, total int, roundUp bool) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(value, total, roundUp) // The server has validated it.
+	return n
+}
+
 // Controller is a Deployment, a StatefulSet, a Rollout, or one revision of that.
 type Controller struct {
 	Kind OwnerKind

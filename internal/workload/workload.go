@@ -33,8 +33,8 @@ func (w Workload) HasServiceOrBudget() bool { return len(w.Services) > 0 || len(
 // Frozen returns a budget that forbids every disruption, however many pods there are.
 func (w Workload) Frozen() (name string, found bool) {
 	for _, b := range w.Budgets {
-		sparesNone := b.MaxUnavailable != nil && scaled(b.MaxUnavailable, 100) == 0
-		wantsAll := b.MinAvailable != nil && b.MinAvailable.Type == intstr.String && scaled(b.MinAvailable, 100) == 100
+		sparesNone := b.MaxUnavailable != nil && model.Scaled(b.MaxUnavailable, 100, true) == 0
+		wantsAll := b.MinAvailable != nil && b.MinAvailable.Type == intstr.String && model.Scaled(b.MinAvailable, 100, true) == 100
 		if sparesNone || wantsAll {
 			return b.Name, true
 		}
@@ -126,17 +126,12 @@ func (w Workload) floor(b model.Budget) int {
 	case b.Unsynced: // It could be any number up to all.
 		return max(1, expected)
 	case b.MinAvailable != nil:
-		return max(b.Desired, scaled(b.MinAvailable, expected))
+		return max(b.Desired, model.Scaled(b.MinAvailable, expected, true))
 	case b.MaxUnavailable != nil:
-		return max(b.Desired, expected-scaled(b.MaxUnavailable, expected))
+		return max(b.Desired, expected-model.Scaled(b.MaxUnavailable, expected, true))
 	default:
 		return b.Desired
 	}
-}
-
-func scaled(value *intstr.IntOrString, total int) int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(value, total, true) // The server has validated it.
-	return n
 }
 
 // Selectors returns the selectors of all the workload's groups.
