@@ -104,7 +104,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  # Start replacements first, and give pods the notice.
+  # Start replacements first, give pods the notice, and answer the gate.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   # Find the volumes that tie a pod to this node, or that must be unmounted.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
@@ -203,6 +203,8 @@ spec:
       labels:
         app.kubernetes.io/instance: lastcall
         app.kubernetes.io/name: lastcall
+      annotations:
+        cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
       serviceAccountName: lastcall
       priorityClassName: "system-node-critical"
@@ -437,7 +439,8 @@ spec:
     - name: annotations
       expression: >-
         variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] :
-        variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice'] + variables.displaced : []
+        variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice', 'lastcall/eviction-requested', 'lastcall/eviction-answer'] +
+        variables.displaced : []
     # Each of these holds the value before and after the write.
     - name: annotationSets
       expression: "[variables.old.metadata.?annotations.orValue({}), variables.new.metadata.?annotations.orValue({})]"
@@ -498,6 +501,11 @@ spec:
       expression: >-
         variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
         variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
+    - message: lastcall may take a request for an eviction off a pod, and not make one
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods' || !('lastcall/eviction-requested' in variables.annotationSets[1]) ||
+        variables.annotationSets[0][?'lastcall/eviction-requested'] == variables.annotationSets[1][?'lastcall/eviction-requested']
     - message: lastcall may not change finalizers
       reason: Forbidden
       expression: "!variables.updates || variables.old.metadata.?finalizers == variables.new.metadata.?finalizers"
@@ -522,7 +530,7 @@ spec:
       expression: >-
         variables.target != 'pods' || variables.displaced.all(key,
         variables.annotationSets[0][?key] == variables.annotationSets[1][?key] ||
-        (variables.released[1] ? variables.annotationSets[1][?key].orValue('') == 'true' : variables.released[0]))
+        (variables.released[1] ? variables.annotationSets[1][?key].orValue('').matches('^(true|[0-9hms]+)$') : variables.released[0]))
     # A taint with that timeAdded is one that the agent set under an earlier --taint.
     - message: lastcall may change a node's spec only to cordon it and to set its own taint
       reason: Forbidden

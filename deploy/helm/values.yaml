@@ -38,6 +38,29 @@ affinity: {}
 tolerations:
   - operator: Exists
 
+# An admission webhook that holds the evictions of other drainers, such as
+# Karpenter or a node upgrade, until the pod is replaced. It needs two nodes, and
+# serves the whole cluster: turn it on in one release.
+gate:
+  enabled: false
+  # The longest that it holds a pod.
+  timeout: 5m
+  # Without this, Helm makes a certificate that lasts ten years.
+  certManager:
+    enabled: false
+  # The firewall of a private GKE cluster lets the control plane reach this port.
+  port: 10250
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: system-cluster-critical
+  env: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 32Mi
+    limits:
+      memory: 256Mi
+
 webhook:
   # A Secret in the release's namespace that holds the receivers, one to a line.
   secretName: ""

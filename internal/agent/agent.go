@@ -104,7 +104,7 @@ func (a *agent) step() time.Time {
 		a.place = record.PlaceOf(a.cfg.ClusterName, a.view.Node)
 	}
 	a.stale = true
-	wasDraining := a.state.Stage == lifecycle.Draining
+	wasDraining := a.state.Busy()
 	for more := true; more; more = len(a.events) > 0 {
 		var effects []lifecycle.Effect
 		a.state, effects = lifecycle.Step(a.state, a.loop.Now(), a.input())
@@ -117,7 +117,7 @@ func (a *agent) step() time.Time {
 			a.dispatch(lifecycle.DrainAdvanced{Status: a.drain.Advance()})
 		}
 	}
-	if draining := a.state.Stage == lifecycle.Draining; draining != wasDraining && a.cfg.OnDraining != nil {
+	if draining := a.state.Busy(); draining != wasDraining && a.cfg.OnDraining != nil {
 		a.cfg.OnDraining(draining)
 	}
 	a.reportHealth()
@@ -140,7 +140,7 @@ func (a *agent) input() lifecycle.Input {
 		Other: other, OtherRuns: other.Holder.ID != "" && a.cfg.Runs(other.Holder.ID),
 		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
 		Node: v.Node, HasNode: v.HasNode && !a.discovering, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
-		Altered: a.pods.altered, Listeners: a.pods.listeners,
+		Altered: a.pods.altered, Listeners: a.pods.listeners, Marked: a.pods.marked,
 		Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow, Irreplaceable: a.pods.irreplaceable,
 	}
 }
@@ -170,9 +170,11 @@ func (a *agent) reportHealth() {
 func (a *agent) status() string {
 	switch node := a.cfg.Lifecycle.Node; {
 	case a.state.Stage == lifecycle.Draining:
-		return fmt.Sprintf("draining for a %s: %s to go", a.drain.Cause(), text.Count(a.drain.Pending(), "pod"))
+		return fmt.Sprintf("draining for %s: %s to go", a.drain.Cause().Indefinite(), text.Count(a.drain.Pending(), "pod"))
 	case a.view.Err() != nil:
 		return "waiting for the API server: " + a.view.Err().Error()
+	case a.state.Phase() == state.Preparing:
+		return fmt.Sprintf("preparing %s for %s", text.Count(a.drain.Pending(), "pod"), a.drain.Cause().Indefinite())
 	case a.state.Stage == lifecycle.Idle:
 		return fmt.Sprintf("watching %s on node %s", text.Count(len(a.view.Pods), "pod"), node)
 	default:

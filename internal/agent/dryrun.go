@@ -22,7 +22,7 @@ const rehearsalTimeout = 10 * time.Second
 // the node, so it cannot tell who would wait.
 func (a *agent) forecast(e lifecycle.ForecastDrain) {
 	node := forecast.Doomed{Name: a.cfg.Lifecycle.Node, Pods: a.view.SortedPods()}
-	options := forecast.Options{Rules: a.cfg.Lifecycle.Rules, Window: e.Window}
+	options := forecast.Options{Rules: a.cfg.Lifecycle.Rules, Window: e.Window, SoftTimeout: a.cfg.Lifecycle.SoftTimeout}
 	if options.Window.Start = a.loop.Now(); a.cfg.Rehearse {
 		a.rehearse(e.Cause, node, options)
 	}

@@ -59,6 +59,13 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		a.call(writeTimeout, func(ctx context.Context) lifecycle.Event {
 			return lifecycle.PodNotified{NotifyPod: e, Err: cluster.Notify(ctx, e.Pod, e.Notice)}
 		})
+	case lifecycle.AnswerGate:
+		a.call(writeTimeout, func(ctx context.Context) lifecycle.Event {
+			if e.Answer == (model.EvictionAnswer{}) {
+				return lifecycle.GateAnswered{AnswerGate: e, Err: cluster.ForgetEviction(ctx, e.Pod)}
+			}
+			return lifecycle.GateAnswered{AnswerGate: e, Err: cluster.AnswerEviction(ctx, e.Pod, e.Answer)}
+		})
 	case lifecycle.PutPodBack:
 		undo := cluster.Readopt
 		if e.Verb == model.RestorePod {

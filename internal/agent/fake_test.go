@@ -430,3 +430,16 @@ func (f *fake) list(ctx context.Context, deliver func(model.Facts)) {
 	})
 	deliver(facts)
 }
+
+func (f *fake) AnswerEviction(ctx context.Context, pod model.Pod, answer model.EvictionAnswer) error {
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error { pod.Annotations.Answer = &answer; return nil })
+}
+
+func (f *fake) ForgetEviction(ctx context.Context, pod model.Pod) error {
+	return f.change(ctx, podPatches, pod.UID, func(pod *model.Pod) error {
+		pod.Annotations.Request = nil
+		pod.Annotations.Answer = nil
+		pod.Annotations.Marked = false
+		return nil
+	})
+}

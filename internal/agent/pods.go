@@ -18,6 +18,7 @@ type podIndex struct {
 
 	current            bool
 	altered, listeners []model.Pod
+	marked             []model.Pod
 	slowest            model.Ref
 	slowestWindow      time.Duration
 	irreplaceable      model.Ref
@@ -30,6 +31,7 @@ func (x *podIndex) update(v *drain.View, rules policy.Rules) {
 		return
 	}
 	x.current, x.altered, x.listeners, x.irreplaceable = true, nil, nil, model.Ref{}
+	x.marked = nil
 	x.slowest, x.slowestWindow = rules.Slowest(maps.Values(v.Pods))
 	for _, pod := range v.Pods {
 		if pod.Release != nil || pod.Withdrawn != "" {
@@ -38,12 +40,16 @@ func (x *podIndex) update(v *drain.View, rules policy.Rules) {
 		if (pod.Annotations.Notify || pod.Annotations.Notice != "") && !pod.Finished {
 			x.listeners = append(x.listeners, pod)
 		}
+		if pod.Annotations.Marked && !pod.Terminating() {
+			x.marked = append(x.marked, pod)
+		}
 		if rules.Exemption(pod) == "" && pod.Bare() && !pod.Finished && !pod.Terminating() && pod.Compare(x.irreplaceable) > 0 {
 			x.irreplaceable = pod.Ref
 		}
 	}
 	slices.SortFunc(x.altered, model.ByName)
 	slices.SortFunc(x.listeners, model.ByName)
+	slices.SortFunc(x.marked, model.ByName)
 }
 
 // Observe implements drain.Observer.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -26,11 +24,11 @@ import (
 
 // agentOptions are the flags of run, which doctor shares.
 type agentOptions struct {
-	version             string
-	node, listen        string
-	kube                kube.Options
-	logFormat, logLevel string
-	dryRun              bool
+	version      string
+	node, listen string
+	kube         kube.Options
+	logging      logOptions
+	dryRun       bool
 
 	sources sourceOptions
 	policy  notice.Policy
@@ -71,7 +69,7 @@ func addKubeFlags(flags *pflag.FlagSet, o *kube.Options) {
 
 func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	o := &agentOptions{
-		listen: "127.0.0.1:9740", logFormat: "text", logLevel: "info",
+		listen:     "127.0.0.1:9740",
 		policy:     notice.Policy{Actions: notice.Actions{}, MaxWindows: notice.MaxWindows{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
 		taint:      model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
 		apiTimeout: 10 * time.Second, plannedTaint: true, conditions: true,
@@ -108,8 +106,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 
 	flags.Var(settings.Address(&o.listen), "listen", "address of /healthz, /readyz and /metrics, or none")
 	settings.Bool(flags, &o.dryRun, "dry-run", "log what would be done, and write nothing")
-	flags.Var(settings.OneOf(&o.logFormat, "text", "json"), "log-format", "text or json")
-	flags.Var(settings.OneOf(&o.logLevel, "debug", "info", "warn", "error"), "log-level", "debug, info, warn or error")
+	o.logging.addFlags(flags)
 	return o
 }
 
@@ -138,16 +135,6 @@ func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err erro
 		return nil, fmt.Errorf("--drain-on-label: a drain itself brings on %s, and would never end: use another key", state.ExcludeLabel)
 	}
 	return warnings, errors.Join(o.sources.validate(), o.soft.complete(), o.webhook.complete())
-}
-
-func (o *agentOptions) logger(out io.Writer) *slog.Logger {
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(o.logLevel)) // The flag takes only slog's own names.
-	options := &slog.HandlerOptions{Level: level}
-	if o.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(out, options)).With("node", o.node)
-	}
-	return slog.New(slog.NewTextHandler(out, options))
 }
 
 func (o *agentOptions) features() check.Features {

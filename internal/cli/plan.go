@@ -31,6 +31,7 @@ why, and the change that mends it. Nothing is written.
 A replacement is taken to need as long to start as its pod did. With -o wide
 each pod is shown too.`,
 		Example: `  lastcall plan worker-3 --window 30s
+  lastcall plan worker-3 --soft                  # no deadline: what holds it up?
   lastcall plan -l pool=spot --fail-on-risk      # each node lost alone
   lastcall plan worker-3 worker-4 --together     # both lost at once
   lastcall plan -n shop                          # one team, on every node`,
@@ -42,11 +43,19 @@ each pod is shown too.`,
 	addLBDelayFlag(flags, &o.Rules)
 	o.Rules.Notify = true
 	flags.Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
+	soft := flags.Bool("soft", false, "drain with no deadline, and show which pods would hold that up")
+	addSoftTimeoutFlag(flags, &o.SoftTimeout)
 	flags.BoolVar(&o.Together, "together", false, "lose all the nodes at once, and not each alone")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "report this namespace only")
 	failOnRisk := flags.Bool("fail-on-risk", false, "exit with 1 if any workload has something to mend")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case *soft && flags.Changed("window"):
+			return errors.New("a soft drain has no window: drop --soft or --window")
+		case !*soft && flags.Changed("soft-timeout"):
+			return errors.New("--soft-timeout is for a drain with no deadline: add --soft")
+		}
 		t.all = o.Namespace != ""
 		client, nodes, err := t.resolve(cmd.Context(), args)
 		if err != nil {
@@ -56,7 +65,11 @@ each pod is shown too.`,
 			return errors.New("no node matches the selector")
 		}
 		now := time.Now()
-		o.Window = policy.Window{Start: now, Deadline: now.Add(window)}
+		o.Window = policy.Window{Deadline: now.Add(window)}
+		if *soft {
+			o.Window = policy.SoftWindow(now, o.SoftTimeout)
+		}
+		o.Window.Start = now
 		f, err := makeForecast(cmd, client, nodes, o)
 		if err != nil {
 			return fmt.Errorf("cannot plan: %w", err)

@@ -49,7 +49,7 @@ func newRoot(program, version string) *cobra.Command {
 		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
 	})
 	root.SetUsageFunc(usage)
-	root.AddCommand(newRun(), newDrain(), newCordon(), newUncordon(), newReboot(), newPause(), newResume(),
+	root.AddCommand(newRun(), newGate(), newDrain(), newCordon(), newUncordon(), newReboot(), newPause(), newResume(),
 		newPlan(), newStatus(), newHistory(), newDoctor(), newCredential(), newVersion())
 	// Knowing them lets it find the command behind such flags as kubectl takes before one.
 	addKubectlFlags(root, &kube.Options{})

@@ -13,8 +13,11 @@ func TestEveryFlagIsDocumentedAndEveryCommandHasAnExample(t *testing.T) {
 	for _, cmd := range newRoot("lastcall", "test").Commands() {
 		assert.NotEmpty(t, cmd.Example, cmd.Name())
 		page := "commands.md"
-		if cmd.Name() == "run" || cmd.Name() == "doctor" {
+		switch cmd.Name() {
+		case "run", "doctor":
 			page = "flags.md"
+		case "gate":
+			page = "gate.md"
 		}
 		content, err := os.ReadFile("../../docs/" + page)
 		require.NoError(t, err)

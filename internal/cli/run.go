@@ -60,7 +60,7 @@ Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
 		a.monitor = health.NewMonitor(o.version, a.systemd)
 		lines := report.NewLogQueue(os.Stderr, a.monitor.DroppedLine)
 		defer flush(lines.Flush, logFlush)
-		a.log = o.logger(lines)
+		a.log = o.logging.logger(lines, slog.String("node", o.node))
 		for _, warning := range warnings {
 			a.log.Warn(warning)
 		}

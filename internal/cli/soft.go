@@ -32,19 +32,24 @@ type softOptions struct {
 func (o *softOptions) addFlags(flags *pflag.FlagSet) {
 	*o = softOptions{
 		slots: 1, limits: fleet.Limits{MaxUnready: 1, MaxDrained: fleet.Share{Amount: 33, Percent: true}},
-		timeout: 15 * time.Minute, settle: time.Minute, rebootTimeout: 15 * time.Minute,
+		settle: time.Minute, rebootTimeout: 15 * time.Minute,
 	}
 	flags.Var(settings.Int(&o.slots, 1), "max-concurrent", "how many soft drains may run at once in the cluster")
 	flags.Var(settings.Int(&o.limits.MaxUnready, 0), "max-unready", "start no soft drain while more other nodes than this are not Ready")
 	flags.Var(&o.limits.MaxDrained, "max-drained", "how many nodes may be out at once for causes that no person asked for; at least one")
 	flags.Var(&o.windows, "maintenance-window", `when soft drains may start, such as "Sat,Sun 01:00-05:00 Europe/Berlin"; repeatable`)
-	flags.Var(settings.Duration(&o.timeout, time.Second), "soft-timeout", "give up a soft drain after this long and restore the node")
+	addSoftTimeoutFlag(flags, &o.timeout)
 	flags.StringVar(&o.leaseNamespace, "lease-namespace", fleet.ClusterNamespace, "namespace of the Leases through which soft drains take turns")
 
 	flags.StringVar(&o.sentinel, "reboot-sentinel", "", "drain and reboot while this file exists, such as /run/reboot-required")
 	flags.Var(&o.power.Command, "reboot-command", "reboot by running this, without a shell; by default through logind")
 	flags.Var(settings.Duration(&o.settle, 0), "reboot-settle", "how long a node must be Ready after a reboot before it takes pods")
 	flags.Var(settings.Duration(&o.rebootTimeout, time.Second), "reboot-timeout", "raise the alarm when a step of a reboot takes longer")
+}
+
+func addSoftTimeoutFlag(flags *pflag.FlagSet, timeout *time.Duration) {
+	*timeout = 15 * time.Minute
+	flags.Var(settings.Duration(timeout, time.Second), "soft-timeout", "give up a soft drain after this long and restore the node")
 }
 
 func (o *softOptions) complete() error {

@@ -30,6 +30,8 @@ type Cluster interface {
 	Withdraw(ctx context.Context, pod model.Pod, by model.Withdrawal) error
 	Restore(ctx context.Context, pod model.Pod) error
 	Notify(ctx context.Context, pod model.Pod, notice string) error
+	AnswerEviction(ctx context.Context, pod model.Pod, answer model.EvictionAnswer) error
+	ForgetEviction(ctx context.Context, pod model.Pod) error
 
 	// Follow answers a query until ctx ends or there is no more to say.
 	Follow(ctx context.Context, q model.Query, scope model.Scope, deliver func(model.Facts))

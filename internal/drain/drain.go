@@ -119,11 +119,14 @@ func (d *Drain) Observe(version model.Pod) {
 	pod := d.progress.Pod(version.UID)
 	d.log.Observe(d.now(), pod, version)
 	d.harm.tally.Observe(version)
-	if !isNew {
-		return
+	if isNew {
+		d.widenScopes(version)
 	}
-	d.widenScopes(version)
-	if !pod.Arrived() {
+	answersFor := isNew && !pod.Arrived()
+	if d.orders.Window.Gated {
+		answersFor = version.Annotations.Request != nil
+	}
+	if answersFor {
 		d.harm.tally.Add(version)
 	}
 }
@@ -209,13 +212,9 @@ func (d *Drain) advance() Status {
 	}
 	status := Status{Emptied: d.plan.Done, Done: d.freshness.done && !awaitsHarm, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
 	status.Altering = d.Patching()
+	status.Answers = map[model.UID]model.EvictionAnswer{}
 	for i := range d.plan.Pods {
-		s := &d.plan.Pods[i]
-		status.Altering = status.Altering || s.Phase.Altered()
-		if s.Kept() {
-			status.KeepsWorkloads = true
-			status.Partial = status.Partial || s.Exemption.Unasked()
-		}
+		status.add(&d.plan.Pods[i])
 	}
 	status.Unfinished = !d.plan.Done || status.Partial
 	return status

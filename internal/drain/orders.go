@@ -6,6 +6,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/loop"
+	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 )
@@ -68,6 +69,28 @@ type Status struct {
 	KeepsWorkloads bool
 	// Partial means that nobody asked for one of them to be kept.
 	Partial bool
+	// Unrequested means that a gated drain's node has running pods which it leaves alone.
+	Unrequested bool
+	// Answers are for the pods that the gate has marked. Each lacks what it says of
+	// its request, and is by our clock.
+	Answers map[model.UID]model.EvictionAnswer
+}
+
+func (s *Status) add(pod *plan.PodStatus) {
+	s.Altering = s.Altering || pod.Phase.Altered()
+	if pod.Kept() {
+		s.KeepsWorkloads = true
+		s.Partial = s.Partial || pod.Exemption.Unasked()
+	}
+	runs := pod.Phase < plan.Evicted && !pod.Finished
+	s.Unrequested = s.Unrequested || (runs && pod.Exemption == policy.IsUnrequested)
+	if pod.Annotations.Request == nil {
+		return
+	}
+	answer, given := pod.Answer()
+	if given {
+		s.Answers[pod.UID] = answer
+	}
 }
 
 // Ending returns how a drain ends that has nothing left to wait for.

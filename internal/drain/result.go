@@ -20,8 +20,8 @@ const (
 	maxPublishPause = 15 * time.Second
 	// lastWord is how long before the deadline it is published whatever the pause.
 	lastWord = time.Second
-	// recoveryTime is how long after its result a drain still follows a workload that is short.
-	recoveryTime = 10 * time.Minute
+	// RecoveryTime is how long after its result a drain still follows a workload that is short.
+	RecoveryTime = 10 * time.Minute
 	// outlived is how long after its deadline a machine is taken to have survived.
 	outlived = 5 * time.Minute
 )
@@ -72,7 +72,7 @@ func (d *Drain) measure() {
 	}
 
 	atRest := d.plan.Done && !h.status.Behind && !h.status.Recovering
-	giveUpAt := d.result.finished.Add(recoveryTime)
+	giveUpAt := d.result.finished.Add(RecoveryTime)
 	if !atRest && d.now().Before(giveUpAt) {
 		d.alarm.Set(giveUpAt)
 		return

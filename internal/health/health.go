@@ -2,11 +2,11 @@
 package health
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -70,15 +70,9 @@ func (m *Monitor) Beat(status string) {
 }
 
 // Handler serves /healthz, /readyz and /metrics.
-func (m *Monitor) Handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", probe(m.stalls))
-	mux.Handle("GET /readyz", probe(m.outages))
-	mux.Handle("GET /metrics", m.handler())
-	return mux
-}
+func (m *Monitor) Handler() http.Handler { return Routes(m.registry, m.stalls, m.outages) }
 
-func (m *Monitor) stalls() []string {
+func (m *Monitor) stalls(context.Context) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if silent := time.Since(m.beat); silent > stallLimit {
@@ -87,7 +81,7 @@ func (m *Monitor) stalls() []string {
 	return nil
 }
 
-func (m *Monitor) outages() []string {
+func (m *Monitor) outages(context.Context) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var lines []string
@@ -95,14 +89,4 @@ func (m *Monitor) outages() []string {
 		lines = append(lines, text.Plain(fmt.Sprintf("%s: %v", part, m.problems[part])))
 	}
 	return lines
-}
-
-func probe(faults func() []string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if lines := faults(); len(lines) > 0 {
-			http.Error(w, strings.Join(lines, "\n"), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "ok") // The prober has hung up, if this fails.
-	}
 }

@@ -1,13 +1,10 @@
 package health
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -30,8 +27,7 @@ type Metrics struct {
 }
 
 func newMetrics(version string) *Metrics {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry := NewRegistry(version)
 	auto := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -63,7 +59,6 @@ func newMetrics(version string) *Metrics {
 		rebootStalled:    gauge("lastcall_reboot_stalled", "Whether this node's reboot, or one that it watches, holds up all soft drains.").WithLabelValues(),
 		credentialExpiry: gauge("lastcall_credential_expiry_timestamp_seconds", "When the token in the kubeconfig expires; absent if it has none."),
 	}
-	gauge("lastcall_build_info", "The agent's version.", "version").WithLabelValues(version).Set(1)
 	// A counter that appears with its first count is missed by increase().
 	for _, outcome := range record.Outcomes() {
 		m.pods.WithLabelValues(string(outcome))
@@ -125,11 +120,6 @@ func (m *Metrics) polled(source notice.SourceName, err error) {
 	if last := m.lastPoll.WithLabelValues(string(source)); err == nil {
 		last.SetToCurrentTime()
 	}
-}
-
-func (m *Metrics) handler() http.Handler {
-	// A gzip writer holds more memory than the whole page.
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
 func oneIf(b bool) float64 {

@@ -47,7 +47,7 @@ func (m *Monitor) Serve(ctx context.Context, address string, log *slog.Logger) {
 // A liveness probe cannot be relied on for that, as the port may not be ours.
 func (m *Monitor) AwaitStall(ctx context.Context) error {
 	for found := 0; backoff.Sleep(ctx, stallEvery); {
-		stalls := m.stalls()
+		stalls := m.stalls(ctx)
 		if found++; len(stalls) == 0 {
 			found = 0
 		} else if found == stallChecks {

@@ -28,19 +28,28 @@ func (t datedTransport) RoundTrip(request *http.Request) (*http.Response, error)
 		return nil, err
 	}
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		t.clock.latest.Store(&reading{date.Add(time.Second / 2), time.Now()}) // The header is rounded down.
+		t.clock.correct(date)
 	}
 	return response, nil
 }
 
-// ServerTime returns the time by the API server's clock, to within a second.
-// Until the server has answered, it is this machine's.
-func (c *Client) ServerTime() time.Time {
-	if latest := c.clock.latest.Load(); latest != nil {
+// correct moves the clock no further than into the second that a Date names. So
+// it is as exact as this machine's where the two agree, and does not jitter.
+func (c *serverClock) correct(date time.Time) {
+	ahead := min(max(c.now().Sub(date), 0), time.Second)
+	c.latest.Store(&reading{date.Add(ahead), time.Now()})
+}
+
+func (c *serverClock) now() time.Time {
+	if latest := c.latest.Load(); latest != nil {
 		return latest.theirs.Add(time.Since(latest.taken))
 	}
 	return time.Now()
 }
+
+// ServerTime returns the time by the API server's clock, to within a second.
+// Until the server has answered, it is this machine's.
+func (c *Client) ServerTime() time.Time { return c.clock.now() }
 
 // ClockSkew returns how far this machine's clock is ahead of the API server's.
 func (c *Client) ClockSkew(ctx context.Context) (time.Duration, error) {

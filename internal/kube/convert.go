@@ -85,6 +85,7 @@ func readConditions(p *corev1.Pod, pod *model.Pod) {
 			pod.ReadySince = c.LastTransitionTime.Time
 		case c.Type == corev1.PodReady && (reason == model.ByAgent || reason == model.ByHand):
 			pod.Withdrawn = reason
+			pod.WithdrawnSince = c.LastTransitionTime.UTC()
 		case c.Type == corev1.DisruptionTarget:
 			pod.DeletedByUs = c.Status == corev1.ConditionTrue && c.Reason == deletionReason
 		case c.Type == corev1.ContainersReady:
@@ -95,6 +96,7 @@ func readConditions(p *corev1.Pod, pod *model.Pod) {
 	}
 	if !healthy { // It would not be Ready anyway.
 		pod.Withdrawn = ""
+		pod.WithdrawnSince = time.Time{}
 	}
 }
 

@@ -73,12 +73,16 @@ func (c *Client) RehearseEviction(ctx context.Context, pod model.Pod) error {
 }
 
 func (c *Client) evict(ctx context.Context, pod model.Pod, options *metav1.DeleteOptions) error {
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+	return c.postEviction(ctx, &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: map[string]string{model.OwnEvictionLabel: "true"}},
 		DeleteOptions: options,
-	}
+	})
+}
+
+func (c *Client) postEviction(ctx context.Context, eviction *policyv1.Eviction) error {
+	pod := model.Ref{Namespace: eviction.Namespace, Name: eviction.Name}
 	// The body is of the policy group, though the path is the pod's.
-	return c.write(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod.Ref).SubResource("eviction").Body(eviction), nil)
+	return c.write(ctx, named(c.policy.Post().AbsPath("/api/v1"), "pods", pod).SubResource("eviction").Body(eviction), nil)
 }
 
 // MarkDisrupted sets the DisruptionTarget condition, as an eviction does and a

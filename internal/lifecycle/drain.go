@@ -19,18 +19,18 @@ type drainState struct {
 	status  drain.Status
 	// awaited means that an effect on the drain has not been answered yet.
 	awaited bool
+	// emptied and concluded are for a gated drain: when the last of its pods
+	// stopped, and when it gave its result.
+	emptied, concluded time.Time
 }
 
 func (e DrainAdvanced) apply(s *step)  { s.drain.status, s.drain.awaited = e.Status, false }
 func (e DrainConcluded) apply(s *step) { s.lastResult, s.drain.awaited = &e.Result, false }
 
-// relentShare is the part of --soft-timeout for which a soft drain insists on every need.
-const relentShare = 3
-
 // windowOf returns the time that a goal leaves a drain which has begun, or is to, at started.
 func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 	if !goal.Cause.Hard() {
-		return policy.Window{Relents: started.Add(s.cfg.SoftTimeout / relentShare)}
+		return policy.SoftWindow(started, s.cfg.SoftTimeout)
 	}
 	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls()}
 	for _, e := range goal.Draining {
@@ -52,6 +52,7 @@ func (s *step) orders(act bool) drain.Orders {
 }
 
 func (s *step) startDrain() Stage {
+	s.endGated(record.Cancelled) // Its pods stay as they are, for this drain to go on with.
 	s.retryRefusals()
 	origin := drain.Origin{Started: s.now, Due: s.now, Excluded: s.node.changed.Exclude}
 	if s.goal.Cause.Hard() {
@@ -89,12 +90,17 @@ func (s *step) conclude(ending record.Ending) {
 	s.do(ConcludeDrain{ending})
 }
 
+// closeDrain ends a drain of our own.
 func (s *step) closeDrain() Stage {
-	s.drain = drainState{awaited: s.drain.awaited}
 	s.turn.until = time.Time{} // The next drain passes every check again.
+	s.dropDrain()
+	return Restoring
+}
+
+func (s *step) dropDrain() {
+	s.drain = drainState{awaited: s.drain.awaited}
 	s.do(CloseDrain{})
 	s.do(Refresh{Pods: true}) // A stale watch must not hide a pod that is to be put back.
-	return Restoring
 }
 
 // hardNoticePassed reports whether only soft notices are left of a hard drain's.

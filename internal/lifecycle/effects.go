@@ -55,6 +55,11 @@ type (
 		Pod    model.Pod
 		Notice string
 	}
+	// AnswerGate sets a pod's answer. If that is zero, it removes the request too.
+	AnswerGate struct {
+		Pod    model.Pod
+		Answer model.EvictionAnswer
+	}
 	// PutPodBack has the verb model.RestorePod or model.ReadoptPod.
 	PutPodBack struct {
 		Verb model.Verb
@@ -109,6 +114,7 @@ func (ForecastDrain) effect()   {}
 func (WriteNode) effect()       {}
 func (WriteConditions) effect() {}
 func (NotifyPod) effect()       {}
+func (AnswerGate) effect()      {}
 func (Exit) effect()            {}
 func (PutPodBack) effect()      {}
 func (AcquireTurn) effect()     {}

@@ -35,6 +35,8 @@ type Input struct {
 	Altered []model.Pod
 	// Listeners are the pods that ask for the notice or have one, by name.
 	Listeners []model.Pod
+	// Marked are the running pods that have the gate's annotation or our answer, by name.
+	Marked []model.Pod
 	// Slowest is the pod that needs the longest window, SlowestWindow.
 	Slowest       model.Ref
 	SlowestWindow time.Duration
@@ -76,6 +78,11 @@ type (
 	// PodNotified answers NotifyPod.
 	PodNotified struct {
 		NotifyPod
+		Err error
+	}
+	// GateAnswered answers AnswerGate.
+	GateAnswered struct {
+		AnswerGate
 		Err error
 	}
 	// Dismissed means that the process has been asked to stop.

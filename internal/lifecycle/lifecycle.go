@@ -85,6 +85,8 @@ type State struct {
 	pods       podsState
 	conditions job
 	notified   map[model.UID]notification
+	requests   requestState
+	answers    map[model.UID]answering
 	exit       exitState
 	standby    standbyState
 	handBacks  map[notice.Key]handBack
@@ -100,12 +102,14 @@ func New(cfg Config) State {
 		Stage: Starting, cfg: cfg, notices: notice.NewSet(cfg.Policy),
 		sources: map[notice.SourceName]sourceState{}, problems: map[problem]bool{},
 		handBacks: map[notice.Key]handBack{}, pods: podsState{jobs: map[model.UID]putBack{}}, notified: map[model.UID]notification{},
+		answers: map[model.UID]answering{},
 	}
 }
 
 func (s State) clone() State {
 	s.notices, s.sources, s.problems = s.notices.Clone(), maps.Clone(s.sources), maps.Clone(s.problems)
 	s.handBacks, s.pods.jobs, s.notified = maps.Clone(s.handBacks), maps.Clone(s.pods.jobs), maps.Clone(s.notified)
+	s.answers = maps.Clone(s.answers)
 	return s
 }
 
@@ -117,8 +121,10 @@ type step struct {
 	goal notice.Goal
 	// prospect is zero if no notice stands that is worth passing on.
 	prospect notice.Prospect
-	alarm    backoff.Alarm
-	effects  []Effect
+	// request is the latest of another drainer that is at work on the node, if one is.
+	request *model.EvictionRequest
+	alarm   backoff.Alarm
+	effects []Effect
 }
 
 // Step returns the next state, and what to do. It changes nothing that it is given.
@@ -133,14 +139,19 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 	s.reportAPI()
 	s.hearNotices()
 	s.shareNode()
+	s.hearRequests()
 
 	s.advance()
+	if !s.drain.awaited && s.acts() {
+		s.followRequests()
+	}
 	// What follows depends on how the drain stands, so it waits for that news.
 	if !s.drain.awaited {
 		if s.acts() {
 			s.prospect = s.notices.Prospect(now, s.goal)
 			s.writeNode()
 			s.notifyPods()
+			s.answerGate()
 			s.writeConditions()
 			s.yieldTurn()
 			s.keepLookout()

@@ -73,6 +73,12 @@ func (s *step) wanted() WriteNode {
 		SoftDone: s.soft.done, Changed: s.node.changed, Backoff: s.soft.backoff, LastResult: s.lastResult,
 		Wait: s.soft.wait, Reboot: s.reboot.Reboot, Holder: s.holder(),
 	}}
+	switch {
+	case s.prepares():
+		w.State.Gated = s.drain.orders.Cause
+	case s.drain.orders.Window.Gated: // It has its result, and no restart would resume it.
+		w.State.Started = time.Time{}
+	}
 	cordons := s.goal.Cordons && (s.Stage == Waiting || s.Stage == Recovering)
 	if w.State.Phase.HoldsNode() || cordons || (s.Stage == Recovering && s.staysDrained()) {
 		// Pods on a node that is merely cordoned still want their traffic.

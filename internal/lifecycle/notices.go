@@ -66,9 +66,16 @@ func (s *step) hearNotices() {
 	doubted := s.goal.Action != notice.ReportOnly && slices.ContainsFunc(s.notices.Entries(), func(e notice.Entry) bool {
 		return e.Kind.OnNode() && !s.notices.Confirmed(e.Key)
 	})
-	if (starting || doubted) && !s.waitUntil(s.lastRefresh.Add(refreshEvery)) {
+	if starting || doubted {
+		s.refresh(Refresh{Node: true, Pods: starting})
+	}
+}
+
+// refresh asks for a list, unless it has just done so.
+func (s *step) refresh(r Refresh) {
+	if !s.waitUntil(s.lastRefresh.Add(refreshEvery)) {
 		s.lastRefresh = s.now
-		s.do(Refresh{Node: true, Pods: starting})
+		s.do(r)
 	}
 }
 

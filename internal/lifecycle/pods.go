@@ -34,7 +34,7 @@ type putBack struct {
 // strayPods returns the pods that are to be put back if no drain is under way.
 func (s *step) strayPods() []model.Pod {
 	return slices.DeleteFunc(slices.Clone(s.in.Altered), func(pod model.Pod) bool {
-		return !plan.LeftOut(pod, s.in.Node) && !plan.Stranded(pod, s.in.Node)
+		return s.isRequested(pod) || (!plan.LeftOut(pod, s.in.Node) && !plan.Stranded(pod, s.in.Node))
 	})
 }
 

@@ -19,6 +19,7 @@ const (
 	readoptRefused    problem = "readopt"
 	conditionsRefused problem = "conditions"
 	notifyRefused     problem = "notify"
+	answerRefused     problem = "answer"
 	notTerminating    problem = "terminate"
 )
 

@@ -29,6 +29,7 @@ func (s *step) load() {
 	if rebooted {
 		s.pods.earlierBoot = stored.BootID
 	}
+	s.requests.inherited = stored.Gated
 	for _, source := range s.in.Sources {
 		s.notices.Fit(source, s.in.Node)
 	}

@@ -62,12 +62,19 @@ func (s State) Phase() state.Phase {
 	case Recovering:
 		return state.Recovering
 	default:
-		if len(s.notices.Entries()) > 0 {
-			return state.Noticed
-		}
+	}
+	switch {
+	case s.prepares():
+		return state.Preparing
+	case len(s.notices.Entries()) > 0:
+		return state.Noticed
+	default:
 		return state.Idle
 	}
 }
+
+// Busy reports whether a drain is under way, ours or a gated one.
+func (s State) Busy() bool { return s.Stage == Draining || s.prepares() }
 
 // advance moves on until the stage holds, or the drain has yet to answer.
 func (s *step) advance() {

@@ -88,7 +88,7 @@ func (s *step) mayTakeOver() bool {
 // standBy drops all that we were doing. The turn is the node's, and stays with the holder.
 func (s *step) standBy() {
 	// Unless the holder goes on with our drain, its record needs an end.
-	if s.Stage == Draining && !s.in.Other.Started.Equal(s.drain.started) {
+	if s.Busy() && !s.in.Other.Started.Equal(s.drain.started) {
 		s.conclude(record.Interrupted)
 	}
 	if !s.drain.started.IsZero() {

@@ -77,6 +77,11 @@ type world struct {
 	short []workload.ID
 	// otherRuns means that a second agent's process can be seen.
 	otherRuns bool
+	// marked has the gate's one pod, and readiness how far the drain has got with it.
+	marked    []model.Pod
+	readiness model.Readiness
+	// unrequested means that the node has other pods too.
+	unrequested bool
 }
 
 // answer is the end of a call under way.
@@ -177,6 +182,7 @@ func (w *world) look() {
 	if w.in.Sources, w.in.APIErr = w.sources, errDown; !w.apiDown {
 		w.in.Node, w.in.HasNode, w.in.HasPods, w.in.APIErr, w.in.PodsHeard = w.node, true, true, nil, w.now
 		w.in.Listeners = w.listeners
+		w.in.Marked = w.marked
 		w.in.Other, w.in.OtherRuns = state.State{}, false
 		if stored, _ := state.Read(w.node); stored.Holder.ID == otherAgent {
 			w.in.Other, w.in.OtherRuns = stored, w.otherRuns
@@ -208,8 +214,9 @@ func (w *world) status() drain.Status {
 	hard := w.orders.Window.Hard()
 	emptied := w.pods == 0 && (w.bare == 0 || !hard)
 	return drain.Status{
-		Emptied: emptied, Done: emptied && (!w.apiDown || w.state.drain.status.Done), Exclude: true, Altering: len(w.in.Altered) > 0,
+		Emptied: emptied, Done: emptied && (!w.apiDown || w.state.drain.status.Done), Exclude: !w.orders.Window.Gated, Altering: len(w.in.Altered) > 0,
 		Unfinished: !emptied || w.bare > 0, KeepsWorkloads: w.bare > 0 && !hard, Partial: w.bare > 0 && !hard,
+		Unrequested: w.unrequested, Answers: map[model.UID]model.EvictionAnswer{"web": {Readiness: cmp.Or(w.readiness, model.NotYet)}},
 	}
 }
 
@@ -263,6 +270,17 @@ func (w *world) perform(effect Effect) {
 				w.listeners[i].Version, w.listeners[i].Annotations.Notice = e.Pod.Version+"+", e.Notice
 			}
 			return PodNotified{e, err}
+		})
+	case AnswerGate:
+		w.later(func(err error) Event {
+			switch {
+			case err != nil, w.marked == nil:
+			case e.Answer == model.EvictionAnswer{}:
+				w.marked = nil
+			default:
+				w.editMarked(func(pod *model.Pod) { pod.Annotations.Answer = &e.Answer })
+			}
+			return GateAnswered{e, err}
 		})
 	case Exit:
 		w.running = false
@@ -341,6 +359,11 @@ func describe(effect Effect) string {
 		return "set the conditions:" + cmp.Or(words(all...), " none")
 	case NotifyPod:
 		return fmt.Sprintf("notify %s: %s", e.Pod.Name, cmp.Or(e.Notice, "nothing"))
+	case AnswerGate:
+		if e.Answer == (model.EvictionAnswer{}) {
+			return "remove the marks of " + e.Pod.String()
+		}
+		return fmt.Sprintf("answer the request of %s:%s", text.Duration(e.Answer.Asked.Sub(t0)), words(string(e.Answer.Readiness), e.Answer.DoNotDisrupt))
 	case Exit:
 		return "exit"
 	case PutPodBack:
@@ -374,6 +397,8 @@ func describeOrders(o drain.Orders) string {
 	switch {
 	case !o.Act:
 		return line + ": hold"
+	case o.Window.Gated:
+		return line + ": prepare"
 	case o.Cordon == plan.CordonRefused:
 		return line + ": evict once cordoned, which is refused"
 	case o.Cordon == plan.CordonPending:

@@ -22,7 +22,8 @@ const (
 	NotifyAnnotation = "lastcall/notify"
 	NoticeAnnotation = "lastcall/notice"
 
-	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
+	// KarpenterAnnotation is "true", or how long after its start a pod is to be left alone.
+	KarpenterAnnotation  = "karpenter.sh/do-not-disrupt"
 	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 )
 
@@ -30,7 +31,7 @@ const (
 // Without "true" in the first, Karpenter would evict it, and start a node for it
 // beside the one for its replacement. Without that in the second,
 // cluster-autoscaler would keep a node for a pod that has no controller.
-var disruptionAnnotations = [...]string{karpenterAnnotation, autoscalerAnnotation}
+var disruptionAnnotations = [...]string{KarpenterAnnotation, autoscalerAnnotation}
 
 // EvictMode is a value of the lastcall/evict annotation.
 type EvictMode string
@@ -66,6 +67,11 @@ type Annotations struct {
 	Notify   bool
 	// Notice is the value of NoticeAnnotation.
 	Notice string
+	// Request and Answer are the gate's and the agent's. Marked means that the pod
+	// has either annotation, readable or not.
+	Request *EvictionRequest
+	Answer  *EvictionAnswer
+	Marked  bool
 	// disruption holds the values of the other tools' annotations, if there are any.
 	disruption map[string]string
 	// Problems describes each value that was ignored as unreadable.
@@ -109,11 +115,11 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 			h.disruption = labels.Merge(h.disruption, labels.Set{key: value})
 		}
 	}
-	if h.Evict == "" && (annotations[karpenterAnnotation] == "true" || annotations[autoscalerAnnotation] == "false") {
+	if h.Evict == "" && (annotations[KarpenterAnnotation] == "true" || annotations[autoscalerAnnotation] == "false") {
 		h.Evict, h.Borrowed = EvictLate, true
 	}
 	// Karpenter takes Go's notation alone, and ignores any other value.
-	if lasts, err := time.ParseDuration(annotations[karpenterAnnotation]); h.Evict == "" && err == nil && lasts > 0 {
+	if lasts, err := time.ParseDuration(annotations[KarpenterAnnotation]); h.Evict == "" && err == nil && lasts > 0 {
 		h.Evict, h.Borrowed, h.LateFor = EvictLate, true, lasts
 	}
 	if value, present := annotations[OrderAnnotation]; present {
@@ -129,6 +135,9 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 	h.Surge = choice(SurgeAnnotation)
 	h.Override = choice(OverrideAnnotation)
 	h.Notify, h.Notice = choice(NotifyAnnotation) == Yes, annotations[NoticeAnnotation]
+	h.Request = parseMark[EvictionRequest](annotations[RequestAnnotation])
+	h.Answer = parseMark[EvictionAnswer](annotations[AnswerAnnotation])
+	h.Marked = annotations[RequestAnnotation] != "" || annotations[AnswerAnnotation] != ""
 	return h
 }
 

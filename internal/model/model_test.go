@@ -22,17 +22,17 @@ func TestParseAnnotations(t *testing.T) {
 		{OverrideAnnotation, "false", Annotations{Override: No}},
 		{StopTimeAnnotation, "Grace", Annotations{StopTime: StopTime{Rule: StopGrace}}},
 		{StopTimeAnnotation, "1m30s", Annotations{StopTime: StopTime{StopFixed, 90 * time.Second}}},
-		{karpenterAnnotation, "true", Annotations{Evict: EvictLate, Borrowed: true}},
-		{karpenterAnnotation, "1h30m", Annotations{Evict: EvictLate, Borrowed: true, LateFor: 90 * time.Minute}},
-		{karpenterAnnotation, "30", Annotations{}},
-		{karpenterAnnotation, "-5m", Annotations{}},
+		{KarpenterAnnotation, "true", Annotations{Evict: EvictLate, Borrowed: true}},
+		{KarpenterAnnotation, "1h30m", Annotations{Evict: EvictLate, Borrowed: true, LateFor: 90 * time.Minute}},
+		{KarpenterAnnotation, "30", Annotations{}},
+		{KarpenterAnnotation, "-5m", Annotations{}},
 		{NotifyAnnotation, "true", Annotations{Notify: true}},
 		{autoscalerAnnotation, "false", Annotations{Evict: EvictLate, Borrowed: true}},
 		{autoscalerAnnotation, "true", Annotations{}},
 	} {
 		assert.EqualExportedValues(t, c.want, ParseAnnotations(map[string]string{c.key: c.value}), c)
 	}
-	assert.EqualExportedValues(t, Annotations{Evict: EvictLast}, ParseAnnotations(map[string]string{EvictAnnotation: "last", karpenterAnnotation: "true"}))
+	assert.EqualExportedValues(t, Annotations{Evict: EvictLast}, ParseAnnotations(map[string]string{EvictAnnotation: "last", KarpenterAnnotation: "true"}))
 }
 
 func TestWhatAReleaseDisplaces(t *testing.T) {
@@ -40,10 +40,10 @@ func TestWhatAReleaseDisplaces(t *testing.T) {
 		owners map[string]string
 		want   map[string]*string
 	}{
-		{nil, map[string]*string{karpenterAnnotation: nil, autoscalerAnnotation: nil}},
-		{map[string]string{karpenterAnnotation: "true", autoscalerAnnotation: "true"}, map[string]*string{}},
-		{map[string]string{karpenterAnnotation: "30m", autoscalerAnnotation: "false"}, map[string]*string{karpenterAnnotation: new("30m")}},
-		{map[string]string{karpenterAnnotation: "false", autoscalerAnnotation: ""}, map[string]*string{karpenterAnnotation: new("false"), autoscalerAnnotation: new("")}},
+		{nil, map[string]*string{KarpenterAnnotation: nil, autoscalerAnnotation: nil}},
+		{map[string]string{KarpenterAnnotation: "true", autoscalerAnnotation: "true"}, map[string]*string{}},
+		{map[string]string{KarpenterAnnotation: "30m", autoscalerAnnotation: "false"}, map[string]*string{KarpenterAnnotation: new("30m")}},
+		{map[string]string{KarpenterAnnotation: "false", autoscalerAnnotation: ""}, map[string]*string{KarpenterAnnotation: new("false"), autoscalerAnnotation: new("")}},
 	} {
 		assert.Equal(t, c.want, ParseAnnotations(c.owners).Displaced(), c.owners)
 	}

@@ -77,13 +77,21 @@ type Node struct {
 // Ready reports the node's Ready condition.
 func (n Node) Ready() bool { return slices.Contains(n.Conditions, "Ready") }
 
-// deletionTaints are what Karpenter and cluster-autoscaler put on a node that
-// they are about to drain. They need not cordon it.
-var deletionTaints = []string{"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
+// Karpenter and cluster-autoscaler put these on a node that they are about to
+// drain. They need not cordon it.
+const (
+	KarpenterTaint  = "karpenter.sh/disrupted"
+	AutoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+)
+
+// HasTaint reports whether the node has a taint with that key.
+func (n Node) HasTaint(key string) bool {
+	return slices.ContainsFunc(n.Taints, func(t Taint) bool { return t.Key == key })
+}
 
 // Going reports whether the node's pods are, or may soon be, made to leave it.
 func (n Node) Going() bool {
-	return n.Cordoned || n.Terminating || slices.ContainsFunc(n.Taints, func(t Taint) bool { return slices.Contains(deletionTaints, t.Key) })
+	return n.Cordoned || n.Terminating || n.HasTaint(KarpenterTaint) || n.HasTaint(AutoscalerTaint)
 }
 
 // ControlPlane reports whether the node has a control-plane role.

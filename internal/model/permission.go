@@ -3,6 +3,8 @@ package model
 import (
 	"strings"
 	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
 // Permission is one permission on the API server.
@@ -32,6 +34,9 @@ func (v Validity) WarnFrom() time.Time {
 
 // Identity is who the API server takes us for.
 type Identity string
+
+// Printable is safe to show and to store, wherever the name has come from.
+func (i Identity) Printable() string { return text.Clip(text.Plain(string(i)), 120) }
 
 // Kubelet reports whether this is a node's own credential, which admission
 // bars from changing taints whatever its rights say.

@@ -110,6 +110,8 @@ type Pod struct {
 	Release *Release
 	// Withdrawn is set while a drain alone keeps the pod from being Ready.
 	Withdrawn Withdrawal
+	// WithdrawnSince tells one withdrawal from the next.
+	WithdrawnSince time.Time
 	// Unschedulable is the scheduler's reason for not placing the pod.
 	Unschedulable string
 

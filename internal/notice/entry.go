@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -99,6 +100,14 @@ func (e Entry) String() string {
 		s += " (" + e.Detail + ")"
 	}
 	return s
+}
+
+// Indefinite is String with its article.
+func (e Entry) Indefinite() string {
+	if strings.IndexAny(string(e.Kind), "aeiou") == 0 {
+		return "an " + e.String()
+	}
+	return "a " + e.String()
 }
 
 // settle gives a notice that is seen for the first time its deadline.

@@ -23,9 +23,11 @@ const (
 	// RebootRequest is a person's wish for a reboot, and RebootRequired a package manager's.
 	RebootRequest  Kind = "reboot-request"
 	RebootRequired Kind = "reboot-required"
+	// Eviction is the cause of a gated drain. No source reports it.
+	Eviction Kind = "eviction"
 )
 
-// Kinds lists every kind.
+// Kinds lists every kind that a source may report.
 func Kinds() []Kind {
 	return []Kind{
 		Spot, Terminate, Maintenance, Reboot, Shutdown, Rebalance, Freeze, Migrate, Upcoming,

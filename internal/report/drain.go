@@ -28,11 +28,11 @@ func OfStep(s record.Step) Event {
 func describe(s record.Step) (Type, string) {
 	switch s.Kind {
 	case record.Began:
-		return DrainStarted, "draining for a " + task(s)
+		return DrainStarted, "draining for " + task(s)
 	case record.Resumed:
-		return DrainResumed, "resuming the drain for a " + task(s)
+		return DrainResumed, "resuming the drain for " + task(s)
 	case record.Moved:
-		return NoticeMoved, "the drain now follows a " + task(s)
+		return NoticeMoved, "the drain now follows " + task(s)
 	case record.Forbidden:
 		return Problem, fmt.Sprintf("the API server forbids us to %s pods: %s", s.Call, s.Reply.Message)
 	case record.Unmarked:
@@ -82,7 +82,7 @@ func describe(s record.Step) (Type, string) {
 
 // task says what a drain is for, and how much it has to do by when.
 func task(s record.Step) string {
-	line := fmt.Sprintf("%s: %s to stop", s.Cause, text.Count(s.Pods, "pod"))
+	line := fmt.Sprintf("%s: %s to stop", s.Cause.Indefinite(), text.Count(s.Pods, "pod"))
 	if s.Deadline.IsZero() {
 		return line + ", with no deadline"
 	}

@@ -32,6 +32,8 @@ const (
 	Idle Phase = "idle"
 	// Noticed means that a notice stands but nothing is due.
 	Noticed Phase = "noticed"
+	// Preparing means that pods are being prepared for another drainer's evictions.
+	Preparing Phase = "preparing"
 	// Waiting means that a soft drain is due but may not start yet.
 	Waiting  Phase = "waiting"
 	Cordoned Phase = "cordoned"
@@ -66,6 +68,8 @@ type State struct {
 	Deadline time.Time      `json:"deadline,omitzero"`
 	Notices  []notice.Entry `json:"notices,omitempty"`
 	Handled  []notice.Key   `json:"handled,omitempty"`
+	// Gated is the cause of the drain under way, if that is somebody else's.
+	Gated notice.Entry `json:"gated,omitzero"`
 	// SoftDone means that a soft drain whose notice stands has emptied the node.
 	SoftDone   bool           `json:"softDone,omitempty"`
 	Changed    NodeChanges    `json:"changed,omitzero"`

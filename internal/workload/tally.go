@@ -57,8 +57,11 @@ func NewTally() *Tally {
 	}
 }
 
-// Add takes in a pod that the drain began with.
+// Add takes in a pod that the drain answers for, unless it has it already.
 func (t *Tally) Add(pod model.Pod) {
+	if t.pods[pod.UID] != nil {
+		return
+	}
 	m := t.meters.Add(pod)
 	if m == nil {
 		return

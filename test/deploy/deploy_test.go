@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lastcall-agent/lastcall/internal/gate"
 	"github.com/lastcall-agent/lastcall/internal/health"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/report"
@@ -40,7 +41,9 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 	monitor.SetCredentialExpiry(time.Now())
 	monitor.Report(report.Event{Type: report.NoticeHeard, Notice: &notice.Entry{}})
 	page := httptest.NewRecorder()
-	monitor.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for _, handler := range []http.Handler{monitor.Handler(), gate.New(t.Context(), gate.Config{}).Handler()} {
+		handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	}
 
 	for _, path := range []string{"deploy/monitoring/dashboard.json", "deploy/monitoring/alerts.yaml", "docs/monitoring.md"} {
 		content, err := os.ReadFile("../../" + path)
@@ -58,7 +61,18 @@ func TestChart(t *testing.T) {
 	for values, c := range map[string]struct{ has, lacks []string }{
 		"port=9740": {
 			has:   []string{"runAsNonRoot: true", "--listen=127.0.0.1:9740", "verbs: [delete]", "deployments", "ValidatingAdmissionPolicy"},
-			lacks: []string{"hostPath", "PodMonitor", "ResourceQuota", "PrometheusRule", "ConfigMap", "appArmor", "ClusterFirst"},
+			lacks: []string{"hostPath", "PodMonitor", "ResourceQuota", "PrometheusRule", "ConfigMap", "appArmor", "ClusterFirst", "lastcall-gate", "validatingwebhook"},
+		},
+		"gate.enabled=true,flags.surge=off,podMonitor.enabled=true": {
+			has: []string{
+				"replicas: 2", "podAntiAffinity", "kind: PodDisruptionBudget", "failurePolicy: Ignore", "kind: Secret", "caBundle: LS0t", "--gate-timeout=5m",
+				"resources: [pods], verbs: [patch]", "serverName: lastcall-gate.kube-system.svc", `enable-ds-eviction: "false"`,
+			},
+			lacks: []string{"cert-manager"},
+		},
+		"gate.enabled=true,gate.certManager.enabled=true,gate.timeout=1m30s": {
+			has:   []string{"inject-ca-from: kube-system/lastcall-gate", "dnsNames: [lastcall-gate.kube-system.svc]", "--gate-timeout=1m30s"},
+			lacks: []string{"kind: Secret", "caBundle"},
 		},
 		"flags.override-budgets=false,flags.surge=off,flags.endpoint-delay=0": {
 			has:   []string{"--override-budgets=false", "--endpoint-delay=0"},
@@ -74,7 +88,7 @@ func TestChart(t *testing.T) {
 		"flags.surge=off,flags.notify=true,flags.node-conditions=false": {has: []string{"resources: [pods], verbs: [patch]"}, lacks: []string{"resources: [nodes/status]"}},
 		"updateStrategy.type=OnDelete":                                  {has: []string{"type: OnDelete"}, lacks: []string{"rollingUpdate"}},
 		// As after helm upgrade --reuse-values from a release that lacks them.
-		"daemonSet=null,records=null,updateStrategy=null,podLabels=null,dashboard=null,prometheusRule=null,resourceQuota=null,flowSchemas=null,serviceAccount.create=null": {
+		"gate=null,daemonSet=null,records=null,updateStrategy=null,podLabels=null,dashboard=null,prometheusRule=null,resourceQuota=null,flowSchemas=null,serviceAccount.create=null": {
 			has: []string{"kind: DaemonSet", "kind: ServiceAccount", "kind: FlowSchema", "maxUnavailable: 10%"},
 		},
 		"flowSchemas.enabled=false":                {lacks: []string{"FlowSchema"}},
@@ -102,13 +116,14 @@ func TestChart(t *testing.T) {
 	for values, fix := range map[string]string{
 		"flags.reboot-sentinel=/run/reboot-required": "needs logind.enabled=true",
 		"updateStrategy.rollingUpdate.maxSurge=1":    "raise maxUnavailable",
+		"gate.enabled=true,flags.dry-run=true":       "turn one of the two off",
 		"serviceAccount.create=false":                "needs serviceAccount.name",
 	} {
 		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
 		require.Error(t, err, values)
 		assert.Contains(t, output, fix)
 	}
-	for _, values := range []string{"flag.surge=all", "flags.surge=some", "flags.listen=:1", "port=http"} {
+	for _, values := range []string{"flag.surge=all", "flags.surge=some", "flags.listen=:1", "port=http", "gate.timeout=0s", "gate.timeout=soon", "gate.replicas=1"} {
 		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
 		require.Error(t, err, values)
 		assert.Contains(t, output, "schema", values)

@@ -33,6 +33,7 @@ func TestRack(t *testing.T) {
 	onRack(t, "five nodes reboot one at a time", 5, fiveNodesReboot)
 	onRack(t, "control-plane nodes reboot last", 4, controlPlaneRebootsLast)
 	onRack(t, "a shared condition drains a third, in one zone", 7, sharedCondition)
+	onRack(t, "the chart's gate", 2, chartsGate)
 	onRack(t, "two workers with two slots", 2, func(t *testing.T, s *rig.Scene, nodes []*rig.Node) {
 		raceForTwoSlots(t, s, nodes, "every other worker")
 	})

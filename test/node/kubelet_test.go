@@ -55,7 +55,7 @@ func TestChartOnARealKubelet(t *testing.T) {
 			"upgrade", "--install", release, filepath.Join(rig.Root(), "deploy", "helm"), "--create-namespace",
 			"--set=image.repository=localhost/lastcall,image.tag=" + version,
 			"--set=nodeSelector.kubernetes\\.io/hostname=" + node.Name + ",flags.source=aws,flags.metadata-url=" + node.Cloud.URL,
-			apiServerValues(t, cluster),
+			apiServerValues(t, cluster, "env"),
 		}, extra...)...)
 	}
 	awaitAgents := func(generation int) (name string) {

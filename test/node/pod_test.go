@@ -37,7 +37,7 @@ func TestAPodHoldsAPoweroffWhileAContainerCheckpoints(t *testing.T) {
 	m.setLimit(30)
 	m.Deploy(trainer("plain", map[string]string{}), trainer("late", map[string]string{model.EvictAnnotation: "late"}))
 	values := []string{
-		apiServerValues(t, cluster), "--set=image.repository=localhost/lastcall,image.tag=" + version + ",nodeSelector.scene=" + m.Name,
+		apiServerValues(t, cluster, "env"), "--set=image.repository=localhost/lastcall,image.tag=" + version + ",nodeSelector.scene=" + m.Name,
 		"--set=port=9741,flags.source=none,flags.metadata-url=" + m.Node.Cloud.URL,
 	}
 

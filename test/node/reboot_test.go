@@ -82,7 +82,7 @@ func TestTheDaemonSetRebootsItsMachine(t *testing.T) {
 	m, out := joinMachine(t)
 	m.sh("dpkg -P lastcall")
 	m.Deploy(rig.App{Name: "worker", Edit: container("/share/out", "trap 'echo done >/out/worker; exit' TERM")})
-	m.installChart("pods", apiServerValues(t, cluster),
+	m.installChart("pods", apiServerValues(t, cluster, "env"),
 		"--set=image.repository=localhost/lastcall,image.tag="+version+",nodeSelector.scene="+m.Name,
 		"--set=logind.enabled=true,flags.source=none,flags.metadata-url="+m.Node.Cloud.URL+",flags.reboot-sentinel=/run/reboot-required",
 		"--set=flags.maintenance-window=00:00-24:00 Europe/Berlin,flags.max-drained=100%,flags.max-unready=100")

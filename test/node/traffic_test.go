@@ -41,6 +41,18 @@ func TestNoRequestFails(t *testing.T) {
 	}
 }
 
+// One of the gate's two replicas is on the node that is drained.
+func TestNoRequestFailsBehindTheGate(t *testing.T) {
+	g := newTrafficRig(t)
+	for run := range *trafficRuns {
+		g.measure(t, fmt.Sprint("run ", run+1), trial{rig.PlainServices, rig.GatedKubectl, 30 * second, second, testRate}, func(t *testing.T, o outcome) {
+			assert.Zero(t, o.Failed, "failed requests: %s", o.failures)
+			assert.Zero(t, o.Lost, "pods died with the machine")
+			assert.Equal(t, "no harm", awaitRecord(t, o.scene, o.node).Summary)
+		})
+	}
+}
+
 func TestDrainersCompared(t *testing.T) {
 	if *trafficReport == "" {
 		t.Skip("make bench runs this")
@@ -48,7 +60,7 @@ func TestDrainersCompared(t *testing.T) {
 	g := newTrafficRig(t)
 	var losses []rig.Loss
 	for _, match := range rig.Matches {
-		for _, drainer := range []rig.Drainer{rig.NoDrainer, rig.KubectlDrain, rig.Lastcall} {
+		for _, drainer := range match.Drainers() {
 			g.measure(t, fmt.Sprint(match.Suite, ", ", drainer, " in ", match.Window), trial{match.Suite, drainer, match.Window, rig.Aftermath, benchRate}, func(t *testing.T, o outcome) {
 				t.Logf("failed requests: %s", o.failures)
 				losses = append(losses, o.Loss)

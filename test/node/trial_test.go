@@ -43,9 +43,8 @@ func newTrafficRig(t *testing.T) *trafficRig {
 	addBridge(t)
 	image := prepareKubelets(t)
 	c := rig.StartCluster(t, rig.Options{Empty: true, Address: bridgeAddress, StockRates: true})
-	rig.Shell(t, rig.Command(rig.Tool(t, "helm"), "install", "lastcall", filepath.Join(rig.Root(), "deploy", "helm"),
-		"--kubeconfig="+c.Admin, "--namespace=kube-system", "--set=image.repository=localhost/lastcall,image.tag="+version,
-		"--set=flags.source=aws,flags.metadata-url=http://"+metadataAddress, "--set="+*trafficValues, apiServerValues(t, c)))
+	c.Helm(t, "install", "lastcall", "--namespace=kube-system", "--set=image.repository=localhost/lastcall,image.tag="+version,
+		"--set=flags.source=aws,flags.metadata-url=http://"+metadataAddress, "--set="+*trafficValues, apiServerValues(t, c, "env"))
 	return &trafficRig{cluster: c, image: image}
 }
 
@@ -90,10 +89,24 @@ func (g *trafficRig) measure(t *testing.T, name string, tr trial, judge func(*te
 }
 
 // apiServerValues stand in for the API server's Service, which nothing routes.
-func apiServerValues(t *testing.T, c *rig.Cluster) string {
+func apiServerValues(t *testing.T, c *rig.Cluster, env string) string {
 	server := rig.Must(url.Parse(c.URL))(t)
-	return fmt.Sprintf("--set-string=env[0].name=KUBERNETES_SERVICE_HOST,env[0].value=%s,env[1].name=KUBERNETES_SERVICE_PORT,env[1].value=%s",
-		server.Hostname(), server.Port())
+	return fmt.Sprintf("--set-string=%[1]s[0].name=KUBERNETES_SERVICE_HOST,%[1]s[0].value=%[2]s,%[1]s[1].name=KUBERNETES_SERVICE_PORT,%[1]s[1].value=%[3]s",
+		env, server.Hostname(), server.Port())
+}
+
+// enableGate runs the chart's gate on the hosts, until t ends.
+func enableGate(t *testing.T, s *rig.Scene, hosts ...*host) {
+	for _, h := range hosts { // The API server calls its pods.
+		sh(t, "ip route add %s via %s", h.podCIDR, h.ip)
+	}
+	upgrade := func(values ...string) {
+		s.Helm(t, "upgrade", "lastcall", append(values, "--namespace=kube-system", "--reuse-values")...)
+	}
+	upgrade("--set=gate.enabled=true,gate.nodeSelector.scene="+s.Name, apiServerValues(t, s.Cluster, "gate.env"))
+	t.Cleanup(func() { upgrade("--set=gate.enabled=false") })
+	s.Kubectl(t, "rollout", "status", "deployment/lastcall-gate", "--namespace=kube-system", "--timeout=90s")
+	s.AwaitGate()
 }
 
 // failures are the requests that failed, in seconds after the notice, by Service.
@@ -147,6 +160,9 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	}
 	s.Deploy(apps...)
 	awaitAgents("both agents", func(l rig.Life) bool { return l.Ready })
+	if tr.drainer == rig.GatedKubectl {
+		enableGate(t, s, doomedHost, spareHost)
+	}
 	meter := s.Meter(apps...)
 	client := func(lasts time.Duration, streams []traffic.Stream) *rig.Process {
 		return rig.Start(t, spareHost.command(filepath.Join(filepath.Dir(image), "traffic"), "load", lasts.String(), rig.JSON(t, streams)))
@@ -168,7 +184,7 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	switch tr.drainer { // An agent that gets no notice does nothing.
 	case rig.Lastcall:
 		deadline = doomed.Cloud.Spot(tr.window)
-	case rig.KubectlDrain:
+	case rig.KubectlDrain, rig.GatedKubectl:
 		rig.Start(t, rig.KubectlCommand(t, s.Admin, "drain", doomed.Name, "--ignore-daemonsets", "--delete-emptydir-data"))
 	case rig.NoDrainer:
 	}

@@ -107,7 +107,11 @@ func (a *Agent) Address() string { return a.listen }
 
 // Get fetches one of the agent's pages. The code is 0 if nothing answers.
 func (a *Agent) Get(path string) (code int, body string) {
-	response, err := http.Get("http://" + a.listen + path)
+	return get(http.DefaultClient, "http://"+a.listen+path)
+}
+
+func get(client *http.Client, url string) (code int, body string) {
+	response, err := client.Get(url)
 	if err != nil {
 		return 0, err.Error()
 	}
@@ -120,7 +124,12 @@ func (a *Agent) Get(path string) (code int, body string) {
 func (a *Agent) Metric(series string) float64 {
 	a.t.Helper()
 	_, page := a.Get("/metrics")
+	return metric(a.t, page, series)
+}
+
+func metric(t T, page, series string) float64 {
+	t.Helper()
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\S+)$`).FindStringSubmatch(page)
-	require.NotNil(a.t, match, "no series %s", series)
-	return Must(strconv.ParseFloat(match[1], 64))(a.t)
+	require.NotNil(t, match, "no series %s", series)
+	return Must(strconv.ParseFloat(match[1], 64))(t)
 }

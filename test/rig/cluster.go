@@ -21,10 +21,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/lastcall-agent/lastcall/internal/record"
+	"github.com/lastcall-agent/lastcall/test/certs"
 	"github.com/lastcall-agent/lastcall/test/tools"
 )
 
@@ -64,6 +64,7 @@ type Cluster struct {
 	kubelets   *kubelets
 	scenes     atomic.Int32
 	audit      auditLog
+	gate       shippedGate
 }
 
 // Options configures a cluster.
@@ -116,8 +117,7 @@ func StartCluster(t T, o Options) *Cluster {
 
 	host := cmp.Or(o.Address, "127.0.0.1")
 	_, port, _ := net.SplitHostPort(FreeAddress())
-	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
-	require.NoError(t, err)
+	certificate, key := certs.SelfSigned(t, host)
 	signer := file("sa.key", Must(keyutil.MakeEllipticPrivateKeyPEM())(t))
 	c.URL, c.audit.path = "https://"+net.JoinHostPort(host, port), filepath.Join(c.Dir, "audit.log")
 	gates, admission, plugins := "", "", "NodeRestriction"
@@ -132,6 +132,7 @@ func StartCluster(t T, o Options) *Cluster {
 	}
 	server := start(Command(Tool(t, "kube-apiserver"), "--etcd-servers="+etcd, "--feature-gates="+gates,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--enable-aggregator-routing", // It calls a webhook's pods, as nothing routes its Service here.
 		"--tls-cert-file="+file("ca.crt", certificate), "--tls-private-key-file="+file("tls.key", key),
 		"--client-ca-file="+file("client-ca.crt", c.newClientCA(t)),
 		"--token-auth-file="+file("tokens.csv", fmt.Appendf(nil, "%s,admin,admin,system:masters\n", c.adminToken)),

@@ -9,6 +9,8 @@ type Drainer string
 const (
 	NoDrainer    Drainer = "no drainer"
 	KubectlDrain Drainer = "kubectl drain"
+	// GatedKubectl is kubectl drain, behind the gate.
+	GatedKubectl Drainer = "with the gate"
 	Lastcall     Drainer = "lastcall"
 )
 
@@ -33,6 +35,15 @@ type Match struct {
 
 // Matches are those that the drainers are compared on.
 var Matches = []Match{{ChartShapes, 30 * time.Second}, {ChartShapes, 2 * time.Minute}, {PlainServices, 30 * time.Second}}
+
+// Drainers returns those that are compared. The gate is for drains that the machine
+// waits for, and the slowest pods of the charts take a minute to be replaced and to stop.
+func (m Match) Drainers() []Drainer {
+	if m.Suite == ChartShapes && m.Window < time.Minute {
+		return []Drainer{NoDrainer, KubectlDrain, Lastcall}
+	}
+	return []Drainer{NoDrainer, KubectlDrain, GatedKubectl, Lastcall}
+}
 
 // Aftermath is how long the services are watched once the machine has gone.
 const Aftermath = 10 * time.Second

@@ -27,9 +27,8 @@ spec:
   template:
     metadata:
       labels: {{- toYaml (merge (include "lastcall.labels" . | fromYaml) (.Values.podLabels | default dict)) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- /* cluster-autoscaler would evict the agent together with the pods that it is to prepare. */}}
+      annotations: {{- toYaml (merge (deepCopy (.Values.podAnnotations | default dict)) (dict "cluster-autoscaler.kubernetes.io/enable-ds-eviction" "false")) | nindent 8 }}
     spec:
       serviceAccountName: {{ include "lastcall.serviceAccount" . }}
       priorityClassName: {{ .Values.priorityClassName | quote }}

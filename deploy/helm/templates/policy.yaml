@@ -39,7 +39,8 @@ spec:
     - name: annotations
       expression: >-
         variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] :
-        variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice'] + variables.displaced : []
+        variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice', 'lastcall/eviction-requested', 'lastcall/eviction-answer'] +
+        variables.displaced : []
     # Each of these holds the value before and after the write.
     {{- range $name, $path := dict "labelSets" "metadata.?labels.orValue({})" "annotationSets" "metadata.?annotations.orValue({})" "owners" "metadata.?ownerReferences.orValue([])" "taints" "spec.?taints.orValue([])" "conditions" "status.?conditions.orValue([])" }}
     - name: {{ $name }}
@@ -91,6 +92,11 @@ spec:
       expression: >-
         variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
         variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
+    - message: lastcall may take a request for an eviction off a pod, and not make one
+      reason: Forbidden
+      expression: >-
+        variables.target != 'pods' || !('lastcall/eviction-requested' in variables.annotationSets[1]) ||
+        variables.annotationSets[0][?'lastcall/eviction-requested'] == variables.annotationSets[1][?'lastcall/eviction-requested']
     - message: lastcall may not change finalizers
       reason: Forbidden
       expression: "!variables.updates || variables.old.metadata.?finalizers == variables.new.metadata.?finalizers"
@@ -115,7 +121,7 @@ spec:
       expression: >-
         variables.target != 'pods' || variables.displaced.all(key,
         variables.annotationSets[0][?key] == variables.annotationSets[1][?key] ||
-        (variables.released[1] ? variables.annotationSets[1][?key].orValue('') == 'true' : variables.released[0]))
+        (variables.released[1] ? variables.annotationSets[1][?key].orValue('').matches('^(true|[0-9hms]+)$') : variables.released[0]))
     # A taint with that timeAdded is one that the agent set under an earlier --taint.
     - message: lastcall may change a node's spec only to cordon it and to set its own taint
       reason: Forbidden

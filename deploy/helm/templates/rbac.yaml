@@ -3,6 +3,7 @@
 {{- $surges := ne (toString $flags.surge) "off" -}}
 {{- $withdraws := not (regexMatch "^(0+(\\.0*)?[a-z]*)+$" (toString (get $flags "endpoint-delay"))) -}}
 {{- $dry := get $flags "dry-run" -}}
+{{- $gated := (include "lastcall.gate" . | fromJson).enabled -}}
 {{- $records := include "lastcall.records" . -}}
 {{- if dig "serviceAccount" "create" true .Values.AsMap -}}
 apiVersion: v1
@@ -42,9 +43,13 @@ rules:
   # Take a pod out of its endpoints, or mark it as disrupted.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
-  {{- if or $surges $flags.notify }}
-  # Start replacements first, and give pods the notice.
+  {{- if or $surges $flags.notify $gated }}
+  # Start replacements first, give pods the notice, and answer the gate.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if $gated }}
+  # Let doctor tell a gate that is down from none.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [list]}
   {{- end }}
   {{- end }}
   {{- if or (not $dry) $records }}

@@ -54,6 +54,8 @@ type Examined interface {
 	Validity() model.Validity
 	ClockSkew(context.Context) (time.Duration, error)
 	Drain(ctx context.Context, name string) (record.Stored, error)
+	ProbeGate(ctx context.Context, namespace string) model.Reply
+	GateIsInstalled(context.Context) (bool, error)
 }
 
 // Doctor makes every check once. It changes nothing and takes no lock.
@@ -142,6 +144,7 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	if d.rights(ctx, cluster, identity, pods); d.Features.Record {
 		d.records(ctx, cluster)
 	}
+	d.gate(ctx, cluster)
 	d.add(skewVerdict(skew, d.Rules.Margin), "clock", fmt.Sprintf("%s off the API server's", text.Duration(skew.Abs().Round(time.Second))),
 		"turn on time synchronisation; a cloud's deadline is read against this clock")
 	return node, pods

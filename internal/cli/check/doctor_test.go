@@ -29,7 +29,13 @@ type patient struct {
 	advice                                               []notice.Advice
 	pods                                                 []model.Pod
 	reports                                              []notice.Report
+	// gate is the reply to the probe, and hasGate that one is configured.
+	gate    model.Reply
+	hasGate bool
 }
+
+func (p *patient) ProbeGate(context.Context, string) model.Reply { return p.gate }
+func (p *patient) GateIsInstalled(context.Context) (bool, error) { return p.hasGate, nil }
 
 func (p *patient) Node(context.Context, string) (model.Node, error)  { return p.node, p.nodeErr }
 func (p *patient) Identity(context.Context) (model.Identity, error)  { return p.identity, nil }
@@ -54,6 +60,7 @@ func (p *patient) sources(string) (sources []notice.Source) {
 func TestVerdicts(t *testing.T) {
 	broken, unknown := errors.New("broken"), &model.CallError{Reply: model.Reply{Outcome: model.Unsupported}}
 	asking := []model.Pod{{Annotations: model.Annotations{Notify: true}}}
+	works := model.Reply{Webhook: "gate", Message: "denied the request: " + model.GateWorks}
 	for name, c := range map[string]struct {
 		ailment func(*patient)
 		want    []string
@@ -78,6 +85,10 @@ func TestVerdicts(t *testing.T) {
 		"a platform's warning":      {func(p *patient) { p.advice = []notice.Advice{{Problem: "a", Fix: "b"}} }, []string{"warn platform"}},
 		"no Drain resource":         {func(p *patient) { p.drainErr = unknown }, []string{"warn records"}},
 		"the same with no records":  {func(p *patient) { p.drainErr, p.Record = unknown, false }, nil},
+		"a gate that works":         {func(p *patient) { p.gate = works }, nil},
+		"no right to answer it":     {func(p *patient) { p.gate, p.denied = works, "patch pods" }, []string{"warn gate"}},
+		"a gate that is down":       {func(p *patient) { p.gate.Outcome, p.hasGate = model.Gone, true }, []string{"fail gate"}},
+		"one that lacks a right":    {func(p *patient) { p.gate.Webhook, p.hasGate = "gate", true }, []string{"fail gate"}},
 		"no access reviews":         {func(p *patient) { p.reviewErr = broken }, []string{"warn rights"}},
 		"the kubelet's credential":  {func(p *patient) { p.identity = "system:node:a" }, []string{"warn rights"}},
 		"the same with no taint":    {func(p *patient) { p.identity, p.Taint = "system:node:a", false }, nil},

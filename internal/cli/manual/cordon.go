@@ -114,6 +114,9 @@ func (o Operator) putPodsBack(ctx context.Context, node string, all bool) error 
 		return nil // Whoever may not list pods has released none.
 	}
 	for _, pod := range pods {
+		if all && pod.Annotations.Marked {
+			_ = o.Cluster.ForgetEviction(ctx, pod) // A mark that stays holds nothing.
+		}
 		// If this fails, the kubelet does it within 10 s.
 		if plan.LeftOut(pod, model.Node{}) && (pod.Withdrawn == model.ByHand || all) && o.Cluster.Restore(ctx, pod) == nil {
 			o.say("pod/%s marked Ready again", pod.Name)

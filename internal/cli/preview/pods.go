@@ -19,17 +19,25 @@ func seconds(s float64) string { return workload.Seconds(s).String() }
 
 // printNode shows one node's drain, pod by pod.
 func printNode(s screen.Screen, n forecast.Node) {
-	margin := seconds(n.Margin)
-	if n.StatelessMargin != n.Margin {
-		margin += ", or " + seconds(n.StatelessMargin) + " for a stateless pod"
+	terms := warning(n)
+	if n.Window > 0 {
+		terms += " and a margin of " + seconds(n.Margin)
 	}
-	s.Wrap("", 0, fmt.Sprintf("Node %s, with %s of notice and a margin of %s. The timeline shows running (-) and grace (#).",
-		n.Name, seconds(n.Window), margin))
+	if n.StatelessMargin != n.Margin {
+		terms += ", or " + seconds(n.StatelessMargin) + " for a stateless pod"
+	}
+	length := n.Window
+	for _, p := range n.Pods {
+		if n.Window == 0 {
+			length = max(length, p.At+p.Grace)
+		}
+	}
+	s.Wrap("", 0, fmt.Sprintf("Node %s, %s. The timeline shows running (-) and grace (#).", n.Name, terms))
 	s.Line("")
 	rows := [][]string{{"POD", "ACTION", "AT", "GRACE", "BUDGET", "TIMELINE"}}
 	var notes remarks
 	for _, p := range n.Pods {
-		row := []string{p.Namespace + "/" + p.Name, string(p.Action), "-", "-", cmp.Or(text.Clip(p.Budget, 12), "-"), timeline(n, p)}
+		row := []string{p.Namespace + "/" + p.Name, string(p.Action), "-", "-", cmp.Or(text.Clip(p.Budget, 12), "-"), timeline(length, p)}
 		if p.Grace > 0 {
 			row[2], row[3] = seconds(p.At), seconds(p.Grace)
 		}
@@ -67,11 +75,11 @@ func (rs *remarks) add(p forecast.Pod, what string) {
 	(*rs)[i].pods = append((*rs)[i].pods, p.Namespace+"/"+p.Name)
 }
 
-func timeline(n forecast.Node, p forecast.Pod) string {
+func timeline(length float64, p forecast.Pod) string {
 	if p.Grace == 0 {
 		return strings.Repeat("-", timelineWidth)
 	}
-	from := min(int(p.At/n.Window*timelineWidth), timelineWidth-1)
-	to := min(int(math.Round((p.At+p.Grace)/n.Window*timelineWidth)), timelineWidth)
+	from := min(int(p.At/length*timelineWidth), timelineWidth-1)
+	to := min(int(math.Round((p.At+p.Grace)/length*timelineWidth)), timelineWidth)
 	return strings.Repeat("-", from) + strings.Repeat("#", max(to-from, 1))
 }

@@ -19,6 +19,9 @@ const maxLines = 80
 // Print shows the workloads, the worst first, and if it is wide each node's pods too.
 func Print(s screen.Screen, f forecast.Forecast, o forecast.Options, wide bool) {
 	head, foot := append(s.Fold("", 0, heading(f, o)), ""), s.Fold("", 0, summary(f, o))
+	if !o.Window.Hard() {
+		foot = append(foot, s.Fold("", 0, holdups(f))...)
+	}
 	room := maxLines - len(head) - len(foot) - 1
 	if wide {
 		room = math.MaxInt
@@ -36,11 +39,48 @@ func Print(s screen.Screen, f forecast.Forecast, o forecast.Options, wide bool) 
 }
 
 func heading(f forecast.Forecast, o forecast.Options) string {
-	subject := "node " + f.Nodes[0].Name + " is lost"
-	if many := text.Count(len(f.Nodes), "node"); len(f.Nodes) > 1 {
-		subject = map[bool]string{true: many + " are lost at once", false: "any one of " + many + " is lost"}[o.Together]
+	fate := "drained"
+	if o.Window.Hard() {
+		fate = "lost"
 	}
-	return fmt.Sprintf("If %s, with %s of notice:", subject, seconds(f.Nodes[0].Window))
+	many := text.Count(len(f.Nodes), "node")
+	switch {
+	case len(f.Nodes) == 1:
+		return fmt.Sprintf("If node %s is %s, %s:", f.Nodes[0].Name, fate, warning(f.Nodes[0]))
+	case o.Together:
+		return fmt.Sprintf("If %s are %s at once, %s:", many, fate, warning(f.Nodes[0]))
+	default:
+		return fmt.Sprintf("If any one of %s is %s, %s:", many, fate, warning(f.Nodes[0]))
+	}
+}
+
+func warning(n forecast.Node) string {
+	if n.Window == 0 {
+		return "with no deadline"
+	}
+	return "with " + seconds(n.Window) + " of notice"
+}
+
+// holdups says how a soft drain would end.
+func holdups(f forecast.Forecast) string {
+	var pods record.Names
+	var longest float64
+	for _, node := range f.Nodes {
+		longest = max(longest, node.Takes)
+		for _, pod := range node.Pods {
+			if pod.HoldsUp {
+				pods.Add(pod.Namespace + "/" + pod.Name)
+			}
+		}
+	}
+	switch {
+	case pods.Count > 0:
+		return fmt.Sprintf("%s would hold the drain up: %s.", text.Count(pods.Count, "pod"), pods)
+	case longest > 0:
+		return fmt.Sprintf("None would hold the drain up, which would take about %s.", seconds(longest))
+	default:
+		return "None would hold the drain up."
+	}
 }
 
 func summary(f forecast.Forecast, o forecast.Options) string {

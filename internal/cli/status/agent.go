@@ -22,7 +22,7 @@ func agentOf(node model.Node, pods []model.Pod) Agent {
 	found := marked && (boot == node.BootID || node.BootID == "")
 	ready := found
 	for _, pod := range pods {
-		if pod.Owner.Kind == model.DaemonSet && pod.Labels["app.kubernetes.io/name"] == "lastcall" && !pod.Finished {
+		if pod.Owner.Kind == model.DaemonSet && pod.Labels[model.NameLabel] == "lastcall" && !pod.Finished {
 			found, ready = true, ready || pod.Ready
 		}
 	}

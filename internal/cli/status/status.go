@@ -62,6 +62,9 @@ func Of(now time.Time, node model.Node, pods []model.Pod, usage map[string]model
 		Deadline: stored.Deadline, RetryAt: stored.Backoff.Until, PodCount: len(pods), Pods: []Pod{}, LastResult: stored.LastResult,
 		Waiting: stored.Wait.Reason, Reboot: stored.Reboot,
 	}
+	if stored.Gated.Kind != "" {
+		n.Notices = append(n.Notices, stored.Gated)
+	}
 	if err != nil {
 		n.Problem = err.Error()
 	}
@@ -134,7 +137,7 @@ func printTable(s screen.Screen, nodes []Node) {
 		switch {
 		case n.Problem != "":
 			row[1] = "unknown"
-		case n.Cordoned && !n.Phase.HoldsNode():
+		case n.Cordoned && !n.Phase.HoldsNode() && n.Phase != state.Preparing:
 			row[1] = "cordoned"
 		case n.Phase == state.Idle:
 			row[1] = n.Agent.idle()

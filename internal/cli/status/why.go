@@ -48,6 +48,8 @@ func NewReasons(ctx context.Context, cluster Cluster) Reasons {
 // of returns a function that gives the reason for each of a node's pods.
 func (r Reasons) of(now time.Time, node model.Node, stored state.State, agent Agent) func(model.Pod) string {
 	switch {
+	case stored.Gated.Kind != "":
+		return answered
 	case stored.Phase == state.Waiting:
 		return func(model.Pod) string { return "the drain is waiting to start" }
 	case !stored.Phase.InDrain():
@@ -72,6 +74,14 @@ func (r Reasons) of(now time.Time, node model.Node, stored state.State, agent Ag
 		}
 		return "not told to stop yet"
 	}
+}
+
+// answered returns what the agent has told the gate of a pod, if anything.
+func answered(pod model.Pod) string {
+	if pod.Annotations.Answer == nil || pod.Terminating() {
+		return ""
+	}
+	return text.Plain(pod.Annotations.Answer.Reason)
 }
 
 // evident returns a reason that the pod itself shows, if it shows one.

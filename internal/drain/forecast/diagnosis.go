@@ -18,7 +18,10 @@ type Finding struct {
 	Fix   string `json:"fix,omitempty"`
 }
 
-const quotaFix = "raise the quota"
+const (
+	quotaFix     = "raise the quota"
+	oneBudgetFix = "make only one PodDisruptionBudget select it"
+)
 
 // diagnosis looks for the finding on one workload.
 type diagnosis struct {
@@ -31,7 +34,7 @@ type diagnosis struct {
 
 func (d diagnosis) finding() Finding {
 	if d.harm.Verdict == workload.OK {
-		return cmp.Or(d.lost(), d.cutShort(), d.overridden())
+		return cmp.Or(d.lost(), d.holdup(), d.cutShort(), d.overridden())
 	}
 	return cmp.Or(d.irreplaceable(), d.lost(), d.stranded(), Finding{d.delay(), d.remedy()})
 }
@@ -88,6 +91,30 @@ func (d diagnosis) stranded() Finding {
 	default:
 		return Finding{"no other node would accept " + count + " (an estimate)", "add a node that suits its selector, tolerations and volumes"}
 	}
+}
+
+// holdup says why a soft drain would leave one of its pods on the node.
+func (d diagnosis) holdup() Finding {
+	o, found := d.first(Outlook.holdsUp)
+	var f Finding
+	switch {
+	case !found:
+		return f
+	case o.Bare():
+		f = d.irreplaceable()
+	case o.Calls.Refusal.Outcome == model.ManyBudgets:
+		f = Finding{"budgets " + budgetNames(d.Budgets) + " all match, so every eviction fails", oneBudgetFix}
+	case len(d.world.stranded(d.ID)) > 0:
+		f = d.stranded()
+	case o.Refused():
+		f = Finding{"budget " + budgetNames(d.Budgets) + " refuses its eviction", "let the budget allow a disruption"}
+	case o.Wait.Code == plan.ForLateness:
+		f = Finding{"an annotation lets it run on", "wait for it to end, or give the drain a deadline"}
+	default:
+		f = Finding{"it is still " + o.Message() + " after " + text.Duration(d.world.SoftTimeout), "mend the pods that it waits for, or give the drain a deadline"}
+	}
+	f.Cause = "it holds the drain up: " + f.Cause
+	return f
 }
 
 // delay says why replacements that do come are too late.
@@ -159,7 +186,7 @@ func (d diagnosis) overridden() Finding {
 	case !found:
 		return Finding{}
 	case o.Calls.Refusal.Outcome == model.ManyBudgets:
-		return Finding{"budgets " + budgetNames(d.Budgets) + " all match, so every eviction fails and it is deleted at its cutoff", "make only one PodDisruptionBudget select it"}
+		return Finding{"budgets " + budgetNames(d.Budgets) + " all match, so every eviction fails and it is deleted at its cutoff", oneBudgetFix}
 	default:
 		return Finding{"budget " + budgetNames(d.Budgets) + " refuses until the cutoff, and is overridden", "spread the replicas over more nodes, or let the budget allow more disruptions"}
 	}

@@ -9,6 +9,7 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -25,6 +26,8 @@ type Doomed struct {
 type Options struct {
 	Rules  policy.Rules
 	Window policy.Window
+	// SoftTimeout is how long a drain with no deadline is followed.
+	SoftTimeout time.Duration
 	// Together means that the nodes go at once. Otherwise each goes alone.
 	Together bool
 	// Namespace, if set, is the only one that is reported. All are drained.
@@ -110,10 +113,7 @@ func (c *Cluster) lose(doomed []Doomed, o Options) (f Forecast) {
 		f.count(outlooks, o)
 	}
 	for i, node := range doomed {
-		f.Nodes = append(f.Nodes, Node{
-			Name: node.Name, Window: o.Window.Length().Seconds(), Margin: o.Rules.MarginOf(o.Window).Seconds(),
-			StatelessMargin: o.Rules.StatelessMarginOf(o.Window).Seconds(), Pods: c.table(tables[i], o),
-		})
+		f.Nodes = append(f.Nodes, c.node(node.Name, tables[i], o))
 	}
 	f.Workloads = worstOfEach(f.Workloads)
 	return f

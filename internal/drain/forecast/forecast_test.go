@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 const second = time.Second
@@ -127,6 +128,38 @@ func TestVerdicts(t *testing.T) {
 		assert.Regexp(t, cmp.Or(c.cause, "^$"), w.Cause, name)
 		assert.Regexp(t, cmp.Or(c.fix, "^$"), w.Fix, name)
 		assert.Equal(t, s.doomed, w.Nodes, name)
+	}
+}
+
+func TestWhatHoldsASoftDrainUp(t *testing.T) {
+	frozen := func(s *shop) {
+		s.budget(1)
+		s.budgets[0].MinAvailable = new(intstr.FromString("100%"))
+	}
+	for name, c := range map[string]struct {
+		edit  func(*shop)
+		takes float64
+		cause string
+	}{
+		"a replica that took 90 s":  {func(s *shop) { s.pod.Startup = 90 * second }, 96, ""},
+		"one that takes too long":   {func(s *shop) { s.pod.Startup = time.Hour }, 0, "still waiting for its replacement after 15m"},
+		"one that has no room":      {func(s *shop) { s.demand.Requests["cpu"] = 5 }, 0, "would not fit"},
+		"a budget that spares none": {frozen, 0, "budget pdb0 refuses"},
+		"two budgets":               {func(s *shop) { s.budget(0); s.budget(0) }, 0, "all match"},
+		"a pod that may run on":     {func(s *shop) { s.services, s.pod.Annotations.Evict = nil, model.EvictLate }, 0, "lets it run on"},
+		"a bare pod":                {func(s *shop) { s.pod.Owner = model.Owner{} }, 0, "no controller"},
+	} {
+		s := newShop()
+		start := s.Window.Start
+		s.SoftTimeout = 15 * time.Minute
+		s.Window = policy.SoftWindow(start, s.SoftTimeout)
+		s.Window.Start = start
+		c.edit(s)
+		f := s.forecast()
+		assert.Equal(t, c.takes, f.Nodes[0].Takes, name)
+		assert.Equal(t, c.cause != "", f.Nodes[0].Pods[0].HoldsUp, name)
+		assert.Regexp(t, cmp.Or(c.cause, "^$"), f.Workloads[0].Cause, name)
+		assert.Equal(t, workload.OK, f.Workloads[0].Verdict, name)
 	}
 }
 

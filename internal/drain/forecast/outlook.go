@@ -22,9 +22,6 @@ type Outlook struct {
 	LastWait string
 }
 
-// softHorizon is how far a drain with no deadline is followed.
-const softHorizon = time.Hour
-
 // Outlooks returns what the loss of one node would do with each of its pods.
 func (c *Cluster) Outlooks(node Doomed, o Options) []Outlook {
 	w := c.newWorld([]Doomed{node}, o)
@@ -39,7 +36,7 @@ func (w *world) drain() []Simulation {
 		in := plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress(), FreeReads: true}
 		drains = append(drains, Drain{in, node.Pods})
 	}
-	simulations := Simulate(w, cmp.Or(w.Window.Deadline, start.Add(softHorizon)), drains...)
+	simulations := Simulate(w, cmp.Or(w.Window.Deadline, start.Add(w.SoftTimeout)), drains...)
 	w.settle()
 	return simulations
 }
@@ -62,3 +59,6 @@ func (w *world) outlooks(sim Simulation) []Outlook {
 
 // graceCut reports whether a running pod gets less grace than its own.
 func (o Outlook) graceCut() bool { return o.Verb != "" && !o.Finished && o.Grace < o.Pod.Grace }
+
+// holdsUp reports whether the pod keeps a soft drain from being complete.
+func (o Outlook) holdsUp() bool { return !o.Policy.Hard() && (o.Pending() || o.Exemption.Unasked()) }

@@ -28,12 +28,15 @@ const (
 
 // Node is the forecast for one node. Times are seconds from the notice.
 type Node struct {
-	Name   string  `json:"name"`
+	Name string `json:"name"`
+	// Window and the margins are zero in a soft drain.
 	Window float64 `json:"windowSeconds"`
 	Margin float64 `json:"marginSeconds"`
 	// StatelessMargin replaces Margin for a stateless pod.
 	StatelessMargin float64 `json:"statelessMarginSeconds"`
 	Pods            []Pod   `json:"pods"`
+	// Takes is how long a soft drain would, unless a pod holds it up.
+	Takes float64 `json:"takesSeconds,omitempty"`
 }
 
 // Pod is the forecast for one pod.
@@ -49,6 +52,25 @@ type Pod struct {
 	// Budget names the budgets that block its eviction.
 	Budget string   `json:"budget,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
+	// HoldsUp means that a soft drain would not be complete, because of it.
+	HoldsUp bool `json:"holdsUp,omitempty"`
+}
+
+func (c *Cluster) node(name string, outlooks []Outlook, o Options) Node {
+	n := Node{Name: name, Pods: c.table(outlooks, o)}
+	if o.Window.Hard() {
+		n.Window = o.Window.Length().Seconds()
+		n.Margin = o.Rules.MarginOf(o.Window).Seconds()
+		n.StatelessMargin = o.Rules.StatelessMarginOf(o.Window).Seconds()
+		return n
+	}
+	if slices.ContainsFunc(outlooks, Outlook.holdsUp) {
+		return n
+	}
+	for _, outlook := range outlooks {
+		n.Takes = max(n.Takes, outlook.Record.Stopped.Sub(o.Window.Start).Seconds())
+	}
+	return n
 }
 
 // table returns the pods of a node's drain.
@@ -74,7 +96,7 @@ func (p Pod) order() float64 {
 func (c *Cluster) describe(o Outlook) Pod {
 	p := Pod{
 		Namespace: o.Namespace, Name: o.Name, Action: Evict, Reason: o.LastWait, Notes: o.Annotations.Problems,
-		At: o.At.Seconds(), Grace: o.Grace.Seconds(), OwnGrace: o.Pod.Grace.Seconds(),
+		At: o.At.Seconds(), Grace: o.Grace.Seconds(), OwnGrace: o.Pod.Grace.Seconds(), HoldsUp: o.holdsUp(),
 	}
 	switch {
 	case o.Decision == plan.LeaveAlone:
@@ -109,7 +131,7 @@ func budgetNames(budgets []model.Budget) string {
 
 func surgeObstacle(o Outlook) string {
 	switch {
-	case o.IsReleased(), o.Verb == "":
+	case o.IsReleased(), o.Verb == "" && !o.holdsUp():
 		return ""
 	case o.Obstacle != "", !o.Policy.WantsSurge:
 		return o.Obstacle

@@ -11,7 +11,10 @@ import (
 // checkExclusion finds out whether the node can be taken out of load balancers.
 // It cannot while it is the only way into a Service whose traffic policy is Local.
 func checkExclusion(snap *snapshot) (exclude, decided bool) {
-	if !snap.in.Excluded.IsZero() {
+	switch {
+	case snap.in.Window.Gated: // The node is its drainer's to change.
+		return false, true
+	case !snap.in.Excluded.IsZero():
 		return true, true
 	}
 	state := known

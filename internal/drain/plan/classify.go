@@ -52,10 +52,11 @@ func inUse(s *PodStatus, all []PodStatus) bool {
 
 func statusOf(in *Input, pod *Pod, inUse bool) PodStatus {
 	circumstances := policy.Circumstances{
-		Released: pod.IsReleased(),
-		Diskless: diskless(in.Progress.Facts, pod),
-		InUse:    inUse,
-		Lead:     in.Progress.Queue.Lead(in.Now, pod.Namespace),
+		Released:  pod.IsReleased(),
+		Diskless:  diskless(in.Progress.Facts, pod),
+		InUse:     inUse,
+		Lead:      in.Progress.Queue.Lead(in.Now, pod.Namespace),
+		GateOpens: pod.gateOpens,
 	}
 	s := PodStatus{Pod: pod, Policy: in.Rules.Resolve(in.Window, pod.Pod, circumstances)}
 	doubted := policy.Reached(in.Now, in.Progress.Queue.DoubtAt(&pod.Calls, &s.Policy))

@@ -55,7 +55,7 @@ func awaitsNeighbours(c *candidate) (time.Time, bool) {
 func awaitsRecount(c *candidate) (time.Time, bool) {
 	_, holding := leavesEndpoints(c)
 	withdrawsNext := holding && c.withdrawal.first.IsZero() && !c.Phase.outOfEndpoints()
-	evictsNext := !holding && !c.Calls.Underway()
+	evictsNext := !holding && !c.Calls.Underway() && !c.Policy.Gated
 	last := c.Policy.WaitsEnd()
 	if c.strategy.withdraws {
 		last = backoff.Latest(last, c.lastCount())

@@ -30,6 +30,8 @@ func (r *replica) waitEnd(dueAt time.Time, withdraws bool) time.Time {
 	p := &r.Policy
 	halfStay := 2*r.count.Staying >= r.replicas() && !r.asked
 	switch {
+	case !p.Hard() && withdraws:
+		return p.LastHold
 	case !p.Hard(), !r.Serves():
 		return p.Cutoff
 	case r.anyFloor(r.lacks):

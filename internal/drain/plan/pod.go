@@ -3,7 +3,9 @@ package plan
 import (
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/evict"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -54,6 +56,8 @@ type Pod struct {
 	arrival    arrival
 	release    release
 	withdrawal withdrawal
+	// gateOpens is when the gate stops holding another drainer's eviction of it.
+	gateOpens time.Time
 	// deleted means that the watch or a list has shown the object to be gone. A
 	// reply that says so may be wrong.
 	deleted bool
@@ -89,7 +93,7 @@ type release struct {
 type withdrawal struct {
 	// first is when the first withdrawal was accepted.
 	first time.Time
-	// undone counts those that have had to follow it.
+	// undone counts those that have had to follow it, since a hold last ran its course.
 	undone int
 	// refused means that a budget has refused an eviction while the pod was out.
 	refused bool
@@ -220,8 +224,12 @@ func (p *Pod) observe(now time.Time, next model.Pod) {
 	case next.Withdrawn != "" && p.Withdrawn == "":
 		p.becomeWithdrawing(now)
 	case next.Withdrawn == "" && p.Withdrawn != "":
+		if p.Phase == Withdrawn && now.Sub(p.since) >= policy.MaxRepeatedHold {
+			p.withdrawal.undone = 0
+		}
 		p.becomeServing(now)
 	}
+	p.followRequest(now, next.Annotations.Request)
 	if next.Bare() && p.release.undone != "" { // Its ReplicaSet is about to adopt it.
 		next.Owner = p.Owner
 	}
@@ -230,6 +238,16 @@ func (p *Pod) observe(now time.Time, next model.Pod) {
 		p.Calls.Confirm()
 	}
 	p.followRemoval(now)
+}
+
+// followRequest puts the gate's time on our clock. A request is seen no sooner
+// than it was made, so the earliest of its readings is the best.
+func (p *Pod) followRequest(now time.Time, request *model.EvictionRequest) {
+	if request == nil {
+		p.gateOpens = time.Time{}
+		return
+	}
+	p.gateOpens = backoff.Earliest(p.gateOpens, now.Add(request.Until.Sub(request.Last)))
 }
 
 // sent takes in that a call has begun, and so may take effect whatever its reply.

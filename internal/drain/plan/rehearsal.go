@@ -21,7 +21,7 @@ type casting struct {
 func (c *casting) consider(s *PodStatus) {
 	builtIn := !s.Owner.Custom || s.Owner.Kind == model.Job
 	switch {
-	case c.real, s.Policy.SkipEviction:
+	case c.real, s.Policy.SkipEviction, s.Policy.Gated:
 	case builtIn && workload.OperatorOf(s.Pod.Pod).Name == "":
 		c.pod = &s.Pod.Pod
 		c.real = true

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
+	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
 // Decision is what a plan does about a pod.
@@ -59,6 +60,29 @@ func (s *PodStatus) Refused() bool { return s.Decision == Evict && s.Calls.IsRef
 
 // Kept reports whether the pod is a workload that stays on the node.
 func (s *PodStatus) Kept() bool { return s.Exemption.Kept() && s.Phase != Gone }
+
+// Answer returns what the gate is to be told of the pod. There is nothing to tell
+// of one that we are evicting: a write to it could make that eviction fail.
+func (s *PodStatus) Answer() (answer model.EvictionAnswer, given bool) {
+	answer = model.EvictionAnswer{Version: model.GateVersion, Readiness: model.Prepared, Reason: s.Message()}
+	switch {
+	case s.Decision != Postpone:
+		return answer, s.Decision == LeaveAlone
+	case !s.Policy.Gated:
+		answer.Readiness = model.NotYet
+		answer.Reason += "; lastcall is draining the node itself"
+	case s.Wait.Code == ForDrainer:
+		answer.WithdrawnSince = s.WithdrawnSince
+	case s.Wait.Code == ForEndpoints:
+		answer.Readiness = model.Soon
+		answer.PreparedAt = s.Wait.End
+	case s.Wait.Brief:
+		answer.Readiness = model.Soon
+	default:
+		answer.Readiness = model.NotYet
+	}
+	return answer, true
+}
 
 const beingEvicted = "being evicted"
 

@@ -27,6 +27,7 @@ const (
 	ForHandover    Code = "Handover"
 	ForEndpoints   Code = "Endpoints"
 	ForTriage      Code = "Triage"
+	ForDrainer     Code = "Drainer"
 )
 
 // reasons are the reasons to let a pod run on. The first that applies is the
@@ -48,6 +49,7 @@ var reasons = []reason{
 	{code: ForHandover, message: "changing owners", binds: pastCutoff, brief: true, check: awaitsHandover},
 	{code: ForEndpoints, message: "leaving its endpoints", binds: pastCutoff, check: leavesEndpoints},
 	{code: ForTriage, message: "letting others ask for room first", brief: true, check: awaitsTriage},
+	{code: ForDrainer, message: "prepared, and waiting for its drainer to evict it", binds: always, check: awaitsDrainer},
 }
 
 type reason struct {
@@ -196,6 +198,8 @@ func awaitsBalancers(c *candidate) (time.Time, bool) {
 func awaitsHandover(c *candidate) (time.Time, bool) { return time.Time{}, c.strategy.handover != nil }
 
 func awaitsTriage(c *candidate) (time.Time, bool) { return c.triageEnd, c.yields() }
+
+func awaitsDrainer(c *candidate) (time.Time, bool) { return time.Time{}, c.Policy.Gated }
 
 // yields reports whether the pod leaves room elsewhere to others for now.
 func (c *candidate) yields() bool { return !c.triageEnd.IsZero() && !c.strategy.urgent }

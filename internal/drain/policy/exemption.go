@@ -11,6 +11,8 @@ const (
 	IsDaemon    Exemption = "DaemonSet pod"
 	IsSelf      Exemption = "this agent"
 	IsAbandoned Exemption = "terminating for too long"
+	// IsUnrequested is for a gated drain.
+	IsUnrequested Exemption = "no eviction of it is held"
 )
 
 // The exemptions that leave a workload on the node, to share its fate.

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// maxRepeatedHold is the longest hold after the kubelet has made a pod Ready
+	// MaxRepeatedHold is the longest hold after the kubelet has made a pod Ready
 	// again. It does so every 10 s, so a longer one might never end.
-	maxRepeatedHold = 5 * time.Second
+	MaxRepeatedHold = 5 * time.Second
 	// maxLateHold is the most that a hold takes of a pod's stop time.
 	maxLateHold = 2500 * time.Millisecond
 	// sliceRetry is how long the EndpointSlice controller may put off a change that
@@ -72,7 +72,7 @@ func (t *Times) HoldFrom(start time.Time, peers Peers) time.Duration {
 // and again at another, after the kubelet had made it Ready.
 func (t *Times) HoldEnd(first, again time.Time, peers Peers) time.Time {
 	end := first.Add(t.HoldFrom(first, peers))
-	repeated := again.Add(min(t.HoldFrom(again, peers), maxRepeatedHold))
+	repeated := again.Add(min(t.HoldFrom(again, peers), MaxRepeatedHold))
 	if t.Hard() {
 		_, latest := t.turnsLeft(first, peers.Behind)
 		repeated = backoff.Earliest(repeated, latest)

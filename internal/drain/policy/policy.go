@@ -48,6 +48,8 @@ type Policy struct {
 	MayOverride bool
 	// SkipEviction and Manual are as in the Rules.
 	SkipEviction, Manual bool
+	// Gated means that it is prepared for another drainer's eviction.
+	Gated bool
 }
 
 // Circumstances are what a drain has found out about a pod, beyond its manifest.
@@ -61,6 +63,8 @@ type Circumstances struct {
 	InUse bool
 	// Lead is how long its eviction or its delete is expected to take.
 	Lead time.Duration
+	// GateOpens is when the gate stops holding another drainer's eviction of it.
+	GateOpens time.Time
 }
 
 // noticeTime lets the kubelet write a pod's notice to its file, and the pod read it.
@@ -102,6 +106,9 @@ func (r Rules) Resolve(w Window, pod model.Pod, c Circumstances) Policy {
 	}
 	if r.Notify && annotations.Notify {
 		p.NoticeTime = noticeTime
+	}
+	if w.Gated {
+		return p.gated(pod, c.GateOpens)
 	}
 	return p
 }

@@ -69,7 +69,7 @@ func Defaults() Rules {
 	}
 }
 
-// Window is the time that a drain has. A soft drain has none of it but Relents.
+// Window is the time that a drain has. A soft drain has none of it but Relents and Gated.
 type Window struct {
 	Start    time.Time
 	Deadline time.Time
@@ -79,6 +79,17 @@ type Window struct {
 	AgentExits time.Time
 	// Relents, if set, is when a soft drain settles for what a rollout keeps up.
 	Relents time.Time
+	// Gated means that the drain is somebody else's. We prepare the pods that the
+	// gate has marked, each in the time that it gives, and evict none.
+	Gated bool
+}
+
+// relentShare is the part of its time for which a soft drain insists on every need.
+const relentShare = 3
+
+// SoftWindow returns the window of a drain that has no deadline, and is waited for only so long.
+func SoftWindow(started time.Time, timeout time.Duration) Window {
+	return Window{Relents: started.Add(timeout / relentShare)}
 }
 
 // Hard reports whether there is a deadline.

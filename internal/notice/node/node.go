@@ -72,7 +72,7 @@ func (o Options) read(serverTime time.Time, node model.Node) notice.Report {
 		}
 	}
 	for _, key := range o.Taints {
-		if slices.ContainsFunc(node.Taints, func(t model.Taint) bool { return t.Key == key }) {
+		if node.HasTaint(key) {
 			soft(notice.Taint, key)
 		}
 	}

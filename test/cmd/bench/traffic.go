@@ -19,7 +19,7 @@ func (b *bench) traffic() string {
 		return ""
 	}
 	report := filepath.Join(rig.TempDir(b.t), "losses.json")
-	rig.Shell(b.t, exec.Command("make", "-C", rig.Root(), "test-node", "TESTFLAGS=-timeout=40m -run=DrainersCompared -traffic.report="+report))
+	rig.Shell(b.t, exec.Command("make", "-C", rig.Root(), "test-node", "TESTFLAGS=-timeout=50m -run=DrainersCompared -traffic.report="+report))
 	var losses []rig.Loss
 	require.NoError(b.t, json.Unmarshal(rig.Must(os.ReadFile(report))(b.t), &losses))
 	if b.publishes {
