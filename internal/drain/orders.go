@@ -71,8 +71,7 @@ type Status struct {
 	Partial bool
 	// Unrequested means that a gated drain's node has running pods which it leaves alone.
 	Unrequested bool
-	// Answers are for the pods that the gate has marked. Each lacks what it says of
-	// its request, and is by our clock.
+	// Answers are for the pods that the gate has marked. Each lacks what it says of its request.
 	Answers map[model.UID]model.EvictionAnswer
 }
 

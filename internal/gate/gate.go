@@ -15,8 +15,8 @@ import (
 const (
 	// decideTimeout bounds the calls that a decision takes. After it the eviction passes.
 	decideTimeout = 3 * time.Second
-	// maxLinger outlasts a pod's hold, and lingerPoll is how often it is read meanwhile.
-	maxLinger  = 6 * time.Second
+	// maxLinger outlasts a pod's hold, and lingerPoll is how often the pod is read once that should be over.
+	maxLinger  = 7 * time.Second
 	lingerPoll = 400 * time.Millisecond
 	// maxLingering bounds the evictions that are kept open, each of which has one
 	// of the API server's seats.
@@ -64,7 +64,7 @@ func (g *Gate) Admit(ctx context.Context, review model.EvictionReview) model.Adm
 		return g.answerProbe(ctx)
 	}
 	v, err := g.decide(ctx, review)
-	if v.soon {
+	if v.holding {
 		v = g.linger(ctx, review, v)
 	}
 	if err != nil {
@@ -140,7 +140,7 @@ func (g *Gate) linger(ctx context.Context, review model.EvictionReview, v verdic
 	defer cancel()
 	end, _ := ctx.Deadline()
 	// To linger in vain would only put the drainer's next try off.
-	for v.soon && v.left+lingerPoll < time.Until(end) && backoff.Sleep(ctx, lingerPoll) {
+	for v.holding && v.holdLeft+lingerPoll < time.Until(end) && backoff.Sleep(ctx, max(v.holdLeft, lingerPoll)) {
 		pod, err := g.Cluster.Pod(ctx, review.Pod)
 		now := g.Cluster.ServerTime()
 		request := standing(now, pod)

@@ -130,7 +130,7 @@ func TestWhatIsNeitherHeldNorMarked(t *testing.T) {
 }
 
 func TestHowLongAnEvictionIsHeld(t *testing.T) {
-	waiting := &model.EvictionAnswer{Readiness: model.NotYet}
+	waiting := &model.EvictionAnswer{}
 	tainted := func(key string) func(*stage) {
 		return func(s *stage) {
 			s.node = model.Node{Taints: []model.Taint{{Key: key}}}
@@ -145,7 +145,7 @@ func TestHowLongAnEvictionIsHeld(t *testing.T) {
 		"no agent, slow retries":    {func(*stage) {}, 10 * time.Minute, 10 * time.Minute},
 		"no Service, but it asks":   {func(s *stage) { s.services, s.pod.Annotations.Surge = nil, model.Yes }, 5 * sec, 10 * sec},
 		"a node being deleted":      {func(s *stage) { s.node = model.Node{Terminating: true} }, 5 * sec, 10 * sec},
-		"prepared at once":          {func(s *stage) { s.answer = &model.EvictionAnswer{Readiness: model.Prepared} }, sec, sec},
+		"prepared at once":          {func(s *stage) { s.answer = &model.EvictionAnswer{Prepared: true} }, sec, sec},
 		"never prepared":            {func(s *stage) { s.answer = waiting }, 5 * sec, 5 * time.Minute},
 		"the same under Karpenter":  {tainted("karpenter.sh/disrupted"), 10 * sec, 5 * time.Minute},
 		"the same under autoscaler": {tainted("ToBeDeletedByClusterAutoscaler"), 10 * sec, 100 * sec},
@@ -181,28 +181,25 @@ func TestQuickRetriesCostFewWrites(t *testing.T) {
 }
 
 // The kubelet puts the pod back every 10 s, at any offset from a drainer's tries, and a
-// hold takes 5 s. The agent's word on each comes a second late.
+// hold takes 5 s.
 func TestADrainerInStepWithTheKubeletGetsThroughAfterAWholeHold(t *testing.T) {
 	for offset := sec / 4; offset < 10*sec; offset += sec / 2 {
 		synctest.Test(t, func(t *testing.T) {
 			s := newStage()
-			s.pod.Withdrawn = model.ByAgent
 			say := func(answer model.EvictionAnswer) { s.edit(func() { s.answer = &answer }) }
-			say(model.EvictionAnswer{Readiness: model.NotYet})
+			say(model.EvictionAnswer{})
 			var kubelet sync.WaitGroup
 			kubelet.Go(func() {
 				time.Sleep(offset)
 				for range 3 {
 					since := time.Now()
-					s.edit(func() { s.pod.WithdrawnSince = since })
-					time.Sleep(sec)
-					say(model.EvictionAnswer{Readiness: model.Soon, PreparedAt: since.Add(5 * sec)})
-					time.Sleep(4 * sec)
-					say(model.EvictionAnswer{Readiness: model.Prepared, WithdrawnSince: since})
+					s.edit(func() { s.pod.Withdrawn, s.pod.WithdrawnSince = model.ByAgent, since })
+					time.Sleep(5 * sec)
+					say(model.EvictionAnswer{Prepared: true, WithdrawnSince: since})
 					time.Sleep(5 * sec)
 				}
 			})
-			assert.Less(t, s.heldFor(t, 10*sec), 26*sec, offset)
+			assert.Less(t, s.heldFor(t, 10*sec), 16*sec, offset)
 			s.edit(func() { assert.GreaterOrEqual(t, time.Since(s.pod.WithdrawnSince), 5*sec, offset) })
 			kubelet.Wait()
 		})
@@ -212,7 +209,7 @@ func TestADrainerInStepWithTheKubeletGetsThroughAfterAWholeHold(t *testing.T) {
 func TestTheMessageSaysWhatIsAwaited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStage()
-		s.answer = &model.EvictionAnswer{Readiness: model.NotYet, Reason: "waiting\x1b[2J for its replacement"}
+		s.answer = &model.EvictionAnswer{Reason: "waiting\x1b[2J for its replacement"}
 		review := eviction
 		review.By = model.Identity("x\n" + strings.Repeat("y", 5000))
 		say := func() string { return s.gate(t).Admit(t.Context(), review).Message }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/text"
@@ -61,9 +62,9 @@ type verdict struct {
 	reason Reason
 	// message is for the drainer's user.
 	message string
-	// soon means that the pod is seconds from being prepared, and left how many if that is known.
-	soon bool
-	left time.Duration
+	// holding means that the pod's hold is running, and holdLeft is a guess at how much longer.
+	holding  bool
+	holdLeft time.Duration
 }
 
 // concerns reports whether an agent could do anything for a pod.
@@ -120,14 +121,7 @@ func renew(now time.Time, timeout time.Duration, by model.Identity, pod model.Po
 // It does not repeat that a pod is prepared.
 func isAnswered(request model.EvictionRequest, pod model.Pod) bool {
 	answer := pod.Annotations.Answer
-	return answer != nil && (isPrepared(pod) || !answer.Asked.Before(request.Unanswered))
-}
-
-// isPrepared does not take the agent's word for a pod that the kubelet has since
-// put back into its endpoints, even if it is out of them again.
-func isPrepared(pod model.Pod) bool {
-	answer := pod.Annotations.Answer
-	return answer != nil && answer.Readiness == model.Prepared && answer.WithdrawnSince.Equal(pod.WithdrawnSince)
+	return answer != nil && (answer.Clears(pod) || !answer.Asked.Before(request.Unanswered))
 }
 
 // judge decides on the eviction of a pod that has a request. It can only add a
@@ -146,7 +140,7 @@ func judge(now time.Time, request model.EvictionRequest, pod model.Pod) verdict 
 	}
 
 	switch {
-	case answer != nil && isPrepared(pod):
+	case answer.Clears(pod):
 		return verdict{reason: Prepared}
 	case left <= early:
 		return passed(TimedOut, "it was not prepared within "+text.Duration(request.Until.Sub(request.First)))
@@ -154,14 +148,12 @@ func judge(now time.Time, request model.EvictionRequest, pod model.Pod) verdict 
 		return passed(NoAgent, "no agent on node "+pod.Node+" answers")
 	case answer == nil:
 		return held(Asking, "asking the agent on node "+pod.Node+" to replace it first")
-	case answer.Readiness == model.Prepared:
-		v := held(Preparing, "leaving its endpoints again")
-		v.soon = true
+	case pod.Withdrawn != "", answer.Prepared:
+		v := held(Preparing, plan.ForEndpoints.Message())
+		v.holding = true
+		v.holdLeft = min(max(0, pod.WithdrawnSince.Add(policy.MaxRepeatedHold).Sub(now)), policy.MaxRepeatedHold)
 		return v
 	default:
-		v := held(Preparing, text.Clip(text.Plain(answer.Reason), maxReason))
-		v.soon = answer.Readiness == model.Soon
-		v.left = max(0, answer.PreparedAt.Sub(now))
-		return v
+		return held(Preparing, text.Clip(text.Plain(answer.Reason), maxReason))
 	}
 }

@@ -85,18 +85,18 @@ func (c *Client) RequestEviction(ctx context.Context, pod model.Pod, request mod
 	return c.patchPod(ctx, pod, metadataPatch{Annotations: annotations})
 }
 
-// AnswerEviction writes the agent's mark, on condition that the pod has not changed.
-// It may have been given back, or lost its request.
+// AnswerEviction writes the agent's mark.
 func (c *Client) AnswerEviction(ctx context.Context, pod model.Pod, answer model.EvictionAnswer) error {
 	mark, err := json.Marshal(answer)
 	if err != nil {
 		return fmt.Errorf("encode the answer: %w", err)
 	}
-	annotations := map[string]*string{model.AnswerAnnotation: new(string(mark))}
+	metadata := metadataPatch{Annotations: map[string]*string{model.AnswerAnnotation: new(string(mark))}}
 	if answer.DoNotDisrupt != "" {
-		annotations[model.KarpenterAnnotation] = &answer.DoNotDisrupt
+		metadata.Annotations[model.KarpenterAnnotation] = &answer.DoNotDisrupt
+		metadata.ResourceVersion = pod.Version // On a pod that has been given back since, it would stay.
 	}
-	return c.patchPod(ctx, pod, metadataPatch{ResourceVersion: pod.Version, Annotations: annotations})
+	return c.patchPod(ctx, pod, metadata)
 }
 
 // ForgetEviction removes both marks, on condition that the pod has not changed.

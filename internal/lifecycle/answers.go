@@ -5,19 +5,26 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
 
-// karpenterPause is how long after a request Karpenter is told to leave a released
-// pod alone. It is over Karpenter's longest retry of 10 s, and with that under minPatience.
-const karpenterPause = 15 * time.Second
+const (
+	// karpenterPause is how long after a request Karpenter is told to leave a released
+	// pod alone. It is over Karpenter's longest retry of 10 s, and with that under minPatience.
+	karpenterPause = 15 * time.Second
+	// settleTime is how long an answer is put off while its reason is about to change.
+	settleTime = 2 * time.Second
+	// maxAnswering leaves the API server to the calls that prepare pods.
+	maxAnswering = 16
+)
 
 // answering is the job of keeping one pod's answer up to date.
 type answering struct {
 	job
-	// outdated is the version of the pod that our latest write has replaced.
-	outdated string
+	// sent is the latest write to succeed, which the watch may be behind.
+	sent AnswerGate
 }
 
 // answerGate tells the gate where each marked pod stands, in whichever drain is
@@ -29,10 +36,19 @@ func (s *step) answerGate() {
 	if len(s.in.Marked) == 0 || s.doubtsNode() {
 		return
 	}
-	for _, pod := range s.in.Marked {
+	room := maxAnswering
+	for _, j := range s.answers {
+		if j.busy {
+			room--
+		}
+	}
+	// Where there is no room for all, the pod that has waited longest goes first.
+	longestFirst := func(a, b model.Pod) int { return s.answers[a.UID].next.Compare(s.answers[b.UID].next) }
+	for _, pod := range slices.SortedStableFunc(slices.Values(s.in.Marked), longestFirst) {
 		j := s.answers[pod.UID]
-		answer, due := s.answerFor(pod)
-		if due && j.outdated != pod.Version && s.claim(&j.job) {
+		answer, due := s.answerFor(pod, j.sent)
+		if due && room > 0 && s.claim(&j.job) {
+			room--
 			s.answers[pod.UID] = j
 			s.do(AnswerGate{pod, answer})
 		}
@@ -51,42 +67,39 @@ func (s *step) doubtsNode() bool {
 }
 
 // answerFor returns a pod's answer, which is zero if its marks are to go, and whether
-// that has to be written.
-func (s *step) answerFor(pod model.Pod) (answer model.EvictionAnswer, due bool) {
+// that has to be written. Each write costs the API server as much as a release, so
+// one is made only where the gate would otherwise decide wrongly.
+func (s *step) answerFor(pod model.Pod, sent AnswerGate) (answer model.EvictionAnswer, due bool) {
 	request := pod.Annotations.Request
 	if s.request == nil || request == nil {
-		return answer, true
+		return answer, sent.Pod.Version != pod.Version
 	}
 	answer, given := s.drain.status.Answers[pod.UID]
 	if !given || !s.drain.orders.Act {
 		return answer, false
 	}
 	answer.Asked = request.Last
-	answer.DoNotDisrupt = doNotDisrupt(pod)
-	if !answer.PreparedAt.IsZero() {
-		answer.PreparedAt = s.in.ServerTime.Add(answer.PreparedAt.Sub(s.now)).UTC().Truncate(time.Millisecond)
-	}
+	answer.DoNotDisrupt = doNotDisrupt(pod, s.in.Node)
 
-	written := pod.Annotations.Answer
-	if written == nil {
+	written := &sent.Answer
+	switch {
+	case written.Clears(pod) != answer.Clears(pod), (written.DoNotDisrupt == "") != (answer.DoNotDisrupt == ""):
 		return answer, true
-	}
-	if answer.PreparedAt.Sub(written.PreparedAt).Abs() < rewritePause { // The two clocks drift.
-		answer.PreparedAt = written.PreparedAt
-	}
-	// The gate is letting an eviction through, which a write to an unready pod could make fail.
-	stillPrepared := written.Readiness == model.Prepared && answer.Readiness == model.Prepared && written.WithdrawnSince.Equal(answer.WithdrawnSince)
-	if stillPrepared && (written.DoNotDisrupt == "") == (answer.DoNotDisrupt == "") {
+	case answer.Prepared && !written.Asked.Before(request.First):
+		return answer, false // The gate is letting an eviction through, which a write to an unready pod could make fail.
+	case !written.Asked.Before(request.Last):
 		return answer, false
+	default:
+		settled := s.now.Add(settleTime - s.in.ServerTime.Sub(request.Unanswered))
+		return answer, !plan.Fleeting(answer.Reason) || !s.waitUntil(settled)
 	}
-	return answer, answer != *written
 }
 
 // doNotDisrupt returns the value that replaces a release's "true". Karpenter starts
 // no second node for a pod that has it, but may not ask for that pod again either.
 // So it is a duration, which lapses by itself unless the drainer and we both go on.
-func doNotDisrupt(pod model.Pod) string {
-	if pod.Release == nil {
+func doNotDisrupt(pod model.Pod, node model.Node) string {
+	if pod.Release == nil || !node.HasTaint(model.KarpenterTaint) {
 		return ""
 	}
 	_, ours := pod.Release.Displaced[model.KarpenterAnnotation]
@@ -103,7 +116,7 @@ func (e GateAnswered) apply(s *step) {
 	switch {
 	case outcome == model.Accepted, outcome == model.Gone:
 		j.finish(s.now, nil, 0)
-		j.outdated = e.Pod.Version
+		j.sent = e.AnswerGate
 		j.next = s.now.Add(rewritePause)
 	case outcome.Refusal():
 		j.finish(s.now, e.Err, refusedPause)

@@ -51,7 +51,7 @@ func (w *world) releaseMarked() {
 }
 
 func (w *world) prepared() {
-	w.dispatch("shop/web is prepared", func() { w.readiness = model.Prepared })
+	w.dispatch("shop/web is prepared", func() { w.isPrepared = true })
 }
 
 func (w *world) drainerEvicts() {
@@ -76,6 +76,13 @@ func TestGatedDrains(t *testing.T) {
 		w.drainerAsks()
 		w.drainerEvicts()
 		w.somebodyCordons(false)
+	}}, story{"Karpenter is told to leave a released pod alone until a little after each request", func(w *world) {
+		w.node.Taints = []model.Taint{{Key: model.KarpenterTaint}}
+		w.start()
+		w.drainerAsks()
+		w.releaseMarked()
+		w.wait(9 * sec)
+		w.drainerAsks()
 	}}, story{"The result waits for the drainer's next wave", func(w *world) {
 		begin(w)
 		w.unrequested = true

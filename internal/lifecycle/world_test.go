@@ -77,9 +77,9 @@ type world struct {
 	short []workload.ID
 	// otherRuns means that a second agent's process can be seen.
 	otherRuns bool
-	// marked has the gate's one pod, and readiness how far the drain has got with it.
-	marked    []model.Pod
-	readiness model.Readiness
+	// marked has the gate's one pod, and isPrepared says how far the drain has got with it.
+	marked     []model.Pod
+	isPrepared bool
 	// unrequested means that the node has other pods too.
 	unrequested bool
 }
@@ -216,7 +216,7 @@ func (w *world) status() drain.Status {
 	return drain.Status{
 		Emptied: emptied, Done: emptied && (!w.apiDown || w.state.drain.status.Done), Exclude: !w.orders.Window.Gated, Altering: len(w.in.Altered) > 0,
 		Unfinished: !emptied || w.bare > 0, KeepsWorkloads: w.bare > 0 && !hard, Partial: w.bare > 0 && !hard,
-		Unrequested: w.unrequested, Answers: map[model.UID]model.EvictionAnswer{"web": {Readiness: cmp.Or(w.readiness, model.NotYet)}},
+		Unrequested: w.unrequested, Answers: map[model.UID]model.EvictionAnswer{"web": {Prepared: w.isPrepared}},
 	}
 }
 
@@ -363,7 +363,7 @@ func describe(effect Effect) string {
 		if e.Answer == (model.EvictionAnswer{}) {
 			return "remove the marks of " + e.Pod.String()
 		}
-		return fmt.Sprintf("answer the request of %s:%s", text.Duration(e.Answer.Asked.Sub(t0)), words(string(e.Answer.Readiness), e.Answer.DoNotDisrupt))
+		return fmt.Sprintf("answer the request of %s:%s", text.Duration(e.Answer.Asked.Sub(t0)), words(map[bool]string{false: "waiting", true: "prepared"}[e.Answer.Prepared], e.Answer.DoNotDisrupt))
 	case Exit:
 		return "exit"
 	case PutPodBack:

@@ -42,32 +42,25 @@ type EvictionRequest struct {
 	Until time.Time `json:"until"`
 }
 
-// Readiness says how near a pod is to being fit for eviction.
-type Readiness string
-
-// The degrees of readiness.
-const (
-	// NotYet may last for as long as a replacement takes to start.
-	NotYet Readiness = "waiting"
-	// Soon lasts for seconds.
-	Soon     Readiness = "soon"
-	Prepared Readiness = "prepared"
-)
-
 // EvictionAnswer is the agent's word on an EvictionRequest.
 type EvictionAnswer struct {
 	Version int `json:"version"`
 	// Asked is the request's Last, as the agent saw it.
-	Asked     time.Time `json:"asked"`
-	Readiness Readiness `json:"readiness"`
-	// PreparedAt is when a pod that is Soon should be so, if that is known.
-	PreparedAt time.Time `json:"preparedAt,omitzero"`
+	Asked time.Time `json:"asked"`
+	// Prepared means that the eviction can go through.
+	Prepared bool `json:"prepared"`
 	// Reason is for people, and fits after the pod's name.
 	Reason string `json:"reason"`
 	// WithdrawnSince is the pod's, and it is Prepared only for as long as that stays the same.
 	WithdrawnSince time.Time `json:"withdrawnSince,omitzero"`
 	// DoNotDisrupt, if set, is written to KarpenterAnnotation in the same patch.
 	DoNotDisrupt string `json:"doNotDisrupt,omitempty"`
+}
+
+// Clears reports whether the answer lets a pod be evicted as it is now. It does not if
+// the kubelet has put the pod back into its endpoints since, even if that is out of them again.
+func (a *EvictionAnswer) Clears(pod Pod) bool {
+	return a != nil && a.Prepared && a.WithdrawnSince.Equal(pod.WithdrawnSince)
 }
 
 // parseMark returns nil for an annotation that is absent, unreadable or of another format.

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/history"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -29,6 +27,7 @@ func TestDrainsThatOthersStart(t *testing.T) {
 		{"cluster-autoscaler", gated(autoscaler)},
 		{"Karpenter", gated(karpenter)},
 		{"kubectl drain", gatedKubectl},
+		{"budgets, a StatefulSet and a Rollout", gatedStockWorkload},
 		{"no room, and pods that cannot be replaced first", gateTimesOut},
 		{"a hard notice takes over", noticeTakesOver},
 		{"the agent is restarted", agentRestartsInAGatedDrain},
@@ -120,6 +119,24 @@ func gatedKubectl(t *testing.T, s *rig.Scene, node *rig.Node) {
 	assert.Empty(t, node.NodeChanges(), "the node does not stay open")
 }
 
+func gatedStockWorkload(t *testing.T, s *rig.Scene, node *rig.Node) {
+	db := rig.Stock("db", node, node).Under(rig.MaxUnavailable(1))
+	db.Kind = rig.StatefulSet
+	apps := []rig.App{db, rig.Stock("web", node, node).Under(rig.MaxUnavailable(1)), revision("canary", "a", canary(1), node).Under(rig.MinAvailable(1))}
+	s.AddNode("spare")
+	s.Deploy(apps...)
+	meter := s.Meter(apps...)
+	s.StartGate(rig.Launch{})
+	node.Run()
+
+	require.True(t, kubectl(t.Context(), t, s, node))
+	meter.AwaitRecovery()
+	assert.Equal(t, []int{1, 2, 1}, []int{meter.Fewest("db"), meter.Fewest("web"), meter.Fewest("canary")})
+	for _, life := range node.Lives() {
+		assert.NotEmpty(t, life.Withdrawals, life.Name)
+	}
+}
+
 // A budget that only a replacement could open refuses, as it does with no gate.
 func withNoAgent(drain drainer) func(*testing.T, *rig.Scene, *rig.Node) {
 	return func(t *testing.T, s *rig.Scene, node *rig.Node) {
@@ -202,12 +219,7 @@ func noticeTakesOver(t *testing.T, s *rig.Scene, node *rig.Node) {
 	meter, _, _ := held(t, s, node, karpenter)
 	deadline := node.Cloud.Spot(30 * second)
 	node.AwaitPhase(state.Draining)
-	lone := node.Present("lone")[0].Name
-	rig.Await(t, "the gate to say who drains", func() bool {
-		err := evict(t.Context(), s, lone)
-		require.True(t, apierrors.IsTooManyRequests(err), err)
-		return strings.Contains(err.Error(), "waiting for its replacement; lastcall is draining the node itself")
-	})
+	assert.ErrorContains(t, evict(t.Context(), s, node.Present("lone")[0].Name), "lastcall holds")
 
 	// No room ever comes, and the gate would hold for minutes.
 	for _, life := range node.AwaitGone() {

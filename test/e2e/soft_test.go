@@ -108,3 +108,22 @@ func TestBadRequestChangesNothing(t *testing.T) {
 	node.AwaitPhase(state.Idle)
 	assert.Empty(t, node.NodeChanges())
 }
+
+func TestPlanSaysWhatHoldsASoftDrainUp(t *testing.T) {
+	s, node := scene(t)
+	s.AddNode("spare")
+	s.Deploy(rig.Stock("web", node), rig.Stock("frozen", node).Under(rig.MaxUnavailable(0)))
+	frozen := s.Pods("frozen")[0].Name
+
+	output, code := lastcall(s, "plan", node.Name, "--soft", "--fail-on-risk", "-o=wide")
+	assert.Equal(t, 1, code)
+	assert.Contains(t, output, "is drained, with no deadline:")
+	assert.Contains(t, output, "it holds the drain up: budget frozen-0 refuses its eviction")
+	assert.Regexp(t, `1 pod would hold the drain up:\s+`+s.Name+"/"+frozen, output)
+	assert.Regexp(t, `/web-\S+ +surge`, output)
+
+	s.Kubectl(t, "delete", "pdb", "frozen-0", "-n", s.Name)
+	output, code = lastcall(s, "plan", node.Name, "--soft", "--fail-on-risk")
+	assert.Zero(t, code, output)
+	assert.Regexp(t, `None would hold the drain up, which would take about 1\ds`, output)
+}

@@ -37,7 +37,7 @@ func TestAGatedDrainPreparesTheMarkedPodsAndEvictsNone(t *testing.T) {
 		}
 		for _, status := range sim.Final.Pods {
 			answer, _ := status.Answer()
-			if status.Annotations.Request != nil && answer.Readiness == model.Prepared {
+			if status.Annotations.Request != nil && answer.Prepared {
 				prepared = append(prepared, status.Name)
 			}
 		}

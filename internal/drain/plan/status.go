@@ -64,24 +64,12 @@ func (s *PodStatus) Kept() bool { return s.Exemption.Kept() && s.Phase != Gone }
 // Answer returns what the gate is to be told of the pod. There is nothing to tell
 // of one that we are evicting: a write to it could make that eviction fail.
 func (s *PodStatus) Answer() (answer model.EvictionAnswer, given bool) {
-	answer = model.EvictionAnswer{Version: model.GateVersion, Readiness: model.Prepared, Reason: s.Message()}
-	switch {
-	case s.Decision != Postpone:
-		return answer, s.Decision == LeaveAlone
-	case !s.Policy.Gated:
-		answer.Readiness = model.NotYet
-		answer.Reason += "; lastcall is draining the node itself"
-	case s.Wait.Code == ForDrainer:
+	answer = model.EvictionAnswer{Version: model.GateVersion, Reason: s.Message()}
+	if s.Decision == LeaveAlone || s.Wait.Code == ForDrainer {
+		answer.Prepared = true
 		answer.WithdrawnSince = s.WithdrawnSince
-	case s.Wait.Code == ForEndpoints:
-		answer.Readiness = model.Soon
-		answer.PreparedAt = s.Wait.End
-	case s.Wait.Brief:
-		answer.Readiness = model.Soon
-	default:
-		answer.Readiness = model.NotYet
 	}
-	return answer, true
+	return answer, s.Decision == LeaveAlone || s.Decision == Postpone
 }
 
 const beingEvicted = "being evicted"

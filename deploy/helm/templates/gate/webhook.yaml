@@ -77,7 +77,7 @@ webhooks:
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
-    # It keeps an eviction open for up to 6 s while the pod leaves its endpoints.
+    # It keeps an eviction open for up to 7 s while the pod leaves its endpoints.
     timeoutSeconds: 10
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
