@@ -41,7 +41,7 @@ test:
 	$(E2E)
 
 # Some end-to-end tests on the oldest Kubernetes that the chart takes. TESTS=. runs all.
-test-oldest: TESTS ?= ShippedPolicy|ServicesStayUp/one_node,_30|ThePodAndTheCluster|TwoReleases|NeedsACredential
+test-oldest: TESTS ?= ShippedPolicy|ServicesStayUp/one_node,_30|ThePodAndTheCluster|TwoReleases|NeedsACredential|TheirOwnMarks|TheGateLeavesAlone
 test-oldest:
 	KUBERNETES_VERSION=1.30.3 $(E2E) -run '$(TESTS)'
 

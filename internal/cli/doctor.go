@@ -22,7 +22,7 @@ func newDoctor() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that a drain of this node would work",
 		Long: `Check the node's name, each right, each source, the gate, the clock and logind's
-limit. It exits with 1 if a drain would fail.
+limit. It exits with 1 if a drain would fail, or the gate is down.
 
 Run it where the agent runs. It takes the flags and variables of lastcall run.
 In the agent's container it starts from that agent's own.`,

@@ -202,6 +202,7 @@ func (s *step) endReboot(step state.RebootStep, failure string) Stage {
 		s.soft = softState{}
 		return Restoring
 	}
+	s.endGated(record.Cancelled)
 	s.openDrain(drain.Origin{Started: s.now, Resumed: true, Excluded: s.node.changed.Exclude, Concluded: true, Emptied: true}, s.orders(s.goal.Confirmed))
 	return Drained
 }
