@@ -52,6 +52,7 @@ END
 containerd --config "$dir/containerd.toml" --log-level warn &
 until ctr version >/dev/null 2>&1; do sleep 0.1; done
 for archive; do ctr -n k8s.io images import "$archive"; done
-"$kubelet" --config "$dir/kubelet.yaml" --kubeconfig "$kubeconfig" --node-labels "$labels" --node-ip "${NODE_IP-}" \
-	--container-runtime-endpoint unix:///run/containerd/containerd.sock &
+# Now and then a kubelet panics as it starts, with status 2. On a real node systemd starts it again.
+until GOTRACEBACK=none "$kubelet" --config "$dir/kubelet.yaml" --kubeconfig "$kubeconfig" --node-labels "$labels" --node-ip "${NODE_IP-}" \
+	--container-runtime-endpoint unix:///run/containerd/containerd.sock || [ $? != 2 ]; do sleep 1; done &
 wait -n

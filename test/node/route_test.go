@@ -5,7 +5,6 @@ package node
 import (
 	"slices"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,10 +16,10 @@ const proxyAddress = "127.0.0.1:8000"
 
 // route returns the streams to some services, as a client on a host reaches them:
 // through kube-proxy, or through a Traefik that it starts there.
-func route(t *testing.T, s *rig.Scene, from *host, services []service, rate int) (streams []traffic.Stream) {
+func route(t *testing.T, s *rig.Scene, from *host, services []service) (streams []traffic.Stream) {
 	for _, service := range services {
 		stream := service.stream
-		stream.Interval = second / time.Duration(rate)
+		stream.Interval = second / rate
 		stream.Address = rig.Must(s.CoreV1().Services(s.Name).Get(t.Context(), service.Name, metav1.GetOptions{}))(t).Spec.ClusterIP + ":80"
 		if service.proxied {
 			s.Kubectl(t, "create", "ingress", service.Name, "--namespace="+s.Name, "--rule="+service.Name+"/*="+service.Name+":80")

@@ -20,15 +20,12 @@ var (
 	trafficReport = flag.String("traffic.report", "", "compare the drainers, and write what each cost to this file")
 )
 
-// Requests a second to each Service. The test's rate leaves two slow cores room for the drain.
-const testRate, benchRate = 20, 50
-
 // These tests have the machine to themselves.
 func TestNoRequestFails(t *testing.T) {
 	g := newTrafficRig(t)
 	for _, suite := range rig.Suites {
 		for run := range *trafficRuns {
-			g.measure(t, fmt.Sprint(suite, ", run ", run+1), trial{suite, rig.Lastcall, 30 * second, 4 * second, testRate}, func(t *testing.T, o outcome) {
+			g.measure(t, fmt.Sprint(suite, ", run ", run+1), trial{suite, rig.Lastcall, 30 * second, 4 * second}, func(t *testing.T, o outcome) {
 				assert.LessOrEqual(t, o.inFlight, 2, "failed requests: %s", o.failures)
 				assert.Zero(t, o.Failed-o.inFlight, "failed requests: %s", o.failures)
 				assert.Zero(t, o.Lost, "pods died with the machine")
@@ -45,7 +42,7 @@ func TestNoRequestFails(t *testing.T) {
 func TestNoRequestFailsBehindTheGate(t *testing.T) {
 	g := newTrafficRig(t)
 	for run := range *trafficRuns {
-		g.measure(t, fmt.Sprint("run ", run+1), trial{rig.PlainServices, rig.GatedKubectl, 30 * second, second, testRate}, func(t *testing.T, o outcome) {
+		g.measure(t, fmt.Sprint("run ", run+1), trial{rig.PlainServices, rig.GatedKubectl, 30 * second, second}, func(t *testing.T, o outcome) {
 			assert.Zero(t, o.Failed, "failed requests: %s", o.failures)
 			assert.Zero(t, o.Lost, "pods died with the machine")
 			assert.Equal(t, "no harm", awaitRecord(t, o.scene, o.node).Summary)
@@ -61,7 +58,7 @@ func TestDrainersCompared(t *testing.T) {
 	var losses []rig.Loss
 	for _, match := range rig.Matches {
 		for _, drainer := range match.Drainers() {
-			g.measure(t, fmt.Sprint(match.Suite, ", ", drainer, " in ", match.Window), trial{match.Suite, drainer, match.Window, rig.Aftermath, benchRate}, func(t *testing.T, o outcome) {
+			g.measure(t, fmt.Sprint(match.Suite, ", ", drainer, " in ", match.Window), trial{match.Suite, drainer, match.Window, rig.Aftermath}, func(t *testing.T, o outcome) {
 				t.Logf("failed requests: %s", o.failures)
 				losses = append(losses, o.Loss)
 				if drainer == rig.NoDrainer {

@@ -24,6 +24,9 @@ import (
 
 const (
 	metadataAddress = "127.0.0.1:1338"
+	// rate is how many requests each Service gets in a second. It leaves two slow cores
+	// room for a drain that starts all replacements at once.
+	rate = 20
 	// warmUp is how long the load runs before the notice.
 	warmUp = 2 * second
 	// maxStarved is how many trials may be repeated before the machine is to blame.
@@ -53,8 +56,6 @@ type trial struct {
 	suite             rig.Suite
 	drainer           rig.Drainer
 	window, aftermath time.Duration
-	// rate is how many requests each Service gets in a second.
-	rate int
 }
 
 type outcome struct {
@@ -167,7 +168,7 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	client := func(lasts time.Duration, streams []traffic.Stream) *rig.Process {
 		return rig.Start(t, spareHost.command(filepath.Join(filepath.Dir(image), "traffic"), "load", lasts.String(), rig.JSON(t, streams)))
 	}
-	streams := route(t, s, spareHost, services, tr.rate)
+	streams := route(t, s, spareHost, services)
 	rig.Await(t, "the proxy's routes", func() bool {
 		probe := client(second/4, rig.Filter(streams, func(stream traffic.Stream) bool { return stream.Host != "" }))
 		return probe.AwaitExit(t) == 0 && probe.Output() == ""
