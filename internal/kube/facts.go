@@ -168,6 +168,9 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 	case model.Rollouts:
 		rollouts, err := c.rollouts(ctx, q.Namespace)
 		return model.Facts{Reply: model.ReplyOf(err), Controllers: rollouts}
+	case model.Homebound:
+		pods, err := c.homebound(ctx, q.Name)
+		return model.Facts{Reply: model.ReplyOf(err), Homebound: pods}
 	case model.Hosts:
 		going, err := c.ifGoing(ctx, q.Name)
 		return model.Facts{Reply: model.ReplyOf(err), Listed: err == nil, Nodes: going}

@@ -30,7 +30,9 @@ func (e DrainConcluded) apply(s *step) { s.lastResult, s.drain.awaited = &e.Resu
 // windowOf returns the time that a goal leaves a drain which has begun, or is to, at started.
 func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 	if !goal.Cause.Hard() {
-		return policy.SoftWindow(started, s.cfg.SoftTimeout)
+		w := policy.SoftWindow(started, s.cfg.SoftTimeout)
+		w.Reboots = goal.Cause.Kind.WantsReboot() && !goal.Cordons
+		return w
 	}
 	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls()}
 	for _, e := range goal.Draining {

@@ -28,12 +28,14 @@ const (
 	Claims Resource = "claims"
 	// Jobs is the one Job that the query names.
 	Jobs Resource = "Jobs"
+	// Homebound are the pods of the named node that no other node would ever accept.
+	Homebound Resource = "nodes for its pods"
 )
 
 // Watched reports whether the resource is followed for as long as a pod waits
 // on it. The others are read once. A host is followed by lists alone.
 func (r Resource) Watched() bool {
-	return r != Services && r != StatefulSets && r != Rollouts && r != Claims && r != Jobs
+	return r != Services && r != StatefulSets && r != Rollouts && r != Claims && r != Jobs && r != Homebound
 }
 
 // Optional reports whether a workload can be kept up without the resource, as
@@ -73,6 +75,7 @@ type Facts struct {
 	Controllers []Controller
 	Pods        []Pod
 	Nodes       []string
+	Homebound   []UID
 	Claim       Claim
 	Job         Retries
 }

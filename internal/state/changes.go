@@ -31,6 +31,9 @@ func signed(t model.Taint) model.Taint {
 	return t
 }
 
+// IsOurs reports whether an agent has set a taint.
+func IsOurs(t model.Taint) bool { return t.Key == DefaultTaintKey || t.TimeAdded.Equal(Signature()) }
+
 // NodeChanges are the changes that keep work away from a node.
 type NodeChanges struct {
 	Cordon  bool        `json:"cordon,omitempty"`
@@ -127,7 +130,7 @@ func Erase(node model.Node) model.Node {
 	_ = json.Unmarshal([]byte(node.Annotations[Annotation]), &salvaged) // Another format version may have this part the same.
 	node = Reconcile(node, State{Phase: Idle, Changed: salvaged.Changed}, NodeChanges{})
 	node.Cordoned = false
-	node.Taints = slices.DeleteFunc(node.Taints, func(t model.Taint) bool { return t.Key == DefaultTaintKey || t.TimeAdded.Equal(Signature()) })
+	node.Taints = slices.DeleteFunc(node.Taints, IsOurs)
 	if node.Labels[ExcludeLabel] == excludeValue {
 		delete(node.Labels, ExcludeLabel)
 	}

@@ -36,8 +36,11 @@ type Count struct {
 	// Starting holds, for each pod that is on its way to that, when it began.
 	// The time is zero until a kubelet has the pod.
 	Starting []time.Time
-	// Unplaced counts the pods that lack only a node to run on.
-	Unplaced int
+	// Standby counts those of them that run, and are only not Ready.
+	Standby int
+	// Unplaced counts the pods that lack only a node to run on, and KeptOut those
+	// of them that other pods are in the way of.
+	Unplaced, KeptOut int
 
 	// Here and Leaving hold the pods that are Ready on this node, and on any node
 	// that is going, this one included. Both are in order of name.
@@ -171,8 +174,14 @@ func (c *Count) addArriving(pod *model.Pod, settled time.Time) {
 		c.LatestReady = backoff.Latest(c.LatestReady, pod.ReadySince)
 	case pod.Unschedulable != "":
 		c.Unplaced++
+		if keptOutByPods(pod.Unschedulable) {
+			c.KeptOut++
+		}
 	case !pod.Restarted:
 		c.Starting = append(c.Starting, pod.Started)
+		if pod.Node != "" && !pod.Unstarted {
+			c.Standby++
+		}
 	}
 }
 

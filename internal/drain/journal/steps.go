@@ -203,7 +203,7 @@ func (l *Log) kept(now time.Time, s *plan.PodStatus) {
 	if !pod.of(record.PodKept).at.IsZero() {
 		return
 	}
-	if s.Exemption == policy.KeptReturning {
+	if s.Exemption == policy.KeptReturning || s.Exemption == policy.KeptForReboot {
 		for _, other := range l.pods {
 			if other.owner == pod.owner && other.of(record.PodKept).reason == reason {
 				pod.enter(now, topic{kind: record.PodKept}).reason = reason

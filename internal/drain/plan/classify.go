@@ -63,7 +63,7 @@ func statusOf(in *Input, pod *Pod, inUse bool) PodStatus {
 	evicted := pod.Calls.IsAccepted() && !doubted
 	leaving := pod.Phase >= Evicted && !doubted
 
-	s.Exemption = exemptionOf(in.Now, &s, evicted, leaving)
+	s.Exemption = exemptionOf(in, &s, evicted, leaving)
 	switch {
 	case s.Exemption != "":
 		s.Decision = LeaveAlone
@@ -100,7 +100,8 @@ func diskless(facts *Facts, pod *Pod) bool {
 
 // exemptionOf adds to a pod's policy the exemptions that come of how the drain
 // has gone. evicted means that we have evicted the pod, and leaving that anyone has.
-func exemptionOf(now time.Time, s *PodStatus, evicted, leaving bool) policy.Exemption {
+func exemptionOf(in *Input, s *PodStatus, evicted, leaving bool) policy.Exemption {
+	now := in.Now
 	returns := s.arrival.returns
 	keepsReturning := returns >= pinnedLimit || (returns >= returnLimit && s.ToleratesCordon)
 	switch {
@@ -116,6 +117,8 @@ func exemptionOf(now time.Time, s *PodStatus, evicted, leaving bool) policy.Exem
 		return policy.KeptBare
 	case s.Policy.Hard() && s.arrival.at.After(s.Policy.Deadline):
 		return policy.KeptTooLate
+	case keepsReturning && in.Window.Reboots:
+		return policy.KeptForReboot
 	case keepsReturning && !lastTurn(now, s):
 		return policy.KeptReturning
 	default:

@@ -159,7 +159,8 @@ func (c *cluster) settle(alarm *backoff.Alarm) {
 			alarm.SetIfFuture(c.now, start.Add(r.of.NodeIn))
 		}
 		switch {
-		case r.Node == "", r.Ready, r.Terminating(), !c.alive(r.Node):
+		case r.Node == "", r.Ready, r.Terminating(), !c.alive(r.Node), r.Unstarted:
+		case r.of.Leader && c.where(r.of, isHealthy) != nil:
 		case r.Withdrawn == "" && !alarm.WaitUntil(c.now, r.readyAt):
 			r.Ready, r.ReadySince = true, c.now
 			c.tell(r.Name, "Ready on %s", r.Node)
@@ -198,6 +199,8 @@ func (c *cluster) schedule(r *replica) {
 	const antiAffinity = "0/3 nodes are available: 1 node(s) didn't match pod anti-affinity rules"
 	placed := c.where(r.of, func(other *replica) bool { return other.Node != "" })
 	switch {
+	case r.of.OwnPool:
+		r.Unschedulable = "0/3 nodes are available: 2 node(s) didn't match Pod's node affinity/selector"
 	case r.of.Pinned, r.of.NoRoom:
 		r.Unschedulable = "0/3 nodes are available: 1 Insufficient cpu"
 	case r.of.AntiAffine && len(placed) >= len(r.of.Nodes): // It has as many zones as replicas.
@@ -208,6 +211,7 @@ func (c *cluster) schedule(r *replica) {
 		i := slices.IndexFunc(c.spares, func(node string) bool { return !slices.Contains(c.cordoned, node) })
 		r.Node, r.Unschedulable, r.readyAt = c.spares[i], "", c.now.Add(r.of.Starts)
 		r.Started = c.now
+		r.Unstarted = r.of.NoImage
 	}
 }
 
@@ -315,6 +319,11 @@ func (c *cluster) read(q model.Query) model.Facts {
 	if q.Resource == model.Hosts {
 		facts.Nodes = slices.DeleteFunc(slices.Concat(c.cordoned, c.tainted), func(node string) bool { return node != q.Name })
 		return facts
+	}
+	for _, r := range c.pods {
+		if q.Resource == model.Homebound && r.Node == q.Name && r.of.OwnPool {
+			facts.Homebound = append(facts.Homebound, r.UID)
+		}
 	}
 	if q.Resource == model.Replicas {
 		selector, _ := labels.Parse(q.Selector) // A bad one fails the test, as nil.

@@ -23,6 +23,8 @@ type notice struct {
 	At, Window time.Duration
 	// Holds, if set, is the part of the window that can be counted on.
 	Holds time.Duration
+	// Reboots makes a soft drain that of a reboot.
+	Reboots bool
 }
 
 // horizon is long enough for every pod to be back.
@@ -97,7 +99,7 @@ func agents(rules policy.Rules) func(notice) drainer {
 		if n.Window > 0 {
 			a.in.Window = policy.Window{Start: at, Deadline: at.Add(n.Window)}
 		} else {
-			a.in.Window.Relents = at.Add(horizon / 3)
+			a.in.Window = policy.Window{Relents: at.Add(horizon / 3), Reboots: n.Reboots}
 		}
 		if n.Holds > 0 {
 			a.in.Window.HoldsUntil = at.Add(n.Holds)

@@ -36,6 +36,10 @@ type manifest struct {
 	// each replica, and gets another after NodeIn.
 	OnePerNode bool
 	NodeIn     time.Duration
+	// OwnPool means that no other node accepts its pods.
+	OwnPool bool
+	// Leader has a pod be Ready only while no other is, and NoImage keeps new ones from running.
+	Leader, NoImage bool
 }
 
 type strategy string

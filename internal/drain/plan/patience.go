@@ -126,8 +126,10 @@ func (r *replica) vacancies() int {
 func (r *replica) takesReplicas(f floor) bool { return f.count.Members >= r.count.Members }
 
 // expects reports whether a group has a pod on its way, to a node or on one.
-func (r *replica) expects(c workload.Count) bool {
-	return c.Unplaced+len(c.Settling) > 0 || slices.ContainsFunc(c.Starting, r.isStarting)
+func (r *replica) expects(c workload.Count) bool { return c.Unplaced > 0 || r.hasStarting(c) }
+
+func (r *replica) hasStarting(c workload.Count) bool {
+	return len(c.Settling) > 0 || slices.ContainsFunc(c.Starting, r.isStarting)
 }
 
 // mayGrow reports whether a group can gain a pod while this one runs on.

@@ -254,9 +254,12 @@ func (s *snapshot) withOwnPods(q model.Query, listed []model.Pod) []model.Pod {
 			sightings.correct(&pods[len(pods)-1])
 		}
 	}
-	for _, pod := range s.in.Progress.pods {
-		if pod.Namespace == q.Namespace {
-			pods = append(pods, pod.current())
+	for i := range s.pods {
+		own := &s.pods[i]
+		if own.Namespace == q.Namespace {
+			pod := own.current()
+			pod.Ready = pod.Ready && !hasReturned(own) // It goes down with the machine, and so keeps no floor.
+			pods = append(pods, pod)
 		}
 	}
 	return pods

@@ -74,6 +74,16 @@ func TestStories(t *testing.T) {
 			{Name: "spares", Nodes: on("a spare spare spare"), NoRoom: true}, {Name: "keeps", Nodes: on("a"), NoRoom: true},
 			{Name: "lone", Nodes: on("a"), NoRoom: true, Strategy: spareOne},
 		}},
+		"reboot-with-nowhere-to-go": {notices: []notice{{Node: "a", Reboots: true}}, manifests: []manifest{
+			{Name: "pool", Nodes: on("a a"), OwnPool: true}, {Name: "guarded", Nodes: on("a"), OwnPool: true, MinAvailable: 1},
+			{Name: "shards", Kind: model.StatefulSet, Nodes: on("a a a"), OwnPool: true},
+			{Name: "apart", Nodes: on("a spare spare"), OnePerNode: true, NodeIn: time.Hour, MaxUnavailable: 1},
+			{Name: "crowded", Nodes: on("a"), NoRoom: true}, {Name: "pair", Kind: model.StatefulSet, Nodes: on("a a"), NoRoom: true},
+		}},
+		"reboot-with-a-leader": {notices: []notice{{Node: "a", Reboots: true}}, manifests: []manifest{
+			{Name: "rollout", Nodes: on("a"), Leader: true, Strategy: spareOne}, {Name: "budget", Nodes: on("a"), Leader: true, MaxUnavailable: 1},
+			{Name: "strict", Nodes: on("a"), Leader: true}, {Name: "broken", Nodes: on("a"), NoImage: true, MaxUnavailable: 1},
+		}},
 		"debited-budget": {notices: []notice{{Node: "a", Window: 2 * time.Minute}}, manifests: []manifest{
 			{Name: "web", Nodes: on("a"), MinAvailable: 1, Debited: true},
 		}},

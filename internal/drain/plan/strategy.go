@@ -167,7 +167,7 @@ func (st *strategist) standBy(r *replica) strategy {
 	chosen.unplaced = chosen.urgent && replacing && r.count.Placed == 0
 
 	switch {
-	case r.spared():
+	case r.spared(), st.restartsHere(r):
 		chosen.need = needsNothing
 	case replacing, !r.Serves(), !r.HasServiceOrBudget():
 	case r.pinned && r.Policy.Hard():

@@ -20,13 +20,14 @@ const (
 	KeptByAnnotation Exemption = "lastcall/evict is never"
 	KeptBare         Exemption = "no controller, and no deadline"
 	KeptReturning    Exemption = "keeps coming back to this node"
+	KeptForReboot    Exemption = "keeps coming back to this node, and restarts with it"
 	KeptTooLate      Exemption = "arrived after the deadline"
 )
 
 // Kept reports whether a workload is left on the node.
-func (e Exemption) Kept() bool { return e == KeptByAnnotation || e.Unasked() }
+func (e Exemption) Kept() bool { return e == KeptByAnnotation || e == KeptForReboot || e.Unasked() }
 
-// Unasked reports whether that is so though nobody asked for it.
+// Unasked reports whether that is so though nobody asked for it, and the drain is not whole for it.
 func (e Exemption) Unasked() bool { return e == KeptBare || e == KeptReturning || e == KeptTooLate }
 
 // Exemption says why no drain removes a pod, and is empty if one may. The other

@@ -69,7 +69,7 @@ func Defaults() Rules {
 	}
 }
 
-// Window is the time that a drain has. A soft drain has none of it but Relents and Gated.
+// Window is the time that a drain has. A soft drain has only the part from Relents on.
 type Window struct {
 	Start    time.Time
 	Deadline time.Time
@@ -79,6 +79,8 @@ type Window struct {
 	AgentExits time.Time
 	// Relents, if set, is when a soft drain settles for what a rollout keeps up.
 	Relents time.Time
+	// Reboots means that the node is to reboot, and then to take pods again.
+	Reboots bool
 	// Gated means that the drain is somebody else's. We prepare the pods that the
 	// gate has marked, each in the time that it gives, and evict none.
 	Gated bool
