@@ -10,6 +10,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain/journal"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
+	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -194,7 +195,8 @@ func (d *Drain) advance() Status {
 	d.logWindow()
 	d.measure()
 	d.answerQueries()
-	if d.orders.Act {
+	uncleared := policy.Reached(d.now(), d.orders.ClearedUntil)
+	if d.orders.Act && !uncleared {
 		for _, a := range d.plan.Actions {
 			d.start(a)
 		}
@@ -211,6 +213,7 @@ func (d *Drain) advance() Status {
 		d.alarm.Set(harmSeenBy)
 	}
 	status := Status{Emptied: d.plan.Done, Done: d.freshness.done && !awaitsHarm, Stuck: d.plan.Stuck, Exclude: !d.excluded.IsZero()}
+	status.Uncleared = uncleared && len(d.plan.Actions) > 0
 	status.Altering = d.Patching()
 	status.Answers = map[model.UID]model.EvictionAnswer{}
 	for i := range d.plan.Pods {

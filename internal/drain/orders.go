@@ -45,8 +45,10 @@ type Orders struct {
 	Cause  notice.Entry
 	Window policy.Window
 	// Act allows calls that change pods. Without it the drain only looks on.
-	Act    bool
-	Cordon plan.Cordon
+	Act bool
+	// ClearedUntil, if set, is when that leave runs out.
+	ClearedUntil time.Time
+	Cordon       plan.Cordon
 	// MaxSilence, if set, has the view refreshed at least this often.
 	MaxSilence time.Duration
 }
@@ -58,6 +60,8 @@ type Status struct {
 	Emptied, Done bool
 	// Stuck means that it is not done and that nothing more will be tried.
 	Stuck bool
+	// Uncleared means that calls are due, and that ClearedUntil has passed.
+	Uncleared bool
 	// Exclude means that the node can be taken out of load balancers.
 	Exclude bool
 	// Unfinished means that a drain with a new deadline would have work to do.

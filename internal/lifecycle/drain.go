@@ -47,6 +47,9 @@ func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 // orders returns what the goal asks of the drain.
 func (s *step) orders(act bool) drain.Orders {
 	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal, cmp.Or(s.drain.started, s.now)), Act: act, Cordon: s.cordon()}
+	if s.goal.Soft() && !s.soft.done {
+		orders.ClearedUntil = s.turn.cleared
+	}
 	if !s.heldSince().IsZero() {
 		orders.MaxSilence = s.cfg.APITimeout / 3
 	}

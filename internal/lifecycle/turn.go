@@ -21,6 +21,8 @@ const (
 	// workersFirst lets the workers that hear a notice at the same moment as a
 	// control-plane node show that they are waiting.
 	workersFirst = 5 * time.Second
+	// minClearance is how long the word that there is no pause holds, or as long as it took to get.
+	minClearance = 100 * time.Millisecond
 )
 
 // turnState is our standing with the fleet.
@@ -32,6 +34,9 @@ type turnState struct {
 	// held means that a Lease may name us, and until is when our turn lapses.
 	held  bool
 	until time.Time
+	// cleared is when the drain has to stop calling. A pause cannot be watched, so each
+	// batch of calls waits for a renewal, which looks for one.
+	cleared time.Time
 	// wanted is when we began to want it; zero if we do not.
 	wanted time.Time
 	// full and paused are from the latest answer.
@@ -79,6 +84,9 @@ func (s *step) acquireTurn() bool {
 			t.next = s.now.Add(workersFirst)
 		}
 	}
+	if s.drain.status.Uncleared && s.now.Before(t.until) && !s.now.Before(t.cleared) && t.failingSince.IsZero() {
+		t.next = time.Time{}
+	}
 	if s.claim(&t.job) {
 		t.asked, t.request = s.now, fleet.Request{
 			Claim: claim, Node: s.in.Node, Kind: s.goal.Cause.Kind, Reboot: s.reboot.HoldsTurn() || (claim == fleet.Start && s.asksForReboot()),
@@ -105,6 +113,7 @@ func (e TurnAnswered) apply(s *step) {
 	case t.request.Claim != fleet.Start && s.Stage != Draining && !s.reboot.HoldsTurn(): // It skipped the checks that a new drain has to pass.
 	case e.Turn.For > 0:
 		t.granted, t.until, t.next, s.soft.wait = t.asked, t.asked.Add(e.Turn.For), t.asked.Add(e.Turn.For/3), state.Wait{}
+		t.cleared = s.now.Add(max(minClearance, s.now.Sub(t.asked)))
 		if t.request.Claim == fleet.Start && t.request.Reboot {
 			s.prepareReboot(e.Moved)
 		}

@@ -199,7 +199,7 @@ func (w *world) step(events []Event) []Effect {
 	require.Equal(w.t, after, again)
 	require.Equal(w.t, effects, sameEffects)
 	for _, effect := range effects {
-		if line := describe(effect); line != "" {
+		if line := describe(effect); line != "" && !w.onlyClears(effect) {
 			w.line("    %s", line)
 		}
 	}
@@ -208,6 +208,16 @@ func (w *world) step(events []Event) []Effect {
 	}
 	w.state = after
 	return effects
+}
+
+// onlyClears tells the orders that follow each renewal of a turn, and say nothing new.
+func (w *world) onlyClears(effect Effect) bool {
+	update, isUpdate := effect.(UpdateDrain)
+	if !isUpdate || w.orders == nil {
+		return false
+	}
+	update.Orders.ClearedUntil = w.orders.ClearedUntil
+	return update.Orders == *w.orders
 }
 
 func (w *world) status() drain.Status {
