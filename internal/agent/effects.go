@@ -78,7 +78,9 @@ func (a *agent) perform(effect lifecycle.Effect) {
 	case lifecycle.AcquireTurn:
 		a.acquireTurn(e.Request)
 	case lifecycle.YieldTurn:
-		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event { return lifecycle.TurnYielded{Err: a.cfg.Turns.Yield(ctx)} })
+		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
+			return lifecycle.TurnYielded{Err: a.cfg.Turns.Yield(ctx, e.Last)}
+		})
 	case lifecycle.SurveySlots:
 		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
 			slots, err := a.cfg.Turns.Survey(ctx)
@@ -91,10 +93,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 			return lifecycle.RebootAnswered{Err: a.cfg.Power.Reboot(ctx)}
 		})
 	case lifecycle.CountMoved:
-		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
-			short, err := a.cfg.Read.Short(ctx, e.Moved)
-			return lifecycle.MovedCounted{Short: short, Err: err}
-		})
+		a.countMoved(e)
 	case lifecycle.ClearRequest:
 		a.clearRequest(e.Value)
 

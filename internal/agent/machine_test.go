@@ -96,9 +96,9 @@ func (m *machine) start() {
 		Cluster: m.f, Turns: fleet.Turns{Cluster: m.f, Node: m.name, Slots: 1, Limits: fleet.Limits{MaxDrained: fleet.Share{Amount: 100, Percent: true}}},
 		Sources: []notice.Source{notice.Poll("cloud", sec/4, m.fetch), node.Options{}.Source()},
 		Health:  m, Sinks: report.Sinks{m}, Power: m,
-		Read: func(context.Context, model.Query) model.Facts {
-			return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}}
-		},
+	}
+	cfg.Turns.Read = func(context.Context, model.Query) model.Facts {
+		return model.Facts{Reply: model.Reply{Outcome: model.Forbidden}}
 	}
 	cfg.Lifecycle.Agent, cfg.Runs = NewID(), func(state.AgentID) bool { return false }
 	m.f.with(func() { cfg.Lifecycle.BootID, m.started = m.node.BootID, time.Now() })

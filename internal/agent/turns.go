@@ -22,7 +22,7 @@ type Power interface {
 
 // acquireTurn also does what has to come before the drain of a reboot.
 func (a *agent) acquireTurn(r fleet.Request) {
-	prepares := r.Reboot && r.Claim == fleet.Start
+	prepares := r.StartsReboot()
 	var going []model.Pod
 	if prepares {
 		going = a.view.SortedPods()
@@ -36,10 +36,18 @@ func (a *agent) acquireTurn(r fleet.Request) {
 		}
 		if answer.Turn, answer.Err = a.cfg.Turns.Acquire(ctx, r); prepares && answer.Turn.For > 0 {
 			var warnings []string
-			answer.Moved, warnings, answer.Err = a.cfg.Read.Moved(ctx, going)
+			answer.Moved, warnings, answer.Err = a.cfg.Turns.Prepare(ctx, going)
 			answer.Turn.Warnings = append(answer.Turn.Warnings, warnings...)
 		}
 		return answer
+	})
+}
+
+func (a *agent) countMoved(e lifecycle.CountMoved) {
+	here := fleet.ShortHere(e.Moved, a.view.SortedPods(), e.ReadySince)
+	a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
+		short, err := a.cfg.Turns.Read.Short(ctx, a.cfg.Lifecycle.Node, e.Moved)
+		return lifecycle.MovedCounted{Short: append(here, short...), Err: err}
 	})
 }
 

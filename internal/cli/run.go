@@ -161,7 +161,10 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 		},
 		Runs: agent.BeaconIsLit, Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor, ClusterName: a.clusterName,
 		Announce: underSystemd() && !a.dryRun, Rehearse: a.record, Read: client.Read, Power: a.soft.power, OnDraining: paceCollector,
-		Turns:   fleet.Turns{Cluster: client, Node: a.node, Namespace: a.soft.leaseNamespace, Slots: a.soft.slots, Limits: a.soft.limits},
+		Turns: fleet.Turns{
+			Cluster: client, Read: client.Read, Node: a.node, Namespace: a.soft.leaseNamespace,
+			Slots: a.soft.slots, Cooldown: a.soft.cooldown, Limits: a.soft.limits,
+		},
 		Sources: append(append(a.sources.open(a.sources.known()), a.sources.node.Source()), a.soft.sources()...),
 	}
 }

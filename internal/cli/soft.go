@@ -27,6 +27,7 @@ type softOptions struct {
 	sentinel              string
 	power                 power.Switch
 	settle, rebootTimeout time.Duration
+	cooldown              time.Duration
 }
 
 func (o *softOptions) addFlags(flags *pflag.FlagSet) {
@@ -44,6 +45,7 @@ func (o *softOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.sentinel, "reboot-sentinel", "", "drain and reboot while this file exists, such as /run/reboot-required")
 	flags.Var(&o.power.Command, "reboot-command", "reboot by running this, without a shell; by default through logind")
 	flags.Var(settings.Duration(&o.settle, 0), "reboot-settle", "how long a node must be Ready after a reboot before it takes pods")
+	flags.Var(settings.Duration(&o.cooldown, 0), "reboot-cooldown", "how long after a rebooted node is back in service the next may begin")
 	flags.Var(settings.Duration(&o.rebootTimeout, time.Second), "reboot-timeout", "raise the alarm when a step of a reboot takes longer")
 }
 

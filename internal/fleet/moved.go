@@ -44,12 +44,8 @@ func (q *inquiry) read(query model.Query) model.Facts {
 	return facts
 }
 
-func (q *inquiry) count(namespace string, g workload.Group) workload.Count {
-	return g.Count(q.read(g.Query(namespace)).Pods, workload.Viewpoint{})
-}
-
-// Moved works out, before a drain, how many Ready pods the workloads of some
-// pods must have afterwards. None is asked for more than it has now.
+// Moved works out, before a drain, what the workloads of a node's pods must have
+// afterwards. None is asked for more than it has now.
 func (read Reader) Moved(ctx context.Context, pods []model.Pod) (moved []state.Moved, warnings []string, err error) {
 	members := map[workload.ID]model.Pod{}
 	for _, pod := range pods {
@@ -64,7 +60,8 @@ func (read Reader) Moved(ctx context.Context, pods []model.Pod) (moved []state.M
 			continue
 		}
 		replicas := w.Replicas()
-		m := state.Moved{ID: id, Need: w.ToRecover(q.count(id.Namespace, replicas).Staying)}
+		ready := replicas.Count(q.read(replicas.Query(id.Namespace)).Pods, workload.Viewpoint{}).Staying
+		m := state.Moved{ID: id, Need: w.ToRecover(ready), Had: ready}
 		if w.Controller == nil {
 			m.Selector = replicas.Selector.String()
 		}
@@ -75,27 +72,56 @@ func (read Reader) Moved(ctx context.Context, pods []model.Pod) (moved []state.M
 	if q.forbidden {
 		warnings = []string{"a reboot does not wait for every workload that it moves: no right to list their controllers, Services or budgets"}
 	}
-	return moved, warnings, q.err
+	return append(moved, residents(pods, moved)...), warnings, q.err
 }
 
-// Short returns the workloads that lack what they need. One that has since been
-// scaled down or deleted needs no more than it is meant to have.
-func (read Reader) Short(ctx context.Context, moved []state.Moved) (short []workload.ID, err error) {
+// Short returns the workloads that a node has moved and that lack what they need.
+// It leaves the residents to ShortHere.
+func (read Reader) Short(ctx context.Context, node string, moved []state.Moved) ([]workload.ID, error) {
 	q := read.inquire(ctx)
+	return q.short(node, moved, workload.Viewpoint{}), q.err
+}
+
+func (q *inquiry) short(node string, moved []state.Moved, from workload.Viewpoint) (short []workload.ID) {
 	for _, m := range moved {
-		if q.lacks(m) {
+		if !m.Resident && q.lacks(node, m, from) {
 			short = append(short, m.ID)
 		}
 	}
-	return short, q.err
+	return short
 }
 
-func (q *inquiry) lacks(m state.Moved) bool {
-	selector, err := labels.Parse(m.Selector)
-	if m.Selector != "" && err == nil {
-		count := q.count(m.Namespace, workload.Group{Selector: selector})
-		return count.Members > 0 && count.Staying < m.Need
+// lacks asks of a workload that has since been scaled down or deleted no more than
+// it is meant to have.
+func (q *inquiry) lacks(node string, m state.Moved, from workload.Viewpoint) bool {
+	replicas, most := q.replicasOf(m)
+	if most == 0 {
+		return false
 	}
-	w := workload.ResolveID(q.read, m.ID)
-	return w.Controller != nil && q.count(m.Namespace, w.Replicas()).Staying < min(m.Need, w.Controller.Replicas)
+	pods := q.read(replicas.Query(m.Namespace)).Pods
+	awaitsNode := func(pod model.Pod) bool {
+		return !pod.Ready && !pod.Terminating() && (pod.Node == node || pod.Node == "")
+	}
+	need := m.Need
+	if replicas.Among(pods, awaitsNode) > 0 {
+		need = max(need, m.Had)
+	}
+	return replicas.Count(pods, from).Staying < min(need, most)
+}
+
+// replicasOf returns a workload's pods, and the most that can be asked of it now.
+func (q *inquiry) replicasOf(m state.Moved) (replicas workload.Group, most int) {
+	selector, err := labels.Parse(m.Selector)
+	if m.Selector == "" || err != nil {
+		w := workload.ResolveID(q.read, m.ID)
+		if w.Controller == nil {
+			return replicas, 0
+		}
+		return w.Replicas(), w.Controller.Replicas
+	}
+	replicas.Selector = selector
+	if replicas.Count(q.read(replicas.Query(m.Namespace)).Pods, workload.Viewpoint{}).Members == 0 {
+		return replicas, 0
+	}
+	return replicas, m.Need
 }

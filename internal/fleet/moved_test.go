@@ -3,7 +3,9 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -55,14 +57,48 @@ func TestWhatAMovedWorkloadMustHaveAgain(t *testing.T) {
 		read := Reader(c.read)
 		moved, _, err := read.Moved(t.Context(), c.pods()[:1])
 		require.NoError(t, err)
-		short := func(ready, replicas int) []workload.ID {
+		had := c.ready
+		shortOn := func(node string, ready, replicas int) []workload.ID {
 			c.ready, c.replicas = ready, replicas
-			ids, err := read.Short(t.Context(), moved)
+			ids, err := read.Short(t.Context(), node, moved)
 			require.NoError(t, err)
 			return ids
 		}
+		short := func(ready, replicas int) []workload.ID { return shortOn("another", ready, replicas) }
+		assert.Len(t, shortOn("a", had-1, 4), 1, "%s, with a pod that does not start on the rebooted node", name)
+		assert.Empty(t, shortOn("a", had, 4), name)
 		assert.Len(t, short(c.need-1, 4), 1, name)
 		assert.Empty(t, short(c.need, 4), name)
 		assert.Empty(t, short(0, 0), "%s, scaled to nothing", name)
+	}
+}
+
+func TestWhatWasReadyOnANodeMustBeReadyAgain(t *testing.T) {
+	boot := time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+	pod := func(name string, owner model.OwnerKind, ready bool) model.Pod {
+		return model.Pod{Ref: model.Ref{Namespace: "ns", Name: name}, Owner: model.Owner{Kind: owner, Name: name}, Ready: ready, ReadySince: boot}
+	}
+	static := pod("etcd", "Node", true)
+	static.Mirror = true
+	before := []model.Pod{pod("ingress", model.DaemonSet, true), static, pod("broken", model.DaemonSet, false), pod("batch", model.Job, true)}
+	nothing := Reader(func(context.Context, model.Query) model.Facts { return model.Facts{Reply: model.Reply{Outcome: model.Accepted}} })
+	moved, _, err := nothing.Moved(t.Context(), before)
+	require.NoError(t, err)
+
+	for name, c := range map[string]struct {
+		change func(*model.Pod)
+		short  string
+	}{
+		"as they were":       {func(*model.Pod) {}, "[]"},
+		"not Ready":          {func(p *model.Pod) { p.Ready = false }, "[ns/etcd ns/ingress]"},
+		"Ready for a moment": {func(p *model.Pod) { p.ReadySince = boot.Add(time.Second) }, "[ns/etcd ns/ingress]"},
+		"failed":             {func(p *model.Pod) { p.Ready, p.Finished = false, true }, "[ns/ingress]"},
+		"gone":               {func(p *model.Pod) { p.Namespace = "other" }, "[]"},
+	} {
+		after := slices.Clone(before)
+		for i := range after {
+			c.change(&after[i])
+		}
+		assert.Equal(t, c.short, fmt.Sprint(ShortHere(moved, after, boot)), name)
 	}
 }

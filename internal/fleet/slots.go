@@ -109,7 +109,7 @@ func (t *Turns) silentSlot(ctx context.Context, lease model.Lease) (slot, error)
 		return slot{Lease: lease, free: true}, unless(err, model.Gone, model.Forbidden)
 	}
 	stored, _ := state.Read(holder) // An unreadable state reads as idle.
-	s := slot{Lease: lease, free: !stored.Reboot.HoldsTurn()}
+	s := slot{Lease: settle(lease, stored.Reboot), free: !stored.Reboot.HoldsTurn()}
 	if stored.Reboot.Overdue(t.Cluster.ServerTime()) {
 		s.stalled = &holder
 	}
@@ -135,13 +135,21 @@ func (t *Turns) otherHolders(ctx context.Context) (holders []model.Node, err err
 	return holders, unless(err, model.Forbidden)
 }
 
-// Yield gives our turn up.
-func (t *Turns) Yield(ctx context.Context) error {
+// Yield gives our turn up. last is this node's latest reboot.
+func (t *Turns) Yield(ctx context.Context, last state.Reboot) error {
+	return t.editOwn(ctx, func(lease model.Lease) model.Lease {
+		lease = settle(lease, last)
+		lease.Holder, lease.Note = "", ""
+		return lease
+	})
+}
+
+// editOwn changes the Lease that names us, if one does.
+func (t *Turns) editOwn(ctx context.Context, edit func(model.Lease) model.Lease) error {
 	leases, err := t.leases(ctx)
 	for _, lease := range leases {
 		if lease.Holder == t.Node {
-			lease.Holder, lease.Note = "", ""
-			return t.Cluster.WriteLease(ctx, lease)
+			return t.Cluster.WriteLease(ctx, edit(lease))
 		}
 	}
 	return unless(err, model.Forbidden)

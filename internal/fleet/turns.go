@@ -52,7 +52,12 @@ type Request struct {
 	Kind  notice.Kind
 	// Asked means that a person wants it, and Reboot that the machine is to reboot.
 	Asked, Reboot bool
+	// Last is the node's latest reboot.
+	Last state.Reboot
 }
+
+// StartsReboot reports whether a new turn for a reboot is asked for.
+func (r Request) StartsReboot() bool { return r.Claim == Start && r.Reboot }
 
 // Turn is the answer to a Request.
 type Turn struct {
@@ -71,10 +76,13 @@ type Turn struct {
 // node's calls must not overlap.
 type Turns struct {
 	Cluster   Cluster
+	Read      Reader
 	Node      string
 	Namespace string
 	// Slots is how many soft drains may run at once.
 	Slots int
+	// Cooldown is how long a slot takes no reboot after one has ended.
+	Cooldown time.Duration
 	Limits
 
 	sightings map[model.Ref]sighting
@@ -86,7 +94,7 @@ type Turns struct {
 // the machine is to reboot.
 func (t *Turns) Acquire(ctx context.Context, r Request) (Turn, error) {
 	var answer Turn
-	ours, err := t.claimSlot(ctx, r, &answer)
+	lease, ours, err := t.claimSlot(ctx, r, &answer)
 	switch forbidden := model.Is(err, model.Forbidden); {
 	case forbidden && r.Reboot:
 		return Turn{Wait: Refusal("this credential may not take Leases in " + t.Namespace + "; " + CredentialFix)}, nil
@@ -103,8 +111,13 @@ func (t *Turns) Acquire(ctx context.Context, r Request) (Turn, error) {
 			return answer, err
 		}
 	}
+	if r.StartsReboot() && answer.Wait == (state.Wait{}) {
+		if answer.Wait, err = t.unrecovered(ctx, lease); err != nil {
+			return answer, err
+		}
+	}
 	if answer.Wait != (state.Wait{}) {
-		return answer, t.Yield(ctx)
+		return answer, t.Yield(ctx, r.Last)
 	}
 	answer.For = turn
 	return answer, nil
@@ -117,10 +130,10 @@ func Refusal(cause string) state.Wait {
 
 // claimSlot renews our slot or takes a free one, or sets the answer's Wait. It
 // reports whether the slot was ours already.
-func (t *Turns) claimSlot(ctx context.Context, r Request, answer *Turn) (ours bool, err error) {
+func (t *Turns) claimSlot(ctx context.Context, r Request, answer *Turn) (claimed model.Lease, ours bool, err error) {
 	if r.Claim != Keep {
 		if answer.Wait.Reason, err = t.pause(ctx, answer); err != nil {
-			return false, err
+			return claimed, false, err
 		}
 		answer.Paused = answer.Wait.Reason != ""
 	}
@@ -128,32 +141,48 @@ func (t *Turns) claimSlot(ctx context.Context, r Request, answer *Turn) (ours bo
 	answer.Slots = t.survey(ctx, slots)
 	own := slices.IndexFunc(slots, func(s slot) bool { return s.Holder == t.Node })
 	switch {
-	case answer.Paused && own >= 0:
-		return false, t.Yield(ctx)
 	case answer.Paused:
-		return false, nil
+		err = nil
 	case err != nil:
-		return false, err
+		return claimed, false, err
 	case own >= 0:
-		slots = slots[own : own+1]
+		renewed := slot{Lease: settle(slots[own].Lease, r.Last), free: true}
+		claimed, err = t.takeFirst(ctx, r, []slot{renewed}, answer)
 	case r.Claim == Keep:
 		answer.Wait.Reason = "somebody has freed this node's turn"
-		return false, nil
 	case answer.Slots.Stalled != nil:
 		answer.Wait.Reason = stalledReason(answer.Slots.Stalled.Name)
-		return false, nil
+	default:
+		claimed, err = t.takeFirst(ctx, r, slots, answer)
 	}
+	if own >= 0 && answer.Wait.Reason != "" && !answer.Full {
+		return claimed, false, t.Yield(ctx, r.Last)
+	}
+	return claimed, own >= 0, err
+}
+
+// takeFirst takes the first of some slots that a request may have, or sets the answer's Wait.
+func (t *Turns) takeFirst(ctx context.Context, r Request, slots []slot, answer *Turn) (model.Lease, error) {
+	var cooldown state.Wait
 	for _, s := range slots {
-		if s.free || s.Holder == t.Node {
-			s.Holder, s.Renewed, s.Term, s.Note = t.Node, time.Now(), term, ""
-			if err := t.Cluster.WriteLease(ctx, s.Lease); !model.Is(err, model.Conflict) {
-				return own >= 0, err
-			}
+		if !s.free {
+			continue
+		}
+		if wait := t.cooling(aftermathOf(s.Lease)); r.StartsReboot() && wait.Reason != "" {
+			cooldown = wait
+			continue
+		}
+		s.Holder, s.Renewed, s.Term, s.Note = t.Node, time.Now(), term, ""
+		if err := t.Cluster.WriteLease(ctx, s.Lease); !model.Is(err, model.Conflict) {
+			return s.Lease, err
 		}
 	}
-	answer.Full = true
-	answer.Wait.Reason = fmt.Sprintf("no slot is free (--max-concurrent=%d, Leases %s* in %s)", t.Slots, LeasePrefix, t.Namespace)
-	return false, nil
+	answer.Wait = cooldown
+	answer.Full = cooldown.Reason == ""
+	if answer.Full {
+		answer.Wait.Reason = fmt.Sprintf("no slot is free (--max-concurrent=%d, Leases %s* in %s)", t.Slots, LeasePrefix, t.Namespace)
+	}
+	return model.Lease{}, nil
 }
 
 func stalledReason(node string) string {

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -10,7 +11,10 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-const noteAnnotation = "lastcall/note"
+const (
+	noteAnnotation       = "lastcall/note"
+	lastRebootAnnotation = "lastcall/last-reboot"
+)
 
 // Lease reads a lease. One that does not exist is returned free.
 func (c *Client) Lease(ctx context.Context, ref model.Ref) (model.Lease, error) {
@@ -19,6 +23,7 @@ func (c *Client) Lease(ctx context.Context, ref model.Ref) (model.Lease, error) 
 		return model.Lease{}, err
 	}
 	found := model.Lease{Ref: ref, Version: lease.ResourceVersion, Note: lease.Annotations[noteAnnotation]}
+	found.LastReboot = lease.Annotations[lastRebootAnnotation]
 	if spec := lease.Spec; spec.HolderIdentity != nil && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
 		found.Holder, found.Renewed, found.Term = *spec.HolderIdentity, spec.RenewTime.Time, time.Duration(*spec.LeaseDurationSeconds)*time.Second
 	}
@@ -29,9 +34,8 @@ func (c *Client) Lease(ctx context.Context, ref model.Ref) (model.Lease, error) 
 // it since it was read.
 func (c *Client) WriteLease(ctx context.Context, l model.Lease) error {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Name, ResourceVersion: l.Version}}
-	if l.Note != "" {
-		lease.Annotations = map[string]string{noteAnnotation: l.Note}
-	}
+	lease.Annotations = map[string]string{noteAnnotation: l.Note, lastRebootAnnotation: l.LastReboot}
+	maps.DeleteFunc(lease.Annotations, func(_, value string) bool { return value == "" })
 	if l.Holder != "" {
 		lease.Spec = coordinationv1.LeaseSpec{
 			HolderIdentity:       &l.Holder,

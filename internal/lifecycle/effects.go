@@ -68,15 +68,19 @@ type (
 
 	// AcquireTurn asks for a soft drain's turn, or to keep it.
 	AcquireTurn struct{ fleet.Request }
-	// YieldTurn gives it up.
-	YieldTurn struct{}
+	// YieldTurn gives it up, and tells the next in line how our last reboot ended.
+	YieldTurn struct{ Last state.Reboot }
 	// SurveySlots looks for a node whose reboot has stalled.
 	SurveySlots struct{}
 
 	// RebootMachine does that, once reports have had until FlushBy to get out.
 	RebootMachine struct{ FlushBy time.Time }
-	// CountMoved finds out which of the workloads lack pods.
-	CountMoved struct{ Moved []state.Moved }
+	// CountMoved finds out which of the workloads lack pods. A resident counts if
+	// it has been Ready since the given time.
+	CountMoved struct {
+		Moved      []state.Moved
+		ReadySince time.Time
+	}
 	// ClearRequest removes lastcall/reboot from the Node, if it still has this value.
 	ClearRequest struct{ Value string }
 

@@ -38,6 +38,11 @@ func (s *step) strayPods() []model.Pod {
 	})
 }
 
+// podsAreOfThisBoot reports whether the kubelet has had time to report every pod since the machine booted.
+func (s *step) podsAreOfThisBoot() bool {
+	return s.pods.earlierBoot == "" && !s.waitUntil(s.pods.trustedAt)
+}
+
 // putPodsBack undoes what a drain did to running pods once no drain wants it,
 // whichever process did it and however that ended.
 //
@@ -56,7 +61,7 @@ func (s *step) putPodsBack() {
 	maps.DeleteFunc(p.jobs, func(uid model.UID, j putBack) bool {
 		return !j.busy && !slices.ContainsFunc(stray, func(pod model.Pod) bool { return pod.UID == uid })
 	})
-	if p.earlierBoot != "" || len(stray) == 0 || s.waitUntil(p.trustedAt) {
+	if len(stray) == 0 || !s.podsAreOfThisBoot() {
 		return
 	}
 	for _, pod := range stray {

@@ -20,6 +20,9 @@ const (
 	minRecountPause = time.Second
 	maxRecountPause = 15 * time.Second
 
+	// maxSteadyTime is the most of --reboot-settle that a resident has to have been Ready for.
+	maxSteadyTime = 10 * time.Second
+
 	stalledAdvice = "No soft drain starts until it is back in service, or its Node is deleted"
 )
 
@@ -145,14 +148,15 @@ func (s *step) recovering() Stage {
 	case !s.in.Node.Ready():
 		s.stall("the machine has rebooted, and its node is not Ready")
 	case r.counted && r.short.Count == 0:
-		return s.completeReboot("the machine has rebooted, and the workloads that it moved have what they need")
+		r.Moved = nil
+		return s.completeReboot("the machine has rebooted, and its workloads have what they need")
 	case r.counted:
 		s.stall("the machine has rebooted, and these workloads still lack pods: " + r.short.String())
 	default:
-		s.stall("the machine has rebooted, and the workloads that it moved cannot be counted")
+		s.stall("the machine has rebooted, and its workloads cannot be counted")
 	}
-	if s.claim(&r.recount) {
-		s.do(CountMoved{r.Moved})
+	if s.podsAreOfThisBoot() && s.claim(&r.recount) {
+		s.do(CountMoved{r.Moved, s.now.Add(-min(s.cfg.RebootSettle, maxSteadyTime))})
 	}
 	return Recovering
 }
@@ -197,6 +201,7 @@ func (s *step) failReboot(why string) Stage {
 func (s *step) endReboot(step state.RebootStep, failure string) Stage {
 	r := s.reboot
 	s.reboot = rebootState{Reboot: state.Reboot{Step: step, Request: r.Request, Started: r.Started, Ended: s.serverNow(), Repeats: r.Repeats, Failure: failure}}
+	s.reboot.Moved = r.Moved
 	s.turn.until, s.lookout.until = time.Time{}, s.now.Add(lookoutLinger)
 	if !s.staysDrained() {
 		s.soft = softState{}

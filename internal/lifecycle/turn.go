@@ -91,6 +91,7 @@ func (s *step) acquireTurn() bool {
 		t.asked, t.request = s.now, fleet.Request{
 			Claim: claim, Node: s.in.Node, Kind: s.goal.Cause.Kind, Reboot: s.reboot.HoldsTurn() || (claim == fleet.Start && s.asksForReboot()),
 			Asked: slices.ContainsFunc(s.goal.Draining, func(e notice.Entry) bool { return e.Kind.Asked() }),
+			Last:  s.reboot.Reboot,
 		}
 		s.do(AcquireTurn{t.request})
 	}
@@ -114,7 +115,7 @@ func (e TurnAnswered) apply(s *step) {
 	case e.Turn.For > 0:
 		t.granted, t.until, t.next, s.soft.wait = t.asked, t.asked.Add(e.Turn.For), t.asked.Add(e.Turn.For/3), state.Wait{}
 		t.cleared = s.now.Add(max(minClearance, s.now.Sub(t.asked)))
-		if t.request.Claim == fleet.Start && t.request.Reboot {
+		if t.request.StartsReboot() {
 			s.prepareReboot(e.Moved)
 		}
 	default:
@@ -137,7 +138,7 @@ func (s *step) yieldTurn() {
 	*t = turnState{job: t.job, held: t.held}
 	if t.held && !t.busy && s.node.settled {
 		t.held, t.busy = false, true
-		s.do(YieldTurn{})
+		s.do(YieldTurn{s.reboot.Reboot})
 	}
 }
 

@@ -13,4 +13,6 @@ type Lease struct {
 	Term    time.Duration
 	// Note is a few words that go with it.
 	Note string
+	// LastReboot is what a slot remembers of the last reboot that had it.
+	LastReboot string
 }

@@ -32,9 +32,10 @@ type Reboot struct {
 	Due     time.Time `json:"due,omitzero"`
 	Stalled bool      `json:"stalled,omitempty"`
 	// BootID and NodeBootID are those of the machine and of its Node, from before.
-	BootID     string  `json:"bootID,omitempty"`
-	NodeBootID string  `json:"nodeBootID,omitempty"`
-	Moved      []Moved `json:"moved,omitempty"`
+	BootID     string `json:"bootID,omitempty"`
+	NodeBootID string `json:"nodeBootID,omitempty"`
+	// Moved is kept until the workloads have been seen to recover.
+	Moved []Moved `json:"moved,omitempty"`
 	// Repeats counts the reboots for the sentinel that have closely followed another.
 	Repeats int    `json:"repeats,omitempty"`
 	Failure string `json:"failure,omitempty"`
@@ -44,6 +45,10 @@ type Reboot struct {
 type Moved struct {
 	workload.ID
 	Need int `json:"need"`
+	// Had is how many it had before. It needs them all while one waits to run on this node.
+	Had int `json:"had,omitempty"`
+	// Resident means that only its pods on this node count, as for a DaemonSet.
+	Resident bool `json:"resident,omitempty"`
 	// Selector is set unless it is a Deployment or a StatefulSet.
 	Selector string `json:"selector,omitempty"`
 }
