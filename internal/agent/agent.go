@@ -134,14 +134,14 @@ func (a *agent) dispatch(event lifecycle.Event) { a.events = append(a.events, ev
 
 func (a *agent) input() lifecycle.Input {
 	v := a.view
-	a.pods.update(v, a.cfg.Lifecycle.Rules)
+	a.pods.update(v, a.cfg.Lifecycle)
 	other := a.otherAgent()
 	return lifecycle.Input{
 		Other: other, OtherRuns: other.Holder.ID != "" && a.cfg.Runs(other.Holder.ID),
 		Sources: a.sources, Identity: a.identity, Events: a.events, ServerTime: a.cfg.Cluster.ServerTime(),
 		Node: v.Node, HasNode: v.HasNode && !a.discovering, HasPods: v.HasPods, APIErr: v.Err(), NodeAsOf: v.NodeAsOf, PodsHeard: v.Heard,
 		Altered: a.pods.altered, Listeners: a.pods.listeners, Marked: a.pods.marked,
-		Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow, Irreplaceable: a.pods.irreplaceable,
+		Slowest: a.pods.slowest, SlowestWindow: a.pods.slowestWindow, Occupants: a.pods.occupants,
 	}
 }
 

@@ -88,10 +88,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		})
 
 	case lifecycle.RebootMachine:
-		a.call(a.cfg.Lifecycle.RebootTimeout, func(ctx context.Context) lifecycle.Event {
-			a.flush(ctx, e.FlushBy)
-			return lifecycle.RebootAnswered{Err: a.cfg.Power.Reboot(ctx)}
-		})
+		a.rebootMachine(e.FlushBy)
 	case lifecycle.CountMoved:
 		a.countMoved(e)
 	case lifecycle.ClearRequest:

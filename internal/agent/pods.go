@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/drain"
-	"github.com/lastcall-agent/lastcall/internal/drain/policy"
+	"github.com/lastcall-agent/lastcall/internal/lifecycle"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/report"
 )
@@ -21,18 +21,18 @@ type podIndex struct {
 	marked             []model.Pod
 	slowest            model.Ref
 	slowestWindow      time.Duration
-	irreplaceable      model.Ref
+	occupants          lifecycle.Occupants
 }
 
 func newPodIndex() podIndex { return podIndex{problems: map[model.UID][]string{}} }
 
-func (x *podIndex) update(v *drain.View, rules policy.Rules) {
+func (x *podIndex) update(v *drain.View, cfg lifecycle.Config) {
 	if x.current {
 		return
 	}
-	x.current, x.altered, x.listeners, x.irreplaceable = true, nil, nil, model.Ref{}
+	x.current, x.altered, x.listeners, x.occupants = true, nil, nil, lifecycle.Occupants{}
 	x.marked = nil
-	x.slowest, x.slowestWindow = rules.Slowest(maps.Values(v.Pods))
+	x.slowest, x.slowestWindow = cfg.Rules.Slowest(maps.Values(v.Pods))
 	for _, pod := range v.Pods {
 		if pod.Release != nil || pod.Withdrawn != "" {
 			x.altered = append(x.altered, pod)
@@ -43,9 +43,7 @@ func (x *podIndex) update(v *drain.View, rules policy.Rules) {
 		if pod.Annotations.Marked && !pod.Terminating() {
 			x.marked = append(x.marked, pod)
 		}
-		if rules.Exemption(pod) == "" && pod.Bare() && !pod.Finished && !pod.Terminating() && pod.Compare(x.irreplaceable) > 0 {
-			x.irreplaceable = pod.Ref
-		}
+		x.occupants.Add(cfg, pod)
 	}
 	slices.SortFunc(x.altered, model.ByName)
 	slices.SortFunc(x.listeners, model.ByName)

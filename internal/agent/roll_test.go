@@ -29,6 +29,9 @@ func TestChaosInARoll(t *testing.T) {
 // Check implements Power.
 func (*machine) Check(context.Context) error { return nil }
 
+// Lock implements Power.
+func (*machine) Lock(context.Context) string { return "" }
+
 // Reboot only takes note. The test plays the machine.
 func (m *machine) Reboot(context.Context) error {
 	m.f.with(func() { m.onReboot() })

@@ -17,29 +17,53 @@ const turnTimeout = 20 * time.Second
 type Power interface {
 	// Check says why Reboot would fail.
 	Check(context.Context) error
+	// Lock says what forbids it for now, if anything does.
+	Lock(context.Context) string
 	Reboot(context.Context) error
 }
 
-// acquireTurn also does what has to come before the drain of a reboot.
 func (a *agent) acquireTurn(r fleet.Request) {
-	prepares := r.StartsReboot()
-	var going []model.Pod
-	if prepares {
-		going = a.view.SortedPods()
+	if r.StartsReboot() {
+		going := a.view.SortedPods()
+		a.call(turnTimeout, func(ctx context.Context) lifecycle.Event { return a.startReboot(ctx, r, going) })
+		return
 	}
 	a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
 		var answer lifecycle.TurnAnswered
-		if prepares {
-			if err := a.cfg.Power.Check(ctx); err != nil {
-				return lifecycle.TurnAnswered{Turn: fleet.Turn{Wait: fleet.Refusal(err.Error())}}
-			}
+		if r.Reboot && r.Claim == fleet.Renew {
+			answer.Lock = a.cfg.Power.Lock(ctx)
 		}
-		if answer.Turn, answer.Err = a.cfg.Turns.Acquire(ctx, r); prepares && answer.Turn.For > 0 {
-			var warnings []string
-			answer.Moved, warnings, answer.Err = a.cfg.Turns.Prepare(ctx, going)
-			answer.Turn.Warnings = append(answer.Turn.Warnings, warnings...)
-		}
+		answer.Turn, answer.Err = a.cfg.Turns.Acquire(ctx, r)
 		return answer
+	})
+}
+
+// startReboot asks for a turn, and does what has to come before the drain of a reboot.
+func (a *agent) startReboot(ctx context.Context, r fleet.Request, going []model.Pod) (answer lifecycle.TurnAnswered) {
+	if lock := a.cfg.Power.Lock(ctx); lock != "" {
+		answer.Turn.Wait = fleet.HeldBack(lock)
+		return answer
+	}
+	if err := a.cfg.Power.Check(ctx); err != nil {
+		answer.Turn.Wait = fleet.Refusal(err.Error())
+		return answer
+	}
+	answer.Turn, answer.Err = a.cfg.Turns.Acquire(ctx, r)
+	if answer.Turn.For > 0 {
+		var warnings []string
+		answer.Moved, warnings, answer.Err = a.cfg.Turns.Prepare(ctx, going)
+		answer.Turn.Warnings = append(answer.Turn.Warnings, warnings...)
+	}
+	return answer
+}
+
+func (a *agent) rebootMachine(flushBy time.Time) {
+	a.call(a.cfg.Lifecycle.RebootTimeout, func(ctx context.Context) lifecycle.Event {
+		a.flush(ctx, flushBy)
+		if a.cfg.Power.Lock(ctx) != "" {
+			return lifecycle.RebootAnswered{Locked: true}
+		}
+		return lifecycle.RebootAnswered{Err: a.cfg.Power.Reboot(ctx)}
 	})
 }
 

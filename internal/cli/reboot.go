@@ -23,11 +23,13 @@ func newReboot() *cobra.Command {
 
 Closing this stops nothing, and to run it again joins the roll under way.`,
 		Example: `  lastcall reboot -l pool=metal
-  lastcall reboot worker-3 --wait=false
+  lastcall reboot worker-3 --now --wait=false
   lastcall reboot -l pool=metal --cancel`,
 	}
 	t, output := newTarget(cmd), newFormat(cmd)
 	cancel := cmd.Flags().Bool("cancel", false, "take the request back; a machine that is already rebooting goes on")
+	now := cmd.Flags().Bool("now", false, "do not wait for a maintenance window; every other limit holds")
+	cmd.MarkFlagsMutuallyExclusive("cancel", "now")
 	wait := cmd.Flags().Bool("wait", true, "show progress until every node has had its turn")
 	dryRun := cmd.Flags().Bool("dry-run", false, "name the nodes, and change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -50,7 +52,7 @@ Closing this stops nothing, and to run it again joins the roll under way.`,
 		if *cancel {
 			return each(nodes, func(node model.Node) error { return edit(node, roll.Cancel, afterCancel(node)) })
 		}
-		r, unasked := roll.Plan(client.ServerTime(), nodes)
+		r, unasked := roll.Plan(client.ServerTime(), nodes, *now)
 		if err := each(unasked, func(node model.Node) error { return edit(node, r.Ask, "asked to reboot") }); err != nil || *dryRun {
 			return err
 		}

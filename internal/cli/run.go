@@ -157,7 +157,7 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
 			Agent: agent.NewID(), AgentName: a.name(), PlannedTaint: a.plannedTaint, Conditions: a.conditions,
 			SoftTimeout: a.soft.timeout, Windows: a.soft.windows, RebootSettle: a.soft.settle, RebootTimeout: a.soft.rebootTimeout,
-			APITimeout: a.apiTimeout, DryRun: a.dryRun,
+			Blockers: a.soft.blockers, APITimeout: a.apiTimeout, DryRun: a.dryRun,
 		},
 		Runs: agent.BeaconIsLit, Cluster: client, Identified: identified, Sinks: sinks, Health: a.monitor, ClusterName: a.clusterName,
 		Announce: underSystemd() && !a.dryRun, Rehearse: a.record, Read: client.Read, Power: a.soft.power, OnDraining: paceCollector,

@@ -28,6 +28,7 @@ type softOptions struct {
 	power                 power.Switch
 	settle, rebootTimeout time.Duration
 	cooldown              time.Duration
+	blockers              fleet.Blockers
 }
 
 func (o *softOptions) addFlags(flags *pflag.FlagSet) {
@@ -43,6 +44,7 @@ func (o *softOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.leaseNamespace, "lease-namespace", fleet.ClusterNamespace, "namespace of the Leases through which soft drains take turns")
 
 	flags.StringVar(&o.sentinel, "reboot-sentinel", "", "drain and reboot while this file exists, such as /run/reboot-required")
+	flags.Var(&o.blockers, "blocking-pod-selector", "do not reboot while a pod with these labels runs on the node; repeatable")
 	flags.Var(&o.power.Command, "reboot-command", "reboot by running this, without a shell; by default through logind")
 	flags.Var(settings.Duration(&o.settle, 0), "reboot-settle", "how long a node must be Ready after a reboot before it takes pods")
 	flags.Var(settings.Duration(&o.cooldown, 0), "reboot-cooldown", "how long after a rebooted node is back in service the next may begin")

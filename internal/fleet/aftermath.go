@@ -105,6 +105,6 @@ func (t *Turns) unrecovered(ctx context.Context, lease model.Lease) (state.Wait,
 	if q.err != nil || short.Count == 0 {
 		return state.Wait{}, q.err
 	}
-	return state.Wait{Reason: fmt.Sprintf(
+	return state.Wait{Stuck: true, Reason: fmt.Sprintf(
 		"the turn of %s has left these workloads short of pods: %s; to go on without them, delete the Lease %s", a.Node, short, lease.Ref)}, nil
 }

@@ -67,7 +67,15 @@ func asked(s state.State) bool {
 // Obstacle returns why the cluster cannot spare a node now, or the zero Wait.
 // The holders are the other nodes that have a turn.
 func (l Limits) Obstacle(r Request, nodes []model.Node, holders []string) state.Wait {
-	c, controller := countNodes(r, nodes, holders), r.Node.ControlPlane()
+	c := countNodes(r, nodes, holders)
+	wait := l.obstacle(r, c)
+	inLine := c.holders > 0 || (r.Node.ControlPlane() && c.queued > 0)
+	wait.Stuck = wait.Reason != "" && !inLine
+	return wait
+}
+
+func (l Limits) obstacle(r Request, c nodeCounts) state.Wait {
+	controller := r.Node.ControlPlane()
 	// The others must be a majority without us, as etcd needs one. One or two
 	// control-plane nodes never have that, and still have to be rebooted.
 	quorum := (c.controllers+1)/2 + 1

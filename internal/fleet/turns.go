@@ -102,7 +102,7 @@ func (t *Turns) Acquire(ctx context.Context, r Request) (Turn, error) {
 		answer.Warnings = append(answer.Warnings, "soft drains are not limited by --max-concurrent: no right to Leases in "+t.Namespace)
 		ours = true
 	case model.Is(err, model.Gone):
-		return Turn{Wait: state.Wait{Reason: "--lease-namespace is wrong: " + err.Error(), Aside: true, Refused: true}}, nil
+		return Turn{Wait: state.Wait{Reason: "--lease-namespace is wrong: " + err.Error(), Aside: true, Refused: true, Stuck: true}}, nil
 	case err != nil, answer.Wait != state.Wait{}:
 		return answer, err
 	}
@@ -125,8 +125,11 @@ func (t *Turns) Acquire(ctx context.Context, r Request) (Turn, error) {
 
 // Refusal is the wait of a reboot that cannot happen until somebody puts a thing right.
 func Refusal(cause string) state.Wait {
-	return state.Wait{Reason: "the reboot is refused: " + cause, Aside: true, Refused: true}
+	return state.Wait{Reason: "the reboot is refused: " + cause, Aside: true, Refused: true, Stuck: true}
 }
+
+// HeldBack is the wait of a node that has a cause of its own, and holds up no other.
+func HeldBack(cause string) state.Wait { return state.Wait{Reason: cause, Aside: true, Stuck: true} }
 
 // claimSlot renews our slot or takes a free one, or sets the answer's Wait. It
 // reports whether the slot was ours already.

@@ -47,10 +47,7 @@ func (ws *Windows) Open(t time.Time) bool {
 
 // Set adds windows that semicolons or line ends separate.
 func (ws *Windows) Set(list string) error {
-	for text := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ';' || r == '\n' }) {
-		if text = strings.TrimSpace(text); text == "" {
-			continue
-		}
+	for _, text := range splitList(list) {
 		w, err := parseWindow(text)
 		if err != nil {
 			return fmt.Errorf(`%w; write a window such as "Sat,Sun 01:00-05:00 Europe/Berlin"`, err)

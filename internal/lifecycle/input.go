@@ -40,8 +40,7 @@ type Input struct {
 	// Slowest is the pod that needs the longest window, SlowestWindow.
 	Slowest       model.Ref
 	SlowestWindow time.Duration
-	// Irreplaceable is a pod that a soft drain leaves and a reboot would end, if there is one.
-	Irreplaceable model.Ref
+	Occupants     Occupants
 
 	// Other is the stored state if its Holder is another agent, and otherwise zero.
 	// OtherRuns means that its process can be seen on this machine.
@@ -92,7 +91,9 @@ type (
 		Turn fleet.Turn
 		// Moved comes with a turn for a reboot.
 		Moved []state.Moved
-		Err   error
+		// Lock comes with a renewal for a reboot, and says what forbids that for now.
+		Lock string
+		Err  error
 	}
 	// TurnYielded answers YieldTurn.
 	TurnYielded struct{ Err error }
@@ -101,8 +102,12 @@ type (
 		Slots fleet.Survey
 		Err   error
 	}
-	// RebootAnswered answers RebootMachine. An error means that no reboot is coming.
-	RebootAnswered struct{ Err error }
+	// RebootAnswered answers RebootMachine. With either field set, no reboot is coming.
+	RebootAnswered struct {
+		// Locked means that something forbids it for now.
+		Locked bool
+		Err    error
+	}
 	// MovedCounted answers CountMoved, with the workloads that lack pods.
 	MovedCounted struct {
 		Short []workload.ID

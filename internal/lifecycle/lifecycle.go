@@ -48,6 +48,7 @@ type Config struct {
 	Conditions  bool
 	SoftTimeout time.Duration
 	Windows     fleet.Windows
+	Blockers    fleet.Blockers
 	// RebootSettle is how long a node must be Ready after a reboot, and
 	// RebootTimeout how long each step of one may take.
 	RebootSettle, RebootTimeout time.Duration
@@ -155,6 +156,7 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 			s.writeConditions()
 			s.yieldTurn()
 			s.keepLookout()
+			s.reportIfStuck()
 			s.clearRequest()
 			s.putPodsBack()
 		}

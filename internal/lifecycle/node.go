@@ -52,8 +52,8 @@ type nodeState struct {
 	// settled means that the node needs no write, or that none can succeed.
 	settled bool
 	// refusal is how the server turned the latest write down, if it did.
-	refusal      model.Outcome
-	taint, label omission
+	refusal             model.Outcome
+	taint, label, guard omission
 
 	// sent is the latest write.
 	sent WriteNode
@@ -64,6 +64,9 @@ type nodeState struct {
 	needless   WriteNode
 	needlessAt string
 }
+
+// omissions returns them in the order in which they are tried.
+func (n *nodeState) omissions() []*omission { return []*omission{&n.guard, &n.taint, &n.label} }
 
 // wanted returns the node's state and changes as they should be.
 func (s *step) wanted() WriteNode {
@@ -90,6 +93,10 @@ func (s *step) wanted() WriteNode {
 		w.Changes.Taint = s.cfg.Taint
 		w.Changes.Taint.Effect = model.PreferNoSchedule
 	}
+	w.Changes.Guard.Set = s.reboot.HoldsTurn() // An empty node is the first that an autoscaler removes.
+	if s.node.guard.cause != nil {
+		w.Changes.Guard = s.node.changed.Guard
+	}
 	if s.node.taint.cause != nil {
 		w.Changes.Taint = s.node.changed.Taint
 	}
@@ -101,7 +108,7 @@ func (s *step) wanted() WriteNode {
 
 func (s *step) writeNode() {
 	n, node := &s.node, s.in.Node
-	for _, o := range []*omission{&n.taint, &n.label} {
+	for _, o := range n.omissions() {
 		if o.cause != nil && !n.busy && !s.waitUntil(o.until) {
 			o.cause = nil
 		}
@@ -123,6 +130,7 @@ func (s *step) writeNode() {
 	}
 	n.sent, n.writtenAt = write, time.Time{}
 	n.taint.sent, n.label.sent = !slices.Equal(edited.Taints, node.Taints), len(edited.Labels) != len(node.Labels)
+	n.guard.sent = edited.Annotations[state.GuardAnnotation] != node.Annotations[state.GuardAnnotation]
 	s.do(write)
 }
 
@@ -138,6 +146,9 @@ func (s *step) nodeIsRight() {
 	}
 	if err := n.label.cause; err != nil {
 		s.raise(labelRefused, report.Problem, "cannot change the load balancer label, and will keep trying: "+err.Error())
+	}
+	if err := n.guard.cause; err != nil {
+		s.raise(guardRefused, report.Problem, "cannot change "+state.GuardAnnotation+", and will keep trying: "+err.Error())
 	}
 }
 
@@ -157,8 +168,9 @@ func (s *step) cordon() plan.Cordon {
 // refused, and warn of it again.
 func (s *step) retryRefusals() {
 	n := &s.node
-	n.taint, n.label, n.refusal, n.next, n.failingSince = omission{}, omission{}, "", time.Time{}, time.Time{}
-	s.clear(taintRefused, labelRefused, nodeRefused, readoptRefused, notTerminating, notifyRefused)
+	n.taint, n.label, n.guard = omission{}, omission{}, omission{}
+	n.refusal, n.next, n.failingSince = "", time.Time{}, time.Time{}
+	s.clear(taintRefused, labelRefused, guardRefused, nodeRefused, readoptRefused, notTerminating, notifyRefused)
 }
 
 func (e NodeWritten) apply(s *step) {
@@ -200,7 +212,7 @@ func (s *step) writeFailed(err error) {
 	if n.finish(s.now, err, most); denied || outcome == model.ServerError {
 		n.refusal = outcome
 	}
-	for _, o := range []*omission{&n.taint, &n.label} {
+	for _, o := range n.omissions() {
 		if outcome == model.Forbidden && o.cause == nil && o.sent {
 			o.begin(s.now, err)
 			n.next = s.now
@@ -208,7 +220,7 @@ func (s *step) writeFailed(err error) {
 		}
 	}
 	if denied {
-		n.taint.cause, n.label.cause = nil, nil // It was neither.
+		n.taint.cause, n.label.cause, n.guard.cause = nil, nil, nil // It was none of them.
 		s.raise(nodeRefused, report.Problem, "cannot write the node, and will keep trying: "+err.Error())
 	}
 }

@@ -15,6 +15,7 @@ const (
 	apiDown           problem = "api"
 	taintRefused      problem = "taint"
 	labelRefused      problem = "label"
+	guardRefused      problem = "guard"
 	nodeRefused       problem = "node"
 	readoptRefused    problem = "readopt"
 	conditionsRefused problem = "conditions"

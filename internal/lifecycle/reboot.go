@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/drain"
+	"github.com/lastcall-agent/lastcall/internal/fleet"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/internal/report"
@@ -35,8 +36,10 @@ type rebootState struct {
 	drainedAt time.Time
 	// unsent means that the machine has yet to be told. No later process inherits it.
 	unsent bool
-	// refusal is why the machine will not reboot.
-	refusal error
+	// answer is the machine's.
+	answer RebootAnswered
+	// late means that some step has been overdue, so that the alarm may have been raised.
+	late bool
 	// since is when the node became Ready, or began to take pods.
 	since   time.Time
 	recount job
@@ -61,6 +64,7 @@ func (s *step) serverNow() time.Time { return s.in.ServerTime.UTC().Truncate(tim
 // reachStep gives a step the timeout, beyond the time that it is known to take.
 func (s *step) reachStep(step state.RebootStep, takes time.Duration) {
 	r := &s.reboot
+	r.late = r.late || r.Overdue(s.in.ServerTime)
 	r.Step, r.Due, r.Stalled, r.since = step, s.serverNow().Add(takes+s.cfg.RebootTimeout), false, time.Time{}
 }
 
@@ -76,9 +80,12 @@ func (s *step) awaitReboot() Stage {
 	case r.Step != state.RebootPrepared:
 		return Drained
 	case s.drain.status.Partial:
-		s.backOff("not rebooting, as pods that the drain left in place would be lost; giving up the turn")
-		s.reboot = rebootState{Reboot: r.before}
-		return s.afterResult()
+		return s.giveUpReboot("pods that the drain left in place would be lost")
+	case t.lock != "" && s.waitUntil(r.drainedAt.Add(s.cfg.RebootTimeout)):
+		s.waitBecause(fleet.HeldBack(t.lock))
+		return Drained
+	case t.lock != "":
+		return s.giveUpReboot(t.lock)
 	case !hasTurn || t.granted.Before(r.drainedAt) || !s.drained() || !s.wantConfirmed():
 		return Drained
 	}
@@ -87,6 +94,12 @@ func (s *step) awaitReboot() Stage {
 	s.closeDrain()
 	t.next = time.Time{}
 	return Rebooting
+}
+
+func (s *step) giveUpReboot(why string) Stage {
+	s.backOff("not rebooting, as " + why + "; giving up the turn")
+	s.reboot = rebootState{Reboot: s.reboot.before}
+	return s.afterResult()
 }
 
 // rebooting starts no drain whatever is heard: the node is empty, and the shutdown is our own.
@@ -103,8 +116,11 @@ func (s *step) rebooting() Stage {
 		r.unsent = false
 		s.reportReboot(report.RebootStarted, "the node is drained; rebooting the machine")
 		s.do(RebootMachine{FlushBy: s.now.Add(flushTimeout)})
-	case r.refusal != nil && !going:
-		return s.failReboot(r.refusal.Error())
+	case r.answer.Locked && !going: // It is still wanted, and begins again once the lock has gone.
+		s.reboot = rebootState{Reboot: r.before}
+		return s.leaveReboot()
+	case r.answer.Err != nil && !going:
+		return s.failReboot(r.answer.Err.Error())
 	case overdue && (going || !s.in.Node.Ready()):
 		s.stall("the machine has begun to go down, and has not rebooted")
 	case overdue:
@@ -113,7 +129,7 @@ func (s *step) rebooting() Stage {
 	return Rebooting
 }
 
-func (e RebootAnswered) apply(s *step) { s.reboot.refusal = e.Err }
+func (e RebootAnswered) apply(s *step) { s.reboot.answer = e }
 
 // nodeHasRebooted reports whether the kubelet speaks from a new boot, and so whether Ready can be believed.
 func (s *step) nodeHasRebooted() bool {
@@ -197,11 +213,15 @@ func (s *step) failReboot(why string) Stage {
 	return s.endReboot(state.RebootFailed, why)
 }
 
-// endReboot puts the node back in service, unless it was drained for another cause too.
 func (s *step) endReboot(step state.RebootStep, failure string) Stage {
 	r := s.reboot
 	s.reboot = rebootState{Reboot: state.Reboot{Step: step, Request: r.Request, Started: r.Started, Ended: s.serverNow(), Repeats: r.Repeats, Failure: failure}}
 	s.reboot.Moved = r.Moved
+	return s.leaveReboot()
+}
+
+// leaveReboot puts the node back in service, unless it was drained for another cause too.
+func (s *step) leaveReboot() Stage {
 	s.turn.until, s.lookout.until = time.Time{}, s.now.Add(lookoutLinger)
 	if !s.staysDrained() {
 		s.soft = softState{}
@@ -217,5 +237,6 @@ func (s *step) staysDrained() bool {
 }
 
 func (s *step) reportReboot(kind report.Type, line string) {
-	s.do(Report{report.Event{Type: kind, Text: line, Started: s.reboot.Started}})
+	r := &s.reboot
+	s.do(Report{report.Event{Type: kind, Text: line, Started: r.Started, Late: r.late || r.Overdue(s.in.ServerTime)}})
 }

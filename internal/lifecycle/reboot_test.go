@@ -24,8 +24,14 @@ func (w *world) startOnHost() {
 	w.start()
 }
 
-func (w *world) sentinelAppears() {
+func (w *world) sentinelShows() {
 	w.says(sentinel.Key().Source, "the sentinel appears", notice.Notice{ID: sentinel.Key().ID, Kind: notice.RebootRequired})
+}
+
+// sentinelAppears lets it stand for long enough to count.
+func (w *world) sentinelAppears() {
+	w.sentinelShows()
+	w.wait(10 * sec)
 }
 
 func (w *world) sentinelGoes() { delete(w.reports, sentinel.Key().Source) }
@@ -44,7 +50,7 @@ func (w *world) comeBack() {
 	w.reboot()
 	w.start()
 	w.kubeletReturns()
-	w.wait(w.cfg.RebootSettle + sec)
+	w.wait(statusTick + sec)
 }
 
 func (w *world) paused() {
@@ -138,7 +144,7 @@ func TestRebootStalls(t *testing.T) {
 		w.ends(1, Returning)
 		assert.True(t, w.state.RebootStalled())
 		w.kubeletReturns()
-		w.wait(6 * sec)
+		w.wait(statusTick + sec)
 		w.ends(1, Idle)
 		assert.False(t, w.state.RebootStalled())
 	}}, story{"A workload does not recover", func(w *world) {
@@ -197,7 +203,7 @@ func TestRebootIsCalledOff(t *testing.T) {
 		w.ends(0, Waiting)
 	}}, story{"One is there from the start", func(w *world) {
 		w.startOnHost()
-		w.in.Irreplaceable = model.Ref{Namespace: "shop", Name: "debug"}
+		w.in.Occupants.Irreplaceable = model.Ref{Namespace: "shop", Name: "debug"}
 		w.sentinelAppears()
 		w.ends(0, Waiting)
 	}})
@@ -209,6 +215,15 @@ func TestMaintenanceWindow(t *testing.T) {
 		w.start()
 		w.request("now")
 		w.wait(2 * time.Minute)
+		w.ends(0, Draining)
+	}}, story{"An urgent reboot does not, and heeds a pause", func(w *world) {
+		require.NoError(t, w.cfg.Windows.Set("Sat 01:00-05:00"))
+		w.startOnHost()
+		w.paused()
+		w.annotate(node.RebootAnnotation, "true+now")
+		w.ends(0, Waiting)
+		w.turnsFree()
+		w.wait(2 * sec)
 		w.ends(0, Draining)
 	}}, story{"A hard one does not", func(w *world) {
 		require.NoError(t, w.cfg.Windows.Set("Sat 01:00-05:00"))

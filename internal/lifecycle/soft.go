@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -24,24 +25,10 @@ type softState struct {
 	backoff state.Backoff
 	// wait is why no drain or reboot has started, as it was last reported.
 	wait state.Wait
+	// stuckSince is when a reboot's wait became a stuck one, and toldStuck that people know.
+	stuckSince time.Time
+	toldStuck  bool
 }
-
-// ownObstacle returns what keeps this node from asking for a turn at all.
-func (s *step) ownObstacle() state.Wait {
-	switch {
-	case s.now.Before(s.soft.backoff.Until):
-		return backingOff
-	case !s.cfg.Windows.Open(s.in.ServerTime):
-		return state.Wait{Reason: "it is outside --maintenance-window (" + s.cfg.Windows.String() + ")", Aside: true}
-	case s.asksForReboot() && s.in.Irreplaceable.Name != "":
-		return state.Wait{Aside: true, Reason: fmt.Sprintf(
-			"a reboot would end pod %s, which no controller would replace; delete it, or annotate it lastcall/evict=never", s.in.Irreplaceable)}
-	default:
-		return state.Wait{}
-	}
-}
-
-var backingOff = state.Wait{Reason: "the last drain did not finish, and is tried again later", Aside: true}
 
 // waitBecause reports a reason to wait, unless it is the last one again.
 func (s *step) waitBecause(wait state.Wait) {
@@ -53,6 +40,23 @@ func (s *step) waitBecause(wait state.Wait) {
 		s.reportNotice(kind, s.notices.Goal(s.now).Cause, "the drain has to wait: "+wait.Reason)
 	}
 	s.soft.wait = wait
+}
+
+// reportIfStuck tells, once, of a reboot whose drain has failed, or which has been
+// stuck for as long as a step of it may take.
+func (s *step) reportIfStuck() {
+	soft := &s.soft
+	if !soft.wait.Stuck || !s.rebootIsDue() {
+		soft.stuckSince = time.Time{}
+		return
+	}
+	soft.stuckSince = cmp.Or(soft.stuckSince, s.now)
+	if soft.toldStuck || (soft.wait != backingOff && s.waitUntil(soft.stuckSince.Add(s.cfg.RebootTimeout))) {
+		return
+	}
+	soft.toldStuck = true
+	cause := s.goal.Cause
+	s.do(Report{report.Event{Type: report.RebootStuck, Notice: &cause, Started: cause.Heard, Text: "the reboot is stuck: " + soft.wait.Reason}})
 }
 
 // backOff puts the next soft drain off, and says why.

@@ -143,7 +143,7 @@ func (s *step) draining() Stage {
 	if s.exit.interrupted {
 		return Draining
 	}
-	if s.goal.Action != notice.Drain || s.hardNoticePassed() || (s.goal.Soft() && s.turn.paused) {
+	if s.goal.Action != notice.Drain || s.hardNoticePassed() || (s.goal.Soft() && s.calledOff()) {
 		s.conclude(record.Cancelled)
 		if s.soft.done {
 			s.updateDrain(s.goal.Confirmed)

@@ -39,8 +39,9 @@ type turnState struct {
 	cleared time.Time
 	// wanted is when we began to want it; zero if we do not.
 	wanted time.Time
-	// full and paused are from the latest answer.
+	// full, paused and lock are from the latest answer.
 	full, paused bool
+	lock         string
 	// warnings have been reported for this turn.
 	warnings []string
 }
@@ -102,6 +103,7 @@ func (e TurnAnswered) apply(s *step) {
 	t, wasFull := &s.turn, s.turn.full
 	t.finish(s.now, e.Err, maxTurnPause)
 	t.held, t.full, t.paused = e.Err != nil || e.Turn.For > 0, e.Turn.Full, e.Turn.Paused
+	t.lock = e.Lock
 	for _, warning := range e.Turn.Warnings {
 		if !slices.Contains(t.warnings, warning) {
 			t.warnings = append(slices.Clip(t.warnings), warning)
@@ -113,7 +115,10 @@ func (e TurnAnswered) apply(s *step) {
 	case e.Err != nil, t.wanted.IsZero():
 	case t.request.Claim != fleet.Start && s.Stage != Draining && !s.reboot.HoldsTurn(): // It skipped the checks that a new drain has to pass.
 	case e.Turn.For > 0:
-		t.granted, t.until, t.next, s.soft.wait = t.asked, t.asked.Add(e.Turn.For), t.asked.Add(e.Turn.For/3), state.Wait{}
+		t.granted, t.until, t.next = t.asked, t.asked.Add(e.Turn.For), t.asked.Add(e.Turn.For/3)
+		if t.lock == "" {
+			s.soft.wait = state.Wait{}
+		}
 		t.cleared = s.now.Add(max(minClearance, s.now.Sub(t.asked)))
 		if t.request.StartsReboot() {
 			s.prepareReboot(e.Moved)

@@ -43,7 +43,7 @@ func (s *step) asksForReboot() bool {
 // followWants keeps the reboot in line with the notices that want it.
 func (s *step) followWants() {
 	r := &s.reboot
-	if r.Step == state.RebootPrepared && (!s.rebootIsDue() || s.turn.paused || (!s.Phase().InDrain() && !s.now.Before(s.turn.until))) {
+	if r.Step == state.RebootPrepared && (!s.rebootIsDue() || s.calledOff() || (!s.Phase().InDrain() && !s.now.Before(s.turn.until))) {
 		*r, s.turn.until = rebootState{Reboot: r.before}, time.Time{}
 	}
 	if s.Stage != Drained || !s.rebootIsDue() {

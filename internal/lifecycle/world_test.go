@@ -71,6 +71,8 @@ type world struct {
 	// reboots counts those that were asked for, and rebootErr is the answer.
 	reboots   int
 	rebootErr error
+	// lock forbids a reboot. lastMomentLock is taken just before the machine would be told.
+	lock, lastMomentLock string
 	// handBackErr is the answer to a HandBack.
 	handBackErr error
 	// short are the moved workloads that lack pods.
@@ -302,7 +304,12 @@ func (w *world) perform(effect Effect) {
 			return PodPutBack{e, err}
 		})
 	case AcquireTurn:
-		w.later(func(err error) Event { return TurnAnswered{Turn: w.turn, Err: err} })
+		w.later(func(err error) Event {
+			if e.StartsReboot() && w.lock != "" {
+				return TurnAnswered{Turn: fleet.Turn{Wait: fleet.HeldBack(w.lock)}}
+			}
+			return TurnAnswered{Turn: w.turn, Lock: w.lock, Err: err}
+		})
 	case SurveySlots:
 		w.later(func(err error) Event {
 			found := w.turn.Slots
@@ -312,8 +319,12 @@ func (w *world) perform(effect Effect) {
 	case RebootMachine:
 		stored, _ := state.Read(w.node)
 		require.Equal(w.t, state.RebootIssued, stored.Reboot.Step, "a restart would reboot again")
-		w.reboots++
-		w.later(func(error) Event { return RebootAnswered{w.rebootErr} })
+		w.lock = cmp.Or(w.lock, w.lastMomentLock)
+		answer := RebootAnswered{Locked: w.lock != "", Err: w.rebootErr}
+		if !answer.Locked {
+			w.reboots++
+		}
+		w.later(func(error) Event { return answer })
 	case CountMoved:
 		w.later(func(err error) Event { return MovedCounted{w.short, err} })
 	case ClearRequest:
@@ -419,7 +430,7 @@ func describeOrders(o drain.Orders) string {
 }
 
 func describeChanges(c state.NodeChanges) string {
-	return words(map[bool]string{true: "+cordon"}[c.Cordon], map[model.TaintEffect]string{model.NoSchedule: "+taint", model.PreferNoSchedule: "+soft taint"}[c.Taint.Effect], map[bool]string{true: "+label"}[c.Exclude])
+	return words(map[bool]string{true: "+cordon"}[c.Cordon], map[model.TaintEffect]string{model.NoSchedule: "+taint", model.PreferNoSchedule: "+soft taint"}[c.Taint.Effect], map[bool]string{true: "+label"}[c.Exclude], map[bool]string{true: "+no scale-down"}[c.Guard.Set])
 }
 
 func words(all ...string) (line string) {

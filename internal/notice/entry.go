@@ -18,6 +18,8 @@ const (
 	// leadSlack lets the slowest pod wait for a replacement or a budget, and
 	// still have its whole grace.
 	leadSlack = 10 * time.Minute
+	// sentinelTime is how long a sentinel has to stand. One that comes and goes asks for nothing.
+	sentinelTime = 10 * time.Second
 	// rounding is how far off a stated time is for being in whole seconds.
 	rounding = time.Second
 	// staleAfter is how long past its time an event has to be to count as over.
@@ -156,6 +158,9 @@ func Index(entries []Entry, k Key) int {
 // startsAt returns when the entry's action is due, given the window that the
 // node's slowest pod needs.
 func (p Policy) startsAt(e Entry, slowest time.Duration) time.Time {
+	if e.Kind == RebootRequired {
+		return e.Heard.Add(sentinelTime)
+	}
 	if !e.hasLead() {
 		return e.Heard
 	}

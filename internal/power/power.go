@@ -35,6 +35,10 @@ func (s Switch) Check(ctx context.Context) error {
 	return nil
 }
 
+// Lock says what has locked the machine against a reboot for now, if anything has.
+// That holds for a command too, which may well go round logind.
+func (s Switch) Lock(ctx context.Context) string { return logind.Blocker(ctx, s.Bus) }
+
 // Reboot asks for the reboot. An error means that none is coming.
 func (s Switch) Reboot(ctx context.Context) error {
 	if len(s.Command) == 0 {

@@ -57,7 +57,7 @@ func severityOf(m Message) severity {
 	switch {
 	case m.Result.Down.Count > 0:
 		return "critical"
-	case m.Harm:
+	case m.Harm, m.Event == Stuck:
 		return "warning"
 	default:
 		return "info"
@@ -84,10 +84,17 @@ func alertmanagerBody(audience Audience) body {
 			maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
 			return alert{Labels: labels, Annotations: map[string]string{"summary": m.Text, "notice": fmt.Sprintf("%s from %s", m.Kind, m.Source)}}
 		}
-		if m.Event == Stalled {
-			stalled := named("LastcallRebootStalled", severityOf(m))
-			delete(stalled.Annotations, "notice")
-			return json.Marshal([]alert{stalled})
+		if m.Event.ofAReboot() {
+			reboot := named("LastcallRebootStalled", "warning")
+			delete(reboot.Annotations, "notice")
+			switch m.Event {
+			case Stuck:
+				reboot.Labels["alertname"] = "LastcallRebootStuck"
+			case Rebooted:
+				reboot.EndsAt = m.Time
+			default:
+			}
+			return json.Marshal([]alert{reboot})
 		}
 		var alerts []alert
 		if audience == Everything {
@@ -119,11 +126,15 @@ type pagerDutyEvent struct {
 }
 
 // pagerDutyBody gives each drain one alert, which a result without harm resolves.
+// A node's reboots share one, which the node's return resolves.
 func pagerDutyBody(routingKey string) body {
 	const maxSummary = 1000 // It takes 1024.
 	return func(m Message) ([]byte, error) {
 		e := pagerDutyEvent{RoutingKey: routingKey, Action: "trigger", DedupKey: "lastcall-" + m.DrainID}
-		if m.Event == Finished && !m.Harm {
+		if m.Event.ofAReboot() {
+			e.DedupKey = "lastcall-reboot-" + record.Digest(m.Cluster, m.Node)
+		}
+		if m.Event == Rebooted || (m.Event == Finished && !m.Harm) {
 			e.Action = "resolve"
 		}
 		p := &e.Payload
@@ -131,4 +142,38 @@ func pagerDutyBody(routingKey string) body {
 		p.Group, p.Class, p.Details = strings.Trim(m.Cluster+"/"+m.Pool, "/"), string(m.Kind), m
 		return json.Marshal(e)
 	}
+}
+
+// teamsMessage is what a Teams workflow posts to a channel: one Adaptive Card.
+type teamsMessage struct {
+	Type        string            `json:"type"`
+	Attachments []teamsAttachment `json:"attachments"`
+}
+
+type teamsAttachment struct {
+	ContentType string `json:"contentType"`
+	Content     struct {
+		Schema  string      `json:"$schema"`
+		Type    string      `json:"type"`
+		Version string      `json:"version"`
+		Body    []textBlock `json:"body"`
+	} `json:"content"`
+}
+
+type textBlock struct {
+	Type  string `json:"type"`
+	Text  string `json:"text"`
+	Wrap  bool   `json:"wrap"`
+	Color string `json:"color,omitempty"`
+}
+
+func teamsBody(m Message) ([]byte, error) {
+	colors := map[severity]string{"critical": "Attention", "warning": "Warning"}
+	attachment := teamsAttachment{ContentType: "application/vnd.microsoft.card.adaptive"}
+	card := &attachment.Content
+	card.Schema = "http://adaptivecards.io/schemas/adaptive-card.json"
+	card.Type = "AdaptiveCard"
+	card.Version = "1.2"
+	card.Body = []textBlock{{Type: "TextBlock", Text: m.Text, Wrap: true, Color: colors[severityOf(m)]}}
+	return json.Marshal(teamsMessage{Type: "message", Attachments: []teamsAttachment{attachment}})
 }

@@ -36,6 +36,8 @@ const (
 	// that its node is not back in service.
 	RebootFailed  Type = "RebootFailed"
 	RebootStalled Type = "RebootStalled"
+	// RebootStuck means that a reboot is wanted, and does not get started.
+	RebootStuck Type = "RebootStuck"
 	// Problem is something that an operator should put right.
 	Problem Type = "Problem"
 	// Trouble is a passing fault, and Recovered its end.
@@ -65,7 +67,7 @@ const (
 // Level returns how much attention an event of this type needs.
 func (t Type) Level() slog.Level {
 	switch t {
-	case DrainIncomplete, RebootFailed, RebootStalled, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
+	case DrainIncomplete, RebootFailed, RebootStalled, RebootStuck, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
 		return slog.LevelWarn
 	default:
 		return slog.LevelInfo
@@ -87,6 +89,8 @@ type Event struct {
 	// Started and Deadline are those of the drain under way.
 	Started  time.Time
 	Deadline time.Time
+	// Late means that a reboot has been overdue at some step.
+	Late bool
 
 	Pod *model.Pod
 	// Grace is what a pod was given.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -19,7 +20,15 @@ const (
 	Finished Stage = "finished"
 	// Stalled is for a reboot that did not happen, or from which the node is not back.
 	Stalled Stage = "stalled"
+	// Stuck is for one that does not get started, and Rebooted for one that is over.
+	Stuck    Stage = "stuck"
+	Rebooted Stage = "rebooted"
 )
+
+// rebootStages has the events of a reboot that make a message.
+var rebootStages = map[Type]Stage{RebootFailed: Stalled, RebootStalled: Stalled, RebootStuck: Stuck, RebootComplete: Rebooted}
+
+func (s Stage) ofAReboot() bool { return s != Started && s != Finished }
 
 // Message is the webhook's body, and the data of its template.
 type Message struct {
@@ -54,24 +63,21 @@ func inert(s string) string {
 // may put that between quotes as it is.
 func foreign(s string) string { return strings.NewReplacer(`"`, "'", `\`, "/").Replace(inert(s)) }
 
-func (e Event) stalls() bool { return e.Type == RebootStalled || e.Type == RebootFailed }
-
 func messageOf(e Event) Message {
 	where := e.Node
 	if place := e.Place.String(); place != "" {
 		where += " (" + place + ")"
 	}
 	m := Message{
-		DrainID: record.ID(e.Node, e.Started), Event: Started, Text: inert(fmt.Sprintf("lastcall on %s: %s", where, e.Text)),
+		DrainID: record.ID(e.Node, e.Started), Event: cmp.Or(rebootStages[e.Type], Started),
+		Text: inert(fmt.Sprintf("lastcall on %s: %s", where, e.Text)),
 		Time: e.Time, Node: e.Node, Place: e.Place, Deadline: e.Deadline, Pods: e.Pods,
 	}
 	if e.Notice != nil {
 		m.Source, m.Kind, m.Detail = e.Notice.Source, e.Notice.Kind, foreign(e.Notice.Detail)
 	}
-	m.ID = m.DrainID + "-started"
-	if e.stalls() {
-		m.Event, m.Harm, m.ID = Stalled, true, m.DrainID+"-stalled"
-	}
+	m.ID = m.DrainID + "-" + string(m.Event)
+	m.Harm = m.Event == Stalled
 	if r := e.Result; r != nil {
 		m.Event, m.Result, m.Harm, m.Pods = Finished, *r, r.Harmed(), r.Stopped+r.Remaining.Count
 		m.Result.Mounted.Names = nil // A disk's name is the cloud's.

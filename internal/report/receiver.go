@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -29,6 +30,7 @@ const (
 	PlainFormat  Format = "json"
 	Alertmanager Format = "alertmanager"
 	PagerDuty    Format = "pagerduty"
+	Teams        Format = "teams"
 )
 
 // WebhookOptions says where and how to post.
@@ -100,7 +102,7 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 		}
 	}
 	format := Format(strings.ToLower(cmp.Or(own.format, string(PlainFormat))))
-	r = Receiver{url: words[0], audience: Audience(strings.ToLower(own.on)), alerts: format != PlainFormat}
+	r = Receiver{url: words[0], audience: Audience(strings.ToLower(own.on)), alerts: format == Alertmanager || format == PagerDuty}
 	if r.audience == "" && format == PagerDuty {
 		r.audience = HarmOnly
 	}
@@ -112,8 +114,8 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 	}
 
 	switch {
-	case format != PlainFormat && format != Alertmanager && format != PagerDuty:
-		err = errors.New("use format=json, format=alertmanager or format=pagerduty")
+	case !slices.Contains([]Format{PlainFormat, Alertmanager, PagerDuty, Teams}, format):
+		err = errors.New("use format=json, format=alertmanager, format=pagerduty or format=teams")
 	case (own.key != "") != (format == PagerDuty):
 		err = errors.New("format=pagerduty and key=, the service's routing key, go together")
 	case own.format != "" && own.template != "":
@@ -122,6 +124,8 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 		r.body = alertmanagerBody(r.audience)
 	case format == PagerDuty:
 		r.body = pagerDutyBody(own.key)
+	case format == Teams:
+		r.body = teamsBody
 	case o.Template == "":
 		r.body = plainBody
 	default:

@@ -26,7 +26,7 @@ const (
 	headStart = 200 * time.Millisecond
 )
 
-// Webhook posts to one receiver when a drain starts, when it ends, and when a reboot stalls.
+// Webhook posts to one receiver when a drain starts, when it ends, and at the turns of a reboot.
 type Webhook struct {
 	Receiver
 	client *http.Client
@@ -63,10 +63,14 @@ func NewWebhook(ctx context.Context, r Receiver, log *slog.Logger) *Webhook {
 
 // Report implements Sink.
 func (w *Webhook) Report(e Event) {
+	stage := rebootStages[e.Type]
+	// Whoever has heard of a stall hears of its end.
+	harm := stage == Stalled || (stage == Rebooted && e.Late) || (e.Result != nil && e.Result.Harmed())
 	switch {
-	case e.stalls(), e.Result != nil && (w.audience == Everything || e.Result.Harmed()):
+	case w.audience != Everything && !harm:
+	case stage != "", e.Result != nil:
 		w.finished.add(messageOf(e))
-	case (e.Type == DrainStarted || e.Type == DrainResumed) && w.audience == Everything:
+	case e.Type == DrainStarted, e.Type == DrainResumed:
 		w.started.add(messageOf(e))
 	}
 }

@@ -206,3 +206,40 @@ func TestAStalledRebootCountsAsHarm(t *testing.T) {
 		assert.Contains(t, bodies[0], want)
 	}
 }
+
+func TestANodeThatIsBackEndsItsAlert(t *testing.T) {
+	now := time.Date(2030, 3, 4, 5, 6, 7, 0, time.UTC)
+	stalled, back := Event{Type: RebootStalled, Node: "b"}, Event{Type: RebootComplete, Node: "b", Time: now, Late: true}
+
+	bodies := listen(t, WebhookOptions{}, "format=pagerduty key=k").deliver(t, stalled, back)
+	require.Len(t, bodies, 2)
+	assert.Equal(t, "resolve", decode[pagerDutyEvent](t, bodies[1]).Action)
+	assert.Equal(t, decode[pagerDutyEvent](t, bodies[0]).DedupKey, decode[pagerDutyEvent](t, bodies[1]).DedupKey)
+
+	bodies = listen(t, WebhookOptions{}, "format=alertmanager").deliver(t, stalled, back)
+	assert.Equal(t, now, decode[[]alert](t, bodies[1])[0].EndsAt)
+	assert.Equal(t, decode[[]alert](t, bodies[0])[0].Labels, decode[[]alert](t, bodies[1])[0].Labels)
+}
+
+func TestAStuckRebootAndAPromptOneAreNoHarm(t *testing.T) {
+	events := []Event{{Type: RebootStuck}, {Type: RebootComplete}}
+	assert.Empty(t, listen(t, WebhookOptions{}, "on=harm").deliver(t, events...))
+	var got []string
+	for _, body := range listen(t, WebhookOptions{}, "").deliver(t, events...) {
+		m := decode[Message](t, body)
+		got = append(got, fmt.Sprint(m.Event, " ", m.Harm))
+	}
+	assert.Equal(t, []string{"stuck false", "rebooted false"}, got)
+}
+
+func TestTeamsBody(t *testing.T) {
+	e := harmful
+	e.Text = "@channel is down"
+	assert.JSONEq(t, `{"type": "message", "attachments": [{
+		"contentType": "application/vnd.microsoft.card.adaptive",
+		"content": {
+			"$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2",
+			"body": [{"type": "TextBlock", "text": "lastcall on a: @\u200bchannel is down", "wrap": true, "color": "Attention"}]
+		}
+	}]}`, listen(t, WebhookOptions{}, "format=teams").deliver(t, e)[0])
+}

@@ -13,6 +13,8 @@ const (
 	ExcludeLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
 	// excludeValue shows whose label it is. Readers take any value but false.
 	excludeValue = "lastcall"
+	// GuardAnnotation, while it is "true", keeps cluster-autoscaler from removing a node.
+	GuardAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	// DefaultTaintKey has a prefix that cluster-autoscaler strips from its node
 	// templates; any other key can block a scale-up from zero.
 	DefaultTaintKey = "status-taint.cluster-autoscaler.kubernetes.io/lastcall"
@@ -34,15 +36,43 @@ func signed(t model.Taint) model.Taint {
 // IsOurs reports whether an agent has set a taint.
 func IsOurs(t model.Taint) bool { return t.Key == DefaultTaintKey || t.TimeAdded.Equal(Signature()) }
 
-// NodeChanges are the changes that keep work away from a node.
+// NodeChanges are the changes that the agent makes to its Node, and undoes.
 type NodeChanges struct {
 	Cordon  bool        `json:"cordon,omitempty"`
 	Taint   model.Taint `json:"taint,omitzero"`
 	Exclude bool        `json:"excludeFromLoadBalancers,omitempty"`
+	Guard   Guard       `json:"scaleDownDisabled,omitzero"`
 }
 
-// Holding returns the changes without a taint that only steers pods elsewhere.
+// Guard is our change of the GuardAnnotation.
+type Guard struct {
+	Set bool `json:"set"`
+	// Had and Was say what to put back.
+	Had bool   `json:"had,omitempty"`
+	Was string `json:"was,omitempty"`
+}
+
+func (g *Guard) reconcile(annotations map[string]string, want bool) {
+	value, present := annotations[GuardAnnotation]
+	guarded := value == "true"
+	switch {
+	case want == guarded:
+	case want:
+		*g = Guard{Set: true, Had: present, Was: value}
+		annotations[GuardAnnotation] = "true"
+	case g.Set && g.Had:
+		annotations[GuardAnnotation] = g.Was
+	case g.Set:
+		delete(annotations, GuardAnnotation)
+	}
+	if !want {
+		*g = Guard{}
+	}
+}
+
+// Holding returns the changes that keep pods off the node.
 func (c NodeChanges) Holding() NodeChanges {
+	c.Guard = Guard{}
 	if c.Taint.Effect == model.PreferNoSchedule {
 		c.Taint = model.Taint{}
 	}
@@ -88,6 +118,8 @@ func Reconcile(node model.Node, s State, want NodeChanges) model.Node {
 		}
 		ours.Exclude = false
 	}
+
+	ours.Guard.reconcile(node.Annotations, want.Guard.Set)
 
 	s.store(node)
 	return node

@@ -87,6 +87,8 @@ type Wait struct {
 	Aside bool `json:"aside,omitempty"`
 	// Refused means that only a change of settings or rights ends the wait.
 	Refused bool `json:"refused,omitempty"`
+	// Stuck means that no schedule ends the wait, nor any turn that is under way.
+	Stuck bool `json:"stuck,omitempty"`
 }
 
 // Backoff delays the next soft drain after failed ones.

@@ -67,6 +67,16 @@ func TestACustomTaintIsErasedWhateverBecameOfTheState(t *testing.T) {
 	assert.True(t, Erase(unsigned).Unchanged(before))
 }
 
+func TestScaleDownDisabledIsPutBackAsItWas(t *testing.T) {
+	for _, before := range []map[string]string{{}, {GuardAnnotation: "true"}, {GuardAnnotation: "false"}, {GuardAnnotation: ""}} {
+		node := model.Node{Annotations: before}
+		guarded := Reconcile(node, draining, NodeChanges{Guard: Guard{Set: true}})
+		assert.Equal(t, "true", guarded.Annotations[GuardAnnotation])
+		assert.Equal(t, before, Reconcile(guarded, idle, NodeChanges{}).Annotations)
+		assert.Equal(t, before, Erase(guarded).Annotations)
+	}
+}
+
 func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
 	for _, raw := range []string{"", "{", "null", `{"version":2}`} {
 		node := model.Node{Annotations: map[string]string{Annotation: raw}}
@@ -80,7 +90,7 @@ func TestUnreadableStateIsKeptUntilADrain(t *testing.T) {
 
 // Together the files hold every field of format 1. They must open whole in every release.
 func TestFormat1(t *testing.T) {
-	for _, file := range []string{"testdata/v1.json", "testdata/v1-far-deadline.json", "testdata/v1-reboot.json"} {
+	for _, file := range []string{"testdata/v1.json", "testdata/v1-far-deadline.json", "testdata/v1-reboot.json", "testdata/v1-guarded.json"} {
 		raw, err := os.ReadFile(file)
 		require.NoError(t, err)
 		stored, err := Read(model.Node{Annotations: map[string]string{Annotation: strings.TrimSpace(string(raw))}})

@@ -19,6 +19,9 @@ const namePrefix = "roll-"
 // Roll holds the value of lastcall/reboot that each node is to answer.
 type Roll map[string]string
 
+// nameOf returns a request without its urgency, which makes it no other.
+func nameOf(request string) string { return strings.TrimSuffix(request, node.Urgent) }
+
 // pending returns a node's request, unless it has none or has answered it.
 func pending(now time.Time, n model.Node, stored state.State) string {
 	value, key := node.RebootRequest(n)
@@ -33,21 +36,27 @@ func pending(now time.Time, n model.Node, stored state.State) string {
 
 // Plan returns the roll, and the nodes that have yet to be asked, workers first.
 // It joins a roll that is under way, so that to run the command again reboots no node twice.
-func Plan(now time.Time, nodes []model.Node) (r Roll, unasked []model.Node) {
+// If it is urgent, the nodes that still wait are asked again.
+func Plan(now time.Time, nodes []model.Node, urgent bool) (r Roll, unasked []model.Node) {
 	var joined string
 	r, latest := Roll{}, map[string]state.Reboot{}
 	for _, n := range nodes {
 		stored, _ := state.Read(n) // An unreadable state reads as idle.
 		r[n.Name], latest[n.Name] = pending(now, n, stored), stored.Reboot
 		if strings.HasPrefix(r[n.Name], namePrefix) {
-			joined = max(joined, r[n.Name])
+			joined = max(joined, nameOf(r[n.Name]))
 		}
 	}
 	name := cmp.Or(joined, namePrefix+now.UTC().Format("20060102T150405Z"))
 	var workers, controlPlane []model.Node
 	for _, n := range nodes {
-		asked, done := r[n.Name] != "", latest[n.Name].Request == name && latest[n.Name].Step == state.RebootDone
-		r[n.Name] = cmp.Or(r[n.Name], name)
+		standing, last := r[n.Name], latest[n.Name]
+		r[n.Name] = cmp.Or(standing, name)
+		if urgent && (standing == "" || !last.HoldsTurn()) {
+			r[n.Name] = nameOf(r[n.Name]) + node.Urgent
+		}
+		asked := standing == r[n.Name]
+		done := standing == "" && nameOf(last.Request) == name && last.Step == state.RebootDone
 		switch {
 		case asked, done:
 		case n.ControlPlane():
@@ -125,7 +134,7 @@ func standingOf(serverTime time.Time, n model.Node, request string) (Standing, s
 		return Waiting, "the node is " + string(stored.Phase)
 	case asked:
 		return Waiting, cmp.Or(stored.Wait.Reason, "it is asking for a turn")
-	case reboot.Request != request:
+	case nameOf(reboot.Request) != nameOf(request):
 		return Cancelled, ""
 	case reboot.Step == state.RebootFailed:
 		return Failed, reboot.Failure
@@ -139,7 +148,7 @@ func doing(phase state.Phase) string {
 	case state.Returning:
 		return "booted, and settling"
 	case state.Recovering:
-		return "waiting for the workloads that it moved"
+		return "waiting for its workloads"
 	default:
 		return string(phase)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -132,18 +133,20 @@ func (b bus) inhibit(ctx context.Context) (*os.File, error) {
 	return os.NewFile(uintptr(fd), "logind delay lock"), nil
 }
 
+// lock is an inhibitor, as ListInhibitors has it.
+type lock struct {
+	What, Who, Why, Mode string
+	UID, PID             uint32
+}
+
+// shutdownLocks returns the locks that delay or block a shutdown.
+func (b bus) shutdownLocks(ctx context.Context) (locks []lock, err error) {
+	err = b.call(ctx, manager+".ListInhibitors").Store(&locks)
+	return slices.DeleteFunc(locks, func(l lock) bool { return !strings.Contains(l.What, "shutdown") }), err
+}
+
 // kubeletHoldsLock reports whether the kubelet's own graceful shutdown is on.
 func (b bus) kubeletHoldsLock(ctx context.Context) bool {
-	var locks []struct {
-		What, Who, Why, Mode string
-		UID, PID             uint32
-	}
-	// This only feeds a warning; the status call reports a broken logind.
-	_ = b.call(ctx, manager+".ListInhibitors").Store(&locks)
-	for _, lock := range locks {
-		if lock.Who == "kubelet" && strings.Contains(lock.What, "shutdown") {
-			return true
-		}
-	}
-	return false
+	locks, _ := b.shutdownLocks(ctx) // This only feeds a warning; the status call reports a broken logind.
+	return slices.ContainsFunc(locks, func(l lock) bool { return l.Who == "kubelet" })
 }

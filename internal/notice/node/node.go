@@ -97,6 +97,12 @@ func RebootRequest(node model.Node) (string, notice.Key) {
 	return value, notice.Key{Source: name, ID: notice.ID(notice.RebootRequest) + ":" + notice.ID(value)}
 }
 
+// Urgent ends a request for a reboot that does not wait for a maintenance window.
+const Urgent = "+now"
+
+// IsUrgent reports whether a request has that ending.
+func IsUrgent(value string) bool { return strings.HasSuffix(strings.Trim(value, padding), Urgent) }
+
 // AsksForReboot takes any value but none, a no, or a time that is still to come.
 func AsksForReboot(serverTime time.Time, value string) bool {
 	value = strings.Trim(value, padding)
