@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -27,4 +28,12 @@ func TestEveryFlagIsDocumentedAndEveryCommandHasAnExample(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheChartKnowsEveryFlagOfTheAgent(t *testing.T) {
+	var names []string
+	newRun().Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	listed, err := os.ReadFile("../../deploy/helm/flags.txt")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, names, strings.Fields(string(listed)))
 }

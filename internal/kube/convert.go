@@ -31,6 +31,7 @@ func toPod(p *corev1.Pod) model.Pod {
 		Unstarted:       p.Status.Phase == corev1.PodPending,
 		Finished:        p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
 	}
+	pod.Annotations.Problems = append(pod.Annotations.Problems, model.MisplacedOnPod(p.Labels, p.Annotations)...)
 	if p.Status.StartTime != nil {
 		pod.Started = p.Status.StartTime.Time
 	}

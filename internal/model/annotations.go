@@ -141,6 +141,25 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 	return h
 }
 
+// ownersAnnotations are those that a pod's owner writes.
+var ownersAnnotations = [...]string{EvictAnnotation, OrderAnnotation, SurgeAnnotation, OverrideAnnotation, StopTimeAnnotation, NotifyAnnotation}
+
+// MisplacedOnPod is Misplaced for the annotations of a pod.
+func MisplacedOnPod(labels, annotations map[string]string) []string {
+	return Misplaced(labels, annotations, ownersAnnotations[:]...)
+}
+
+// Misplaced describes each of some annotations that an object has as a label only.
+func Misplaced(labels, annotations map[string]string, keys ...string) (problems []string) {
+	for _, key := range keys {
+		value, labelled := labels[key]
+		if _, annotated := annotations[key]; labelled && !annotated {
+			problems = append(problems, fmt.Sprintf("label %s=%q is ignored: write it as an annotation", key, value))
+		}
+	}
+	return problems
+}
+
 // Displaced returns a Release's field of that name. A pod that its owner has
 // called unsafe to evict stays so.
 func (a Annotations) Displaced() map[string]*string {

@@ -2,12 +2,7 @@
 {{- $flags := include "lastcall.flags" . | fromJson -}}
 {{- $loopback := not .Values.podMonitor.enabled -}}
 {{- $sentinel := get $flags "reboot-sentinel" | toString -}}
-{{- if and $sentinel (not .Values.logind.enabled) (not (get $flags "reboot-command")) (not (get $flags "dry-run")) }}
-{{- fail "flags.reboot-sentinel needs logind.enabled=true, through which the agent reboots" }}
-{{- end }}
-{{- if and $sentinel (or (not (isAbs $sentinel)) (eq (dir $sentinel) "/")) }}
-{{- fail "flags.reboot-sentinel must be the whole path of a file in a folder, such as /run/reboot-required" }}
-{{- end }}
+{{- include "lastcall.checkFlags" . }}
 {{- if $sentinel }}{{ $_ := set $flags "reboot-sentinel" (printf "/sentinel/%s" (base $sentinel)) }}{{ end }}
 {{- $template := dig "webhook" "templateConfigMap" "" .Values.AsMap }}
 {{- $strategy := .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" "10%")) }}

@@ -35,6 +35,14 @@ func TestConditionsAndTaints(t *testing.T) {
 	}, r.Notices)
 }
 
+func TestARequestThatIsWrittenAsALabelGetsAWarning(t *testing.T) {
+	labelled := model.Node{Labels: map[string]string{RebootAnnotation: "true"}}
+	r := Options{}.read(time.Now(), labelled)
+	assert.Empty(t, r.Notices)
+	assert.Equal(t, []string{`label lastcall/reboot="true" is ignored: write it as an annotation`}, r.Warnings)
+	assert.Empty(t, Options{Labels: Labels{{Key: RebootAnnotation}}}.read(time.Now(), labelled).Warnings)
+}
+
 func TestAgeIsSpreadOverItsLastTenth(t *testing.T) {
 	due := func(age time.Duration) (n int) {
 		for i := range 200 {
