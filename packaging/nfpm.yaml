@@ -13,6 +13,9 @@ contents:
   - {src: packaging/systemd/lastcall.service, dst: /usr/lib/systemd/system/lastcall.service}
   - {src: packaging/systemd/raise-logind-limit, dst: /usr/libexec/lastcall-raise-logind-limit, file_info: {mode: 0755}}
   - {src: packaging/systemd/crio-scope.conf, dst: /usr/lib/systemd/system/crio-.scope.d/lastcall.conf}
+  - {src: packaging/systemd/needs-restarting, dst: /usr/libexec/lastcall-needs-restarting, file_info: {mode: 0755}, packager: rpm}
+  - {src: packaging/systemd/lastcall-needs-restarting.service, dst: /usr/lib/systemd/system/lastcall-needs-restarting.service, packager: rpm}
+  - {src: packaging/systemd/lastcall-needs-restarting.timer, dst: /usr/lib/systemd/system/lastcall-needs-restarting.timer, packager: rpm}
   # It may come to hold a webhook's URL.
   - {src: packaging/systemd/lastcall.default, dst: /etc/default/lastcall, type: config|noreplace, file_info: {mode: 0600}}
   - {src: LICENSE, dst: /usr/share/doc/lastcall/copyright}
