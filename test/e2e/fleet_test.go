@@ -31,6 +31,10 @@ func onRack(t *testing.T, name string, size int, test func(*testing.T, *rig.Scen
 func TestRack(t *testing.T) {
 	t.Parallel()
 	onRack(t, "five nodes reboot one at a time", 5, fiveNodesReboot)
+	onRack(t, "a cluster of one node reboots", 1, func(t *testing.T, s *rig.Scene, nodes []*rig.Node) {
+		label(model.ControlPlaneLabel, "", nodes...)
+		onlyNodeReboots(t, s, nodes)
+	})
 	onRack(t, "control-plane nodes reboot last", 4, controlPlaneRebootsLast)
 	onRack(t, "a shared condition drains a third, in one zone", 7, sharedCondition)
 	onRack(t, "the chart's gate", 2, chartsGate)

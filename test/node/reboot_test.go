@@ -57,6 +57,37 @@ func TestASentinelLeadsToOneDrainOneRebootAndARestoredNode(t *testing.T) {
 	assert.Equal(t, "1", m.sh("journalctl -D /var/log/journal -m -t systemd-logind | grep -c 'System is rebooting'"))
 }
 
+// Before systemd 257, logind lets root reboot past a lock of root's.
+func TestNoTurnIsTakenAndNoRebootMadeWhileAPTBlocksAShutdown(t *testing.T) {
+	m := bootMachine(t, true, "LASTCALL_LEASE_NAMESPACE=default", "LASTCALL_MAX_UNREADY=100")
+	m.Deploy(rig.App{Name: "worker", StopsIn: 8 * second})
+	const held = "APT blocks a shutdown (APT is installing or removing packages)"
+	lock := func() {
+		m.sh("systemd-run --unit=dpkg systemd-inhibit --what=shutdown --mode=block --who=APT --why='APT is installing or removing packages' sleep 600")
+		m.await("systemd-inhibit --list", "APT")
+	}
+	awaitHeld := func(phase state.Phase) {
+		rig.Await(t, "the lock to hold the node", func() bool {
+			stored := m.Node.State()
+			return stored.Phase == phase && stored.Wait.Reason == held
+		})
+	}
+
+	lock()
+	m.Node.Annotate("lastcall/reboot", "true")
+	awaitHeld(state.Waiting)
+	assert.NotContains(t, m.Node.NodeChanges(), "cordon")
+	assert.Empty(t, m.Node.Told())
+
+	m.sh("systemctl stop dpkg")
+	m.Node.AwaitPhase(state.Draining)
+	lock()
+	awaitHeld(state.Drained)
+	m.sh("systemctl stop --no-block dpkg")
+	m.awaitOff()
+	assert.Len(t, m.Node.AwaitEvent("RebootStarted"), 1)
+}
+
 // joinMachine boots a box whose systemd also runs a real kubelet and containerd.
 // It returns the directory that the box has as /share/out.
 func joinMachine(t *testing.T) (m *machine, out string) {

@@ -246,6 +246,14 @@ func (k *kubelets) setStatus(pod *corev1.Pod, status string) {
 	_, _ = k.client.CoreV1().Pods(pod.Namespace).Patch(k.ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 }
 
+// SetStatus has the kubelet report a pod as the test says. One that is to stay
+// unready after it has been Ready has to be Pending, or the next tick undoes it.
+func (s *Scene) SetStatus(pod corev1.Pod, phase corev1.PodPhase, ready corev1.ConditionStatus) {
+	since := time.Now().UTC().Format(time.RFC3339)
+	s.kubelets.setStatus(&pod, fmt.Sprintf(`{"phase":%q,"startTime":%q,"conditions":[{"type":"Ready","status":%q,"lastTransitionTime":%[2]q},{"type":"ContainersReady","status":%[3]q}]}`,
+		phase, since, ready))
+}
+
 func (k *kubelets) setAlive(node string, alive bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
