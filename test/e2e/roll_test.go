@@ -96,7 +96,7 @@ func hardNoticeEndsATurn(t *testing.T, s *rig.Scene, _ *rig.Node) {
 
 func cordonedByAPerson(t *testing.T, s *rig.Scene, _ *rig.Node) {
 	nodes := withPeers(s, "b", "c")
-	s.Deploy(rig.App{Name: "db", Kind: rig.StatefulSet, Service: true, Edit: pinTo(nodes[0])})
+	s.Deploy(rig.App{Name: "db", Kind: rig.StatefulSet, Service: true, Edit: withDisk(t, s, "data", nodes[0].Name)})
 	s.Kubectl(t, "cordon", nodes[0].Name, nodes[1].Name)
 	hosts := startHosts(t, nodes)
 	held, empty, queue := hosts[0], hosts[1], hosts[1:]
