@@ -119,7 +119,10 @@ func (e TurnAnswered) apply(s *step) {
 		if t.lock == "" {
 			s.soft.wait = state.Wait{}
 		}
-		t.cleared = s.now.Add(max(minClearance, s.now.Sub(t.asked)))
+		t.cleared = s.now
+		if t.request.Claim == fleet.Renew {
+			t.cleared = s.now.Add(max(minClearance, s.now.Sub(t.asked)))
+		}
 		if t.request.StartsReboot() {
 			s.prepareReboot(e.Moved)
 		}
