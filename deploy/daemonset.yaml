@@ -438,7 +438,8 @@ spec:
       expression: "['karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/safe-to-evict']"
     - name: annotations
       expression: >-
-        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot'] :
+        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot',
+        'cluster-autoscaler.kubernetes.io/scale-down-disabled'] :
         variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice', 'lastcall/eviction-requested', 'lastcall/eviction-answer'] +
         variables.displaced : []
     # Each of these holds the value before and after the write.

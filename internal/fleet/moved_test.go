@@ -81,7 +81,9 @@ func TestWhatWasReadyOnANodeMustBeReadyAgain(t *testing.T) {
 	static := pod("etcd", "Node", true)
 	static.Mirror = true
 	before := []model.Pod{pod("ingress", model.DaemonSet, true), static, pod("broken", model.DaemonSet, false), pod("batch", model.Job, true)}
-	nothing := Reader(func(context.Context, model.Query) model.Facts { return model.Facts{Reply: model.Reply{Outcome: model.Accepted}} })
+	nothing := Reader(func(context.Context, model.Query) model.Facts {
+		return model.Facts{Reply: model.Reply{Outcome: model.Accepted}}
+	})
 	moved, _, err := nothing.Moved(t.Context(), before)
 	require.NoError(t, err)
 

@@ -64,8 +64,9 @@ func TestNoRebootIsMadeUnderALock(t *testing.T) {
 
 func TestANodeThatIsHeldBackTakesNoTurn(t *testing.T) {
 	transcript(t, "roll-held-back", story{"A pod blocks it, for long enough to tell people once", func(w *world) {
-		w.in.Occupants.Blocking = model.Ref{Namespace: "shop", Name: "backup"}
-		w.asked()
+		w.startOnHost()
+		w.blocks("backup")
+		w.annotate(node.RebootAnnotation, "true")
 		w.wait(5 * time.Minute)
 		w.ends(0, Waiting)
 		assert.NotContains(t, w.out.String(), "ask for a turn")
@@ -79,8 +80,9 @@ func TestANodeThatIsHeldBackTakesNoTurn(t *testing.T) {
 		w.ends(0, Waiting)
 	}}, story{"A person has cordoned it, and then empties it", func(w *world) {
 		w.node.Cordoned = true
+		w.startOnHost()
 		w.in.Occupants.Evictable = model.Ref{Namespace: "shop", Name: "db"}
-		w.asked()
+		w.annotate(node.RebootAnnotation, "true")
 		assert.Equal(t, Waiting, w.state.Stage)
 		w.dispatch("the last pod is drained by hand", func() { w.pods, w.in.Occupants = 0, Occupants{} })
 		assert.Equal(t, 1, w.reboots)

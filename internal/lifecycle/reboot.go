@@ -222,7 +222,8 @@ func (s *step) endReboot(step state.RebootStep, failure string) Stage {
 
 // leaveReboot puts the node back in service, unless it was drained for another cause too.
 func (s *step) leaveReboot() Stage {
-	s.turn.until, s.lookout.until = time.Time{}, s.now.Add(lookoutLinger)
+	s.turn.until, s.turn.next = time.Time{}, time.Time{}
+	s.lookout.until = s.now.Add(lookoutLinger)
 	if !s.staysDrained() {
 		s.soft = softState{}
 		return Restoring

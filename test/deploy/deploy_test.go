@@ -101,7 +101,7 @@ func TestChart(t *testing.T) {
 			has: []string{"--reboot-sentinel=/sentinel/reboot-required", `path: "/run"`, "mountPath: /sentinel, readOnly: true"},
 		},
 		"flags.reboot-command=/tools/reboot -f,extraVolumeMounts[0].name=t,extraVolumeMounts[0].mountPath=/tools": {has: []string{"--reboot-command=/tools/reboot -f"}},
-		"flags.blocking-pod-selector={app=a,app=b},flags.webhook-url={https://127.0.0.1/a on=harm}": {has: []string{`"--blocking-pod-selector=app=b"`, "/a on=harm"}},
+		"flags.blocking-pod-selector={app=a,app=b},flags.webhook-url={https://127.0.0.1/a on=harm}":               {has: []string{`"--blocking-pod-selector=app=b"`, "/a on=harm"}},
 		"podMonitor.enabled=true":                           {has: []string{"kind: PodMonitor", "--listen=[$(POD_IP)]:9740"}, lacks: []string{"127.0.0.1"}},
 		"webhook.secretName=s,webhook.headersKey=h":         {has: []string{"--webhook-url-file=/etc/lastcall/webhook/url", `secretName: "s"`, "LASTCALL_WEBHOOK_HEADER"}},
 		"nodeSelector.pool=a,admissionPolicy.enabled=false": {has: []string{"pool: a", "kubernetes.io/os: linux"}, lacks: []string{"Admission"}},
@@ -116,16 +116,16 @@ func TestChart(t *testing.T) {
 		}
 	}
 	for values, fix := range map[string]string{
-		"flags.reboot-sentinel=/run/reboot-required": "needs logind.enabled=true",
-		"updateStrategy.rollingUpdate.maxSurge=1":    "raise maxUnavailable",
-		"gate.enabled=true,flags.dry-run=true":       "turn one of the two off",
+		"flags.reboot-sentinel=/run/reboot-required":                          "needs logind.enabled=true",
+		"updateStrategy.rollingUpdate.maxSurge=1":                             "raise maxUnavailable",
+		"gate.enabled=true,flags.dry-run=true":                                "turn one of the two off",
 		"logind.enabled=true,flags.reboot-sentinel=/sentinel/reboot-required": "use /run/reboot-required",
-		"logind.enabled=true,flags.reboot-sentinel=/run/reboot/": "the whole path of a file",
-		"flags.reboot-command=/bin/systemctl reboot": "set logind.enabled=true",
-		"flags.lock-release-delay=1h": "use flags.reboot-cooldown",
-		"flags.reboot-setle=1m": "reboot-settle",
-		"flags.webhook-url=slack://hook:T-B-X@webhook": "must start with https://",
-		"serviceAccount.create=false":                "needs serviceAccount.name",
+		"logind.enabled=true,flags.reboot-sentinel=/run/reboot/":              "the whole path of a file",
+		"flags.reboot-command=/bin/systemctl reboot":                          "set logind.enabled=true",
+		"flags.lock-release-delay=1h":                                         "use flags.reboot-cooldown",
+		"flags.reboot-setle=1m":                                               "reboot-settle",
+		"flags.webhook-url=slack://hook:T-B-X@webhook":                        "must start with https://",
+		"serviceAccount.create=false":                                         "needs serviceAccount.name",
 	} {
 		output, err := run(t, "helm", "template", "../../deploy/helm", "--kube-version=1.34.0", "--set="+values)
 		require.Error(t, err, values)

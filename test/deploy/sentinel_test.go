@@ -12,9 +12,9 @@ import (
 
 func TestOnlyARebootThatIsDueMakesTheSentinel(t *testing.T) {
 	for answer, want := range map[string]struct{ sentinel, fails bool }{
-		"echo Reboot should not be necessary.":                           {},
+		"echo Reboot should not be necessary.":                            {},
 		"echo Reboot is required to fully utilize these updates.; exit 1": {sentinel: true},
-		"echo Error: Failed to download metadata >&2; exit 1":            {fails: true},
+		"echo Error: Failed to download metadata >&2; exit 1":             {fails: true},
 		"exit 127": {fails: true},
 	} {
 		dir := t.TempDir()
