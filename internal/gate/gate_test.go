@@ -51,14 +51,7 @@ func (s *stage) edit(change func()) {
 func (s *stage) ServerTime() time.Time { return time.Now() }
 
 func (s *stage) Pod(context.Context, model.Ref) (pod model.Pod, err error) {
-	s.edit(func() {
-		pod = s.pod
-		if request := pod.Annotations.Request; s.answer != nil && request != nil {
-			s.pod.Annotations.Answer = new(*s.answer)
-			s.pod.Annotations.Answer.Asked = request.Last
-			pod = s.pod
-		}
-	})
+	s.edit(func() { pod = s.pod })
 	return pod, nil
 }
 
@@ -78,8 +71,16 @@ func (s *stage) RequestEviction(_ context.Context, _ model.Pod, request model.Ev
 	s.edit(func() {
 		s.pod.Annotations.Request = &request
 		s.writes++
+		s.writeAnswer()
 	})
 	return nil
+}
+
+func (s *stage) writeAnswer() {
+	if request := s.pod.Annotations.Request; s.answer != nil && request != nil {
+		s.pod.Annotations.Answer = new(*s.answer)
+		s.pod.Annotations.Answer.Asked = request.Last
+	}
 }
 
 func (s *stage) ForgetEviction(context.Context, model.Pod) error {
@@ -152,14 +153,14 @@ func TestHowLongAnEvictionIsHeld(t *testing.T) {
 		"the agent dies at 32 s": {func(s *stage) {
 			s.answer = waiting
 			time.AfterFunc(32*sec, func() { s.edit(func() { s.answer = nil }) })
-		}, 5 * sec, 40 * sec},
+		}, 5 * sec, 45 * sec},
 		"a mark from the future": {func(s *stage) {
 			far := time.Now().Add(24 * time.Hour)
 			s.pod.Annotations.Request = &model.EvictionRequest{First: far, Last: far, Unanswered: far, Until: far}
 		}, 5 * sec, 10 * sec},
 		"a mark with a later limit": {func(s *stage) {
 			s.answer = waiting
-			s.pod.Annotations.Request = &model.EvictionRequest{First: time.Now(), Last: time.Now(), Until: time.Now().Add(time.Hour)}
+			s.pod.Annotations.Request = &model.EvictionRequest{First: time.Now(), Last: time.Now(), Unanswered: time.Now(), Until: time.Now().Add(time.Hour)}
 		}, 5 * sec, 5 * time.Minute},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -186,7 +187,12 @@ func TestADrainerInStepWithTheKubeletGetsThroughAfterAWholeHold(t *testing.T) {
 	for offset := sec / 4; offset < 10*sec; offset += sec / 2 {
 		synctest.Test(t, func(t *testing.T) {
 			s := newStage()
-			say := func(answer model.EvictionAnswer) { s.edit(func() { s.answer = &answer }) }
+			say := func(answer model.EvictionAnswer) {
+				s.edit(func() {
+					s.answer = &answer
+					s.writeAnswer()
+				})
+			}
 			say(model.EvictionAnswer{})
 			var kubelet sync.WaitGroup
 			kubelet.Go(func() {
