@@ -96,9 +96,9 @@ func TestCount(t *testing.T) {
 		"Ready for too short a time": {
 			replica("p", "spare", func(p *model.Pod) { p.ReadySince = time.Unix(11, 0) }), Count{Settling: []time.Time{time.Unix(11, 0)}, Members: 1, Owned: 1, Placed: 1},
 		},
-		"starting":                     {replica("p", "spare", pending("")), Count{Starting: []time.Time{{}}, Members: 1, Owned: 1, Placed: 1}},
+		"starting":                     {replica("p", "spare", pending("")), Count{Starting: []time.Time{{}}, Standby: 1, Members: 1, Owned: 1, Placed: 1}},
 		"crashing":                     {replica("p", "spare", pending(""), func(p *model.Pod) { p.Restarted = true }), Count{Members: 1, Owned: 1, Placed: 1}},
-		"kept off every node there is": {replica("p", "", pending(noPorts)), Count{Unplaced: 1, Members: 1, Owned: 1, Placed: 1}},
+		"kept off every node there is": {replica("p", "", pending(noPorts)), Count{Unplaced: 1, KeptOut: 1, Members: 1, Owned: 1, Placed: 1}},
 		"kept out of every zone":       {replica("p", "", pending(noPorts), func(p *model.Pod) { p.AntiAffinity = "zone" }), Count{Members: 1, Blocked: noPorts}},
 	} {
 		if c.want.Placed > 0 && c.pod.Node != "" {
