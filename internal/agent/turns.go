@@ -68,7 +68,7 @@ func (a *agent) rebootMachine(flushBy time.Time) {
 }
 
 func (a *agent) countMoved(e lifecycle.CountMoved) {
-	here := fleet.ShortHere(e.Moved, a.view.SortedPods(), e.ReadySince)
+	here := e.Residents.ShortHere(e.Moved, a.view.SortedPods())
 	a.call(turnTimeout, func(ctx context.Context) lifecycle.Event {
 		short, err := a.cfg.Turns.Read.Short(ctx, a.cfg.Lifecycle.Node, e.Moved)
 		return lifecycle.MovedCounted{Short: append(here, short...), Err: err}

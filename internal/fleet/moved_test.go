@@ -101,6 +101,7 @@ func TestWhatWasReadyOnANodeMustBeReadyAgain(t *testing.T) {
 		for i := range after {
 			c.change(&after[i])
 		}
-		assert.Equal(t, c.short, fmt.Sprint(ShortHere(moved, after, boot)), name)
+		assert.Equal(t, c.short, fmt.Sprint(Expectation{ReadySince: boot}.ShortHere(moved, after)), name)
 	}
+	assert.Equal(t, "[ns/ingress]", fmt.Sprint(Expectation{JustOpened: true}.ShortHere(moved, nil)))
 }

@@ -37,10 +37,18 @@ func residents(pods []model.Pod, counted []state.Moved) (found []state.Moved) {
 	return found
 }
 
-// ShortHere returns the residents that have not been Ready since a given time: one
-// that keeps crashing is Ready for a moment at each start. A resident with no pod
-// has left the node, and lacks nothing.
-func ShortHere(moved []state.Moved, pods []model.Pod, since time.Time) (short []workload.ID) {
+// Expectation is what is asked of the residents at one moment.
+type Expectation struct {
+	// ReadySince is from when a pod has to have been Ready. One that keeps crashing
+	// is Ready for a moment at each start.
+	ReadySince time.Time
+	// JustOpened means that a DaemonSet may have yet to make a pod that our taint kept out.
+	// Any other resident with no pod has left the node, and lacks nothing.
+	JustOpened bool
+}
+
+// ShortHere returns the residents that lack Ready pods, among those of their node.
+func (e Expectation) ShortHere(moved []state.Moved, pods []model.Pod) (short []workload.ID) {
 	present := map[workload.ID]int{}
 	ready := map[workload.ID]int{}
 	for _, pod := range pods {
@@ -49,12 +57,16 @@ func ShortHere(moved []state.Moved, pods []model.Pod, since time.Time) (short []
 		}
 		id := residentID(pod)
 		present[id]++
-		if workload.Serving(pod) && !pod.ReadySince.After(since) {
+		if workload.Serving(pod) && !pod.ReadySince.After(e.ReadySince) {
 			ready[id]++
 		}
 	}
 	for _, m := range moved {
-		if m.Resident && ready[m.ID] < min(m.Need, present[m.ID]) {
+		need := m.Need
+		if m.Kind != model.DaemonSet || !e.JustOpened {
+			need = min(need, present[m.ID])
+		}
+		if m.Resident && ready[m.ID] < need {
 			short = append(short, m.ID)
 		}
 	}

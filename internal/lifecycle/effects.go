@@ -75,11 +75,10 @@ type (
 
 	// RebootMachine does that, once reports have had until FlushBy to get out.
 	RebootMachine struct{ FlushBy time.Time }
-	// CountMoved finds out which of the workloads lack pods. A resident counts if
-	// it has been Ready since the given time.
+	// CountMoved finds out which of the workloads lack pods.
 	CountMoved struct {
-		Moved      []state.Moved
-		ReadySince time.Time
+		Moved     []state.Moved
+		Residents fleet.Expectation
 	}
 	// ClearRequest removes lastcall/reboot from the Node, if it still has this value.
 	ClearRequest struct{ Value string }

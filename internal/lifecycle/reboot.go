@@ -23,6 +23,8 @@ const (
 
 	// maxSteadyTime is the most of --reboot-settle that a resident has to have been Ready for.
 	maxSteadyTime = 10 * time.Second
+	// openingTime is how long controllers get to see that the node takes pods again.
+	openingTime = 10 * time.Second
 
 	stalledAdvice = "No soft drain starts until it is back in service, or its Node is deleted"
 )
@@ -172,7 +174,10 @@ func (s *step) recovering() Stage {
 		s.stall("the machine has rebooted, and its workloads cannot be counted")
 	}
 	if s.podsAreOfThisBoot() && s.claim(&r.recount) {
-		s.do(CountMoved{r.Moved, s.now.Add(-min(s.cfg.RebootSettle, maxSteadyTime))})
+		s.do(CountMoved{r.Moved, fleet.Expectation{
+			ReadySince: s.now.Add(-min(s.cfg.RebootSettle, maxSteadyTime)),
+			JustOpened: s.now.Sub(r.since) < openingTime,
+		}})
 	}
 	return Recovering
 }

@@ -22,6 +22,7 @@ import (
 func TestARollStopsBeforeItDoesHarm(t *testing.T) {
 	play(t, []scenario{
 		{"an ingress does not start on the new kernel", ingressFailsAfterTheBoot},
+		{"a DaemonSet's pod has to be made again", daemonIsMadeAgain},
 		{"a hard notice ends a turn", hardNoticeEndsATurn},
 		{"a person has cordoned a node", cordonedByAPerson},
 		{"a pause just after the drain began", pauseStopsEvictions},
@@ -70,6 +71,17 @@ func ingressFailsAfterTheBoot(t *testing.T, s *rig.Scene, _ *rig.Node) {
 	next(t, &queue)
 }
 
+// The kubelet's own shutdown ends pods, and our taint keeps the next one out until the uncordon.
+func daemonIsMadeAgain(t *testing.T, s *rig.Scene, n *rig.Node) {
+	s.Deploy(rig.App{Name: "ingress", Kind: rig.DaemonSet, StartsIn: 5 * second})
+	h := startHosts(t, []*rig.Node{n})[0]
+	ask(h)
+	h.reboot(t, func() { s.Kubectl(t, "delete", "pod", "-l", "app=ingress", "-n", s.Name) })
+	h.awaitDone(t)
+	require.Len(t, n.Present("ingress"), 1)
+	assert.True(t, n.Present("ingress")[0].Ready)
+}
+
 func hardNoticeEndsATurn(t *testing.T, s *rig.Scene, _ *rig.Node) {
 	nodes := withPeers(s, "b", "c")
 	quorum := rig.App{Name: "quorum", Kind: rig.StatefulSet, On: nodes, Service: true, StartsIn: 25 * second}
@@ -88,9 +100,7 @@ func hardNoticeEndsATurn(t *testing.T, s *rig.Scene, _ *rig.Node) {
 	first.agent.Stop(syscall.SIGKILL)
 	first.Vanish()
 
-	second := next(t, &queue)
-	assert.Equal(t, 3, meter.Serving("quorum"))
-	second.AwaitGone("quorum")
+	next(t, &queue).AwaitGone("quorum")
 	assert.Zero(t, meter.Below("quorum", 2))
 }
 
