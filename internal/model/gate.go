@@ -19,12 +19,14 @@ const (
 const (
 	// OwnEvictionLabel is on every Eviction that lastcall sends. The gate holds none of those.
 	OwnEvictionLabel = "lastcall/own"
-	// NameLabel has the value GateName on the gate's pods, and on its webhook configuration.
+	// NameLabel is on all that the chart makes.
 	NameLabel = "app.kubernetes.io/name"
-	GateName  = "lastcall-gate"
+	// GateName is its value on the gate's pods, and on its webhook configuration.
+	GateName = "lastcall-gate"
 	// GateProbe is the name of no pod. The gate refuses a dry run of its eviction,
 	// with GateWorks or with what is wrong, which is how a client can tell that it is there.
 	GateProbe = "lastcall-gate-probe"
+	// GateWorks is the message of that refusal if nothing is wrong.
 	GateWorks = "the gate works"
 )
 

@@ -26,7 +26,7 @@ const (
 	headStart = 200 * time.Millisecond
 )
 
-// Webhook posts to one receiver when a drain starts, when it ends, and at the turns of a reboot.
+// Webhook posts to one receiver when a drain starts, when it ends, and when a reboot is over or held up.
 type Webhook struct {
 	Receiver
 	client *http.Client

@@ -13,7 +13,7 @@ const (
 	ExcludeLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
 	// excludeValue shows whose label it is. Readers take any value but false.
 	excludeValue = "lastcall"
-	// GuardAnnotation, while it is "true", keeps cluster-autoscaler from removing a node.
+	// GuardAnnotation keeps cluster-autoscaler from removing a node, while it is "true".
 	GuardAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	// DefaultTaintKey has a prefix that cluster-autoscaler strips from its node
 	// templates; any other key can block a scale-up from zero.

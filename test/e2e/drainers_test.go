@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,10 +57,10 @@ func none(string) bool { return false }
 // kubectl is the real one.
 func kubectl(ctx context.Context, t *testing.T, s *rig.Scene, node *rig.Node) bool {
 	drain := rig.Start(t, rig.KubectlCommand(t, s.Person(), "drain", node.Name, "--ignore-daemonsets"))
-	for drain.Running() && backoff.Sleep(ctx, second/10) {
+	for drain.Running() && ctx.Err() == nil {
+		backoff.Sleep(ctx, second/10)
 	}
-	_ = drain.Cmd.Process.Kill() // It may have ended.
-	return drain.AwaitExit(t) == 0
+	return drain.Stop(syscall.SIGKILL) == 0
 }
 
 // karpenter taints the node, never cordons it, and evicts at once.
