@@ -99,6 +99,8 @@ func addHost(t *testing.T, number int) *host {
 		ip: fmt.Sprint("10.99.0.", 10+number), podCIDR: fmt.Sprintf("10.244.%d.0/24", number),
 	}
 	sh(t, "ip link add %s type veth peer name eth0 netns %d && ip link set %[1]s master lan up", h.link, holder.Process.Pid)
+	// A socket that has yet to time out would keep the namespace, and with it the link.
+	t.Cleanup(func() { sh(t, "ip link delete %s", h.link) })
 	h.sh("ip link set lo up && ip addr add %s/24 dev eth0 && ip link set eth0 up && ip route add %s dev eth0 && "+
 		"echo 1 >/proc/sys/net/ipv4/ip_forward", h.ip, rig.ServiceRange)
 	return h
