@@ -72,10 +72,14 @@ func (t *Turns) Prepare(ctx context.Context, pods []model.Pod) (moved []state.Mo
 	return moved, warnings, t.editOwn(ctx, a.storeIn)
 }
 
-// cooling returns why a reboot may not have a slot yet, if --reboot-cooldown is the cause.
-func (t *Turns) cooling(a aftermath) state.Wait {
+// cooling returns why a request may not have a slot yet, if --reboot-cooldown is the cause.
+func (t *Turns) cooling(r Request, lease model.Lease) state.Wait {
+	if t.Cooldown == 0 || !r.StartsReboot() {
+		return state.Wait{}
+	}
+	a := aftermathOf(lease)
 	end := a.Ended.Add(t.Cooldown + clockSlack)
-	if t.Cooldown == 0 || !t.Cluster.ServerTime().Before(end) {
+	if !t.Cluster.ServerTime().Before(end) {
 		return state.Wait{}
 	}
 	return state.Wait{Reason: fmt.Sprintf("%s has just rebooted, and --reboot-cooldown lasts until %s", a.Node, end.Format(time.RFC3339))}
@@ -89,7 +93,7 @@ func (t *Turns) unrecovered(ctx context.Context, lease model.Lease) (state.Wait,
 		return state.Wait{}, nil
 	}
 	node, err := t.Cluster.Node(ctx, a.Node)
-	if unless(err, model.Gone) != nil {
+	if model.Unless(err, model.Gone) != nil {
 		return state.Wait{}, err
 	}
 	// Its pods read as Ready for a while after a hard drain has begun, or its machine has gone.

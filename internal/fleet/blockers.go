@@ -44,7 +44,8 @@ func (*Blockers) Type() string { return "selector" }
 // splitList is for a flag whose values may hold commas and spaces.
 func splitList(list string) (values []string) {
 	for value := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ';' || r == '\n' }) {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			values = append(values, value)
 		}
 	}

@@ -79,7 +79,8 @@ func (read Reader) Moved(ctx context.Context, pods []model.Pod) (moved []state.M
 // It leaves the residents to ShortHere.
 func (read Reader) Short(ctx context.Context, node string, moved []state.Moved) ([]workload.ID, error) {
 	q := read.inquire(ctx)
-	return q.short(node, moved, workload.Viewpoint{}), q.err
+	short := q.short(node, moved, workload.Viewpoint{})
+	return short, q.err
 }
 
 func (q *inquiry) short(node string, moved []state.Moved, from workload.Viewpoint) (short []workload.ID) {

@@ -106,7 +106,7 @@ func (t *Turns) readSlots(ctx context.Context) ([]slot, error) {
 func (t *Turns) silentSlot(ctx context.Context, lease model.Lease) (slot, error) {
 	holder, err := t.Cluster.Node(ctx, lease.Holder)
 	if err != nil {
-		return slot{Lease: lease, free: true}, unless(err, model.Gone, model.Forbidden)
+		return slot{Lease: lease, free: true}, model.Unless(err, model.Gone, model.Forbidden)
 	}
 	stored, _ := state.Read(holder) // An unreadable state reads as idle.
 	s := slot{Lease: settle(lease, stored.Reboot), free: !stored.Reboot.HoldsTurn()}
@@ -128,11 +128,11 @@ func (t *Turns) otherHolders(ctx context.Context) (holders []model.Node, err err
 		}
 		if holder, err := t.Cluster.Node(ctx, s.Holder); err == nil {
 			holders = append(holders, holder)
-		} else if unless(err, model.Gone, model.Forbidden) != nil {
+		} else if model.Unless(err, model.Gone, model.Forbidden) != nil {
 			return nil, err
 		}
 	}
-	return holders, unless(err, model.Forbidden)
+	return holders, model.Unless(err, model.Forbidden)
 }
 
 // Yield gives our turn up. last is this node's latest reboot.
@@ -152,15 +152,5 @@ func (t *Turns) editOwn(ctx context.Context, edit func(model.Lease) model.Lease)
 			return t.Cluster.WriteLease(ctx, edit(lease))
 		}
 	}
-	return unless(err, model.Forbidden)
-}
-
-// unless returns err, if it is none of the outcomes that are answers.
-func unless(err error, answers ...model.Outcome) error {
-	for _, outcome := range answers {
-		if model.Is(err, outcome) {
-			return nil
-		}
-	}
-	return err
+	return model.Unless(err, model.Forbidden)
 }

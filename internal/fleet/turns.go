@@ -107,12 +107,14 @@ func (t *Turns) Acquire(ctx context.Context, r Request) (Turn, error) {
 		return answer, err
 	}
 	if r.Claim == Start || !ours {
-		if answer.Wait, err = t.examine(ctx, r, &answer); err != nil {
+		answer.Wait, err = t.examine(ctx, r, &answer)
+		if err != nil {
 			return answer, err
 		}
 	}
 	if r.StartsReboot() && answer.Wait == (state.Wait{}) {
-		if answer.Wait, err = t.unrecovered(ctx, lease); err != nil {
+		answer.Wait, err = t.unrecovered(ctx, lease)
+		if err != nil {
 			return answer, err
 		}
 	}
@@ -171,7 +173,8 @@ func (t *Turns) takeFirst(ctx context.Context, r Request, slots []slot, answer *
 		if !s.free {
 			continue
 		}
-		if wait := t.cooling(aftermathOf(s.Lease)); r.StartsReboot() && wait.Reason != "" {
+		wait := t.cooling(r, s.Lease)
+		if wait.Reason != "" {
 			cooldown = wait
 			continue
 		}

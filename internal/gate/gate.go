@@ -91,11 +91,11 @@ func (g *Gate) decide(ctx context.Context, review model.EvictionReview) (verdict
 
 	pod, err := g.Cluster.Pod(ctx, review.Pod)
 	if err != nil || !concerns(review, pod) {
-		return unconcerned, unlessGone(err)
+		return unconcerned, model.Unless(err, model.Gone)
 	}
 	node, err := g.Cluster.Node(ctx, pod.Node)
 	if err != nil || !node.Going() {
-		return verdict{reason: NodeStays}, unlessGone(err)
+		return verdict{reason: NodeStays}, model.Unless(err, model.Gone)
 	}
 	if standing(g.Cluster.ServerTime(), pod) == nil {
 		facts := g.Cluster.Read(ctx, model.Query{Resource: model.Services, Namespace: pod.Namespace})
@@ -112,18 +112,11 @@ func (g *Gate) decide(ctx context.Context, review model.EvictionReview) (verdict
 	if changed {
 		err = g.Cluster.RequestEviction(ctx, pod, request)
 		if err != nil {
-			return unconcerned, unlessGone(err)
+			return unconcerned, model.Unless(err, model.Gone)
 		}
 		g.sweepLater(pod)
 	}
 	return judge(now, request, pod), nil
-}
-
-func unlessGone(err error) error {
-	if model.Is(err, model.Gone) {
-		return nil
-	}
-	return err
 }
 
 // linger keeps an eviction open until its pod is prepared. The kubelet puts a

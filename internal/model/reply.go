@@ -2,6 +2,7 @@ package model
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -92,3 +93,11 @@ func ReplyOf(err error) Reply {
 
 // Is reports whether an API call's error has the given outcome.
 func Is(err error, outcome Outcome) bool { return ReplyOf(err).Outcome == outcome }
+
+// Unless returns err, if it is none of the outcomes that are answers.
+func Unless(err error, answers ...Outcome) error {
+	if slices.Contains(answers, ReplyOf(err).Outcome) {
+		return nil
+	}
+	return err
+}

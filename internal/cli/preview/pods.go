@@ -27,8 +27,8 @@ func printNode(s screen.Screen, n forecast.Node) {
 		terms += ", or " + seconds(n.StatelessMargin) + " for a stateless pod"
 	}
 	length := n.Window
-	for _, p := range n.Pods {
-		if n.Window == 0 {
+	if n.Window == 0 {
+		for _, p := range n.Pods {
 			length = max(length, p.At+p.Grace)
 		}
 	}

@@ -37,7 +37,8 @@ const (
 )
 
 // Times are a pod's moments in a window, the latest first. All are zero in a soft
-// drain, and in a gated one all but Cutoff and LastHold. From End on they are times to send a call at, and so earlier by the Lead.
+// drain, and in a gated one all but Cutoff and LastHold. From End on they are times
+// to send a call at, and so earlier by the Lead.
 type Times struct {
 	Deadline time.Time
 	// WriteOff is set for a stateless pod. Once its grace has run out too, it counts
