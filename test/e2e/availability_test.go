@@ -184,7 +184,7 @@ func instanceManager(t *testing.T, s *rig.Scene, node *rig.Node) {
 
 func pinnedPods(t *testing.T, s *rig.Scene, node *rig.Node) {
 	selected, local := rig.Stock("selected", node), rig.Stock("local", node)
-	selected.Edit = func(p *corev1.PodTemplateSpec) { p.Spec.NodeSelector[corev1.LabelHostname] = node.Name }
+	selected.Edit = pinTo(node)
 	local.Kind, local.Edit = rig.StatefulSet, withDisk(t, s, "local", node.Name)
 	s.AddNode("spare")
 	s.Deploy(selected, local, rig.Stock("free", node))

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,10 +21,10 @@ func TestTwoReleasesServeTwoPools(t *testing.T) {
 	labelNode(fargate, "eks.amazonaws.com/compute-type=fargate")
 	s.Kubectl(t, "create", "serviceaccount", "existing", "-n", s.Name)
 	install := func(release string, values ...string) string {
-		return rig.Shell(t, rig.Command(rig.Tool(t, "helm"), append([]string{
-			"install", release, filepath.Join(rig.Root(), "deploy", "helm"), "--kubeconfig=" + s.Admin, "--namespace=" + s.Name,
+		return s.Helm(t, "install", release, append([]string{
+			"--namespace=" + s.Name,
 			"--set=dashboard.enabled=true,nodeSelector.scene=" + s.Name + ",nodeSelector.pool=" + release,
-		}, values...)...))
+		}, values...)...)
 	}
 	// podOn waits for a release's one pod, which has to be on the node, and returns its token.
 	podOn := func(node *rig.Node, release string) (name string, token api.AuthInfo) {

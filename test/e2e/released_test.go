@@ -190,8 +190,8 @@ func givenBackWhole(t *testing.T, s *rig.Scene, node *rig.Node) {
 func noRightToDelete(t *testing.T, s *rig.Scene, node *rig.Node) {
 	s.Deploy(rig.Stock("web", node))
 	release := "careful-" + s.Name
-	rig.Shell(t, rig.Command(rig.Tool(t, "helm"), "install", release, rig.Root()+"/deploy/helm", "--kubeconfig="+s.Admin, "--namespace="+s.Name,
-		"--set=port=9741,flags.override-budgets=false,records.installCRD=false,nodeSelector.scene="+s.Name))
+	s.Helm(t, "install", release, "--namespace="+s.Name,
+		"--set=port=9741,flags.override-budgets=false,records.installCRD=false,nodeSelector.scene="+s.Name)
 	rig.Await(t, "the release's pod", func() bool { return len(node.Lives("")) == 1 })
 	token := s.PodToken(s.Name, release+"-lastcall", node.Lives("")[0].Name)
 	agent := node.Start(rig.Launch{Kubeconfig: s.Kubeconfig(t, s.URL, token), Flags: []string{"--override-budgets=false"}})

@@ -177,9 +177,7 @@ func TestStopOrder(t *testing.T) {
 		{Name: "ordinary", Annotations: annotated(model.OrderAnnotation, "high")},
 		{Name: "dns", Edit: class(model.ClusterCritical)},
 		{Name: "proxy", Edit: class(model.NodeCritical)},
-		{Name: "logs", Kind: rig.DaemonSet, Annotations: annotated(model.EvictAnnotation, "last"), Edit: func(p *corev1.PodTemplateSpec) {
-			p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		}},
+		{Name: "logs", Kind: rig.DaemonSet, Annotations: annotated(model.EvictAnnotation, "last"), Edit: tolerateAll},
 	}
 	for i := range waves {
 		waves[i].StopsIn = second

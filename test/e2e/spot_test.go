@@ -119,9 +119,7 @@ func withEmptyDir(p *corev1.PodTemplateSpec) {
 
 func TestArrivalsAndAPodThatKeepsComingBack(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(blocked("anchor"), rig.App{Name: "sticky", Edit: func(p *corev1.PodTemplateSpec) {
-		p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	}})
+	s.Deploy(blocked("anchor"), rig.App{Name: "sticky", Edit: tolerateAll})
 	agent := node.Run()
 	node.Cloud.Spot(2 * time.Minute)
 	node.AwaitPhase(state.Draining)
@@ -136,9 +134,7 @@ func TestArrivalsAndAPodThatKeepsComingBack(t *testing.T) {
 
 func TestAPodThatIsLeftMakesTheResultPartialAndIsToldAtItsCutoff(t *testing.T) {
 	s, node := scene(t)
-	s.Deploy(rig.App{Name: "sticky", StopsIn: second, Edit: func(p *corev1.PodTemplateSpec) {
-		p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	}})
+	s.Deploy(rig.App{Name: "sticky", StopsIn: second, Edit: tolerateAll})
 	node.Run()
 	cutoff := node.Cloud.Spot(30 * second).Add(-15 * second)
 

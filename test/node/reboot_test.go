@@ -4,7 +4,6 @@ package node
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -103,10 +102,10 @@ func joinMachine(t *testing.T) (m *machine, out string) {
 }
 
 func (m *machine) installChart(namespace string, values ...string) {
-	rig.Shell(m.t, exec.Command(rig.Tool(m.t, "helm"), append([]string{
-		"upgrade", "--install", "lastcall", filepath.Join(rig.Root(), "deploy", "helm"), "--kubeconfig=" + m.Admin, "--namespace=" + namespace, "--create-namespace",
+	m.Helm(m.t, "upgrade", "lastcall", append([]string{
+		"--install", "--namespace=" + namespace, "--create-namespace",
 		"--set=records.installCRD=false,records.keep=",
-	}, values...)...))
+	}, values...)...)
 }
 
 func TestTheDaemonSetRebootsItsMachine(t *testing.T) {

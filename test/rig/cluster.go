@@ -210,6 +210,12 @@ func (c *Cluster) Kubectl(t T, args ...string) string {
 	return Shell(t, KubectlCommand(t, c.Admin, args...))
 }
 
+// Helm runs helm on the chart, with the given release.
+func (c *Cluster) Helm(t T, verb, release string, args ...string) string {
+	t.Helper()
+	return Shell(t, Command(Tool(t, "helm"), append([]string{verb, release, filepath.Join(Root(), "deploy", "helm"), "--kubeconfig=" + c.Admin}, args...)...))
+}
+
 // Events returns the Events that lastcall has recorded about an object.
 func (c *Cluster) Events(t T, namespace, name string) []corev1.Event {
 	selector := metav1.ListOptions{FieldSelector: "source=lastcall,involvedObject.name=" + name}

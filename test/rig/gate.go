@@ -23,12 +23,6 @@ import (
 	"github.com/lastcall-agent/lastcall/test/certs"
 )
 
-// Helm runs helm on the chart, with the given release.
-func (c *Cluster) Helm(t T, verb, release string, args ...string) string {
-	t.Helper()
-	return Shell(t, Command(Tool(t, "helm"), append([]string{verb, release, filepath.Join(Root(), "deploy", "helm"), "--kubeconfig=" + c.Admin}, args...)...))
-}
-
 // shippedGate is what a cluster's scenes share of the chart's gate.
 type shippedGate struct {
 	once    sync.Once
