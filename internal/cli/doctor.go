@@ -28,7 +28,7 @@ Run it where the agent runs. It takes the flags and variables of lastcall run.
 In the agent's container it starts from that agent's own.`,
 		Example: `  kubectl -n kube-system exec ds/lastcall -- lastcall doctor
   sudo lastcall doctor -o json`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	o, output := newAgentOptions(cmd.Flags()), newFormat(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -33,7 +33,7 @@ It serves AdmissionReview v1 at /evictions, and /healthz, /readyz and /metrics,
 all over TLS. Every flag is also a variable: --gate-timeout is
 LASTCALL_GATE_TIMEOUT.`,
 		Example: `  lastcall gate --listen :10250 --tls-cert-file tls.crt --tls-key-file tls.key`,
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}
 	o := &gateOptions{listen: "127.0.0.1:9741", timeout: 5 * time.Minute}
 	flags := cmd.Flags()

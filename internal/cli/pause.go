@@ -20,7 +20,7 @@ func onPause(cmd *cobra.Command, run func(*kube.Client, model.Lease) (string, er
 	t, ref := &target{cmd: cmd}, model.Ref{Name: fleet.PauseLease}
 	addKubectlFlags(cmd, &t.kube)
 	cmd.Flags().StringVar(&ref.Namespace, "lease-namespace", fleet.ClusterNamespace, "with another than the default, only the agents that have their Leases there")
-	cmd.Args = cobra.NoArgs
+	cmd.Args = noArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		client, err := t.connect()
 		if err != nil {

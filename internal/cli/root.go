@@ -40,14 +40,18 @@ func newRoot(program, version string) *cobra.Command {
   lastcall run                           # be the agent on this node`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		Args:              cobra.ArbitraryArgs,
+		RunE:              unknownCommand,
+		PersistentPreRunE: checkValues,
+
+		SuggestionsMinimumDistance: 2,
 	}
 	root.Annotations = map[string]string{versionAnnotation: version}
 	if program == "kubectl-lastcall" {
 		root.Annotations[cobra.CommandDisplayNameAnnotation] = "kubectl lastcall"
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.SetUsageFunc(usage)
 	root.AddCommand(newRun(), newGate(), newDrain(), newCordon(), newUncordon(), newReboot(), newPause(), newResume(),
 		newPlan(), newStatus(), newHistory(), newDoctor(), newCredential(), newVersion())
@@ -61,7 +65,7 @@ func newRoot(program, version string) *cobra.Command {
 // usage is cobra's layout with the flags folded to the screen.
 func usage(cmd *cobra.Command) error {
 	var page strings.Builder
-	if cmd.Runnable() {
+	if !cmd.HasSubCommands() {
 		fmt.Fprintf(&page, "Usage:\n  %s\n", cmd.UseLine())
 	} else {
 		fmt.Fprintf(&page, "Usage:\n  %s COMMAND\n\nCommands:\n", cmd.CommandPath())
@@ -75,7 +79,7 @@ func usage(cmd *cobra.Command) error {
 		fmt.Fprintf(&page, "\nExamples:\n%s\n", cmd.Example)
 	}
 	fmt.Fprintf(&page, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(screen.New(os.Stdout).Width()))
-	if cmd.Runnable() && cmd.Flags().Lookup("request-timeout") != nil {
+	if !cmd.HasSubCommands() && cmd.Flags().Lookup("request-timeout") != nil {
 		fmt.Fprint(&page, "\nIt also takes the connection and logging flags that kubectl options lists.\n")
 	}
 	_, err := fmt.Fprint(cmd.OutOrStderr(), page.String())

@@ -46,7 +46,7 @@ Every flag is also a variable: --min-window is LASTCALL_MIN_WINDOW.`,
 		Example: `  lastcall run
   lastcall run --source aws --on rebalance=drain --surge all
   lastcall run --dry-run --log-format json`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	o := newAgentOptions(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

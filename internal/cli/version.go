@@ -20,7 +20,7 @@ func newVersion() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  lastcall version",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "lastcall %s %s/%s %s\n", versionOf(cmd), runtime.GOOS, runtime.GOARCH, runtime.Version())
 			return err

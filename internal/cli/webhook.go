@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -26,16 +27,17 @@ func (o *webhookOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.urlFiles, "webhook-url-file", nil, "file that holds receivers, one a line, such as a mounted Secret")
 	flags.StringArrayVar(&o.headers, "webhook-header", nil, `header for the webhook, as "Name: value"; repeat it, or give one a line`)
 	flags.StringVar(&o.template, "webhook-template", "", "Go template for the webhook's body")
+	settings.Verbatim(flags, "webhook-template")
 	flags.StringVar(&o.templateFile, "webhook-template-file", "", "file that holds the webhook's template")
 }
 
 func (o *webhookOptions) complete() (err error) {
-	for _, path := range lines(o.urlFiles) {
+	for i, path := range lines(o.urlFiles) {
 		content, err := readFile(path)
 		if err != nil {
-			return fmt.Errorf("--webhook-url-file: %w", err)
+			return fmt.Errorf("--webhook-url-file %d: %w", i+1, err)
 		}
-		o.urls = append(o.urls, content)
+		o.urls = append(o.urls, settings.Clean(content))
 	}
 	if o.templateFile != "" {
 		if o.template != "" {
@@ -59,11 +61,17 @@ func lines(values []string) (all []string) {
 	return all
 }
 
+// readFile returns a file's text as it was written. No error has the path, which
+// may be the secret that belongs in the file.
 func readFile(path string) (string, error) {
 	content, err := os.ReadFile(path)
-	value := settings.Clean(strings.TrimPrefix(string(content), "\ufeff"))
-	if err == nil && value == "" {
-		err = fmt.Errorf("%s is empty", path)
+	failure, failed := errors.AsType[*fs.PathError](err)
+	if failed {
+		return "", fmt.Errorf("cannot read the file: %w; give a file's path, and not what it holds", failure.Err)
 	}
-	return value, err
+	written := strings.TrimPrefix(string(content), "\ufeff")
+	if settings.Clean(written) == "" {
+		return "", errors.New("the file is empty")
+	}
+	return written, nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/lastcall-agent/lastcall/internal/settings"
 )
 
 // Audience says which messages a receiver gets.
@@ -42,7 +44,7 @@ type WebhookOptions struct {
 	// or headers of their own. One receiver's token must not reach another.
 	Headers  []string
 	Template string
-	// ReadFile reads a file that an option names.
+	// ReadFile reads a file that an option names. Its errors do not name the file.
 	ReadFile func(path string) (string, error)
 }
 
@@ -139,14 +141,22 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 func (o WebhookOptions) readFiles(own receiverOptions) (headers []string, template string, err error) {
 	if own.template != "" {
 		if template, err = o.ReadFile(own.template); err != nil {
-			return nil, "", err
+			return nil, "", fmt.Errorf("template=: %w", err)
 		}
 	}
 	if own.headers == "" {
 		return nil, template, nil
 	}
 	lines, err := o.ReadFile(own.headers)
-	return strings.FieldsFunc(lines, func(r rune) bool { return r == '\n' || r == '\r' }), template, err
+	if err != nil {
+		return nil, "", fmt.Errorf("headers=: %w", err)
+	}
+	for line := range strings.Lines(settings.Clean(lines)) {
+		if strings.TrimSpace(line) != "" {
+			headers = append(headers, line)
+		}
+	}
+	return headers, template, nil
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

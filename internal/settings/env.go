@@ -14,6 +14,8 @@ const (
 	prefix = "LASTCALL_"
 	// emptyMeans annotates a flag for which an empty variable is a value.
 	emptyMeans = "lastcall-empty"
+	// verbatim annotates one in whose value spaces and line ends count.
+	verbatim = "lastcall-verbatim"
 )
 
 // Kubernetes sets variables such as these in every pod for a Service whose
@@ -31,6 +33,11 @@ func Variable(flag string) string {
 // AllowEmpty makes an empty variable set its flag, instead of leaving the default.
 func AllowEmpty(flags *pflag.FlagSet, name string) {
 	flags.Lookup(name).Annotations = map[string][]string{emptyMeans: nil}
+}
+
+// Verbatim makes a variable lose nothing but any quotes around it.
+func Verbatim(flags *pflag.FlagSet, name string) {
+	flags.Lookup(name).Annotations = map[string][]string{verbatim: nil}
 }
 
 // ApplyEnv sets each flag that was not given from its variable in environ. It
@@ -55,6 +62,10 @@ func ApplyEnv(flags *pflag.FlagSet, environ []string) (warnings []string, err er
 		if _, emptyCounts := flag.Annotations[emptyMeans]; flag.Changed || (value == "" && !emptyCounts) {
 			continue
 		}
+		_, spacesCount := flag.Annotations[verbatim]
+		if spacesCount {
+			value = unquote(raw)
+		}
 		if err := flag.Value.Set(value); err != nil {
 			return warnings, fmt.Errorf("%s=%q is not valid: %w", name, value, err)
 		}
@@ -65,10 +76,14 @@ func ApplyEnv(flags *pflag.FlagSet, environ []string) (warnings []string, err er
 
 // Clean strips the spaces, line ends and quotes that editors and env files
 // leave around a value.
-func Clean(value string) string {
-	value = strings.TrimSpace(value)
-	if n := len(value); n >= 2 && (value[0] == '"' || value[0] == '\'') && strings.IndexByte(value[1:], value[0]) == n-2 {
-		value = strings.TrimSpace(value[1 : n-1])
+func Clean(value string) string { return strings.TrimSpace(unquote(value)) }
+
+// unquote returns what is between a value's quotes, or the value if it has none.
+func unquote(value string) string {
+	quoted := strings.TrimSpace(value)
+	n := len(quoted)
+	if n >= 2 && (quoted[0] == '"' || quoted[0] == '\'') && strings.IndexByte(quoted[1:], quoted[0]) == n-2 {
+		return quoted[1 : n-1]
 	}
 	return value
 }
