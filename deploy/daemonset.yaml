@@ -66,6 +66,7 @@ spec:
                 node: {type: string, maxLength: 253}
                 started: {type: string, format: date-time}
                 deadline: {type: string, format: date-time}
+                drill: {type: boolean, description: The machine was not going.}
                 dryRun: {type: boolean, description: "Nothing was done, and the status is a forecast."}
             status:
               description: How it went, as far as its agent saw.
@@ -438,7 +439,7 @@ spec:
       expression: "['karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/safe-to-evict']"
     - name: annotations
       expression: >-
-        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot',
+        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot', 'lastcall/drill',
         'cluster-autoscaler.kubernetes.io/scale-down-disabled'] :
         variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice', 'lastcall/eviction-requested', 'lastcall/eviction-answer'] +
         variables.displaced : []
@@ -497,11 +498,11 @@ spec:
       expression: >-
         !variables.updates || variables.labelSets.all(set, set.all(key, key in variables.labels ||
         variables.labelSets[0][?key] == variables.labelSets[1][?key]))
-    - message: lastcall may take a request for a reboot off its node, and not make one
+    - message: lastcall may take a request for a reboot or a drill off its node, and not make one
       reason: Forbidden
       expression: >-
-        variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
-        variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
+        variables.target != 'nodes' || ['lastcall/reboot', 'lastcall/drill'].all(key,
+        !(key in variables.annotationSets[1]) || variables.annotationSets[0][?key] == variables.annotationSets[1][?key])
     - message: lastcall may take a request for an eviction off a pod, and not make one
       reason: Forbidden
       expression: >-

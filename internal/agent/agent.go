@@ -79,6 +79,8 @@ type agent struct {
 	// since the loop woke or its orders changed.
 	drain *drain.Drain
 	stale bool
+	// followed is the drain before, until its record is final or another begins.
+	followed *drain.Drain
 }
 
 // Run is the agent. It returns when ctx ends, or soon after it is dismissed. It
@@ -127,7 +129,21 @@ func (a *agent) step() time.Time {
 	if a.drain != nil {
 		alarm.Set(a.drain.Wake())
 	}
+	if a.followed != nil {
+		alarm.Set(a.follow())
+	}
+	if len(a.events) > 0 { // A revision has to be stored.
+		alarm.Set(a.loop.Now())
+	}
 	return alarm.At
+}
+
+func (a *agent) follow() time.Time {
+	wake := a.followed.Follow()
+	if wake.IsZero() {
+		a.followed = nil
+	}
+	return wake
 }
 
 func (a *agent) dispatch(event lifecycle.Event) { a.events = append(a.events, event) }
@@ -150,6 +166,9 @@ func (a *agent) report(e report.Event) {
 		e.Node, e.NodeUID, e.Place = a.view.Node.Name, a.view.Node.UID, a.place
 	}
 	e.Time, e.Place.Cluster = a.loop.Now(), a.place.Cluster
+	if e.Drill() {
+		e.Text = "drill: " + e.Text
+	}
 	a.cfg.Sinks.Report(e)
 }
 

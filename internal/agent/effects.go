@@ -45,6 +45,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 		a.dispatch(lifecycle.DrainConcluded{Result: concluded.Result()})
 	case lifecycle.CloseDrain:
 		a.drain.Close()
+		a.followed = a.drain
 		a.drain = nil
 	case lifecycle.ForecastDrain:
 		a.forecast(e)
@@ -92,7 +93,7 @@ func (a *agent) perform(effect lifecycle.Effect) {
 	case lifecycle.CountMoved:
 		a.countMoved(e)
 	case lifecycle.ClearRequest:
-		a.clearRequest(e.Value)
+		a.clearRequest(e)
 
 	case lifecycle.HandBack:
 		source := a.source(e.Notice.Source)
@@ -160,10 +161,18 @@ func (a *agent) amendNode(timeout time.Duration, write func(context.Context, mod
 }
 
 func (a *agent) startDrain(e lifecycle.StartDrain) {
+	if a.followed != nil {
+		a.followed.Stop()
+		a.followed = nil
+	}
 	a.drain, a.stale = drain.New(drain.Config{
 		Loop: a.loop, Cluster: a.cfg.Cluster, View: a.view, Rules: a.cfg.Lifecycle.Rules,
 		OnStep:   func(s record.Step) { a.report(report.OfStep(s)) },
 		OnRecord: func(r record.Drain) { a.save(report.Version{Drain: r, Resumed: e.Origin.Resumed}) },
+		OnRevision: func(r record.Drain, before record.Result) {
+			a.report(report.OfRevision(r, before))
+			a.dispatch(lifecycle.DrainRevised{Result: r.Result()})
+		},
 	}, e.Origin, e.Orders), true
 	for _, pod := range a.view.SortedPods() {
 		a.drain.Observe(pod)

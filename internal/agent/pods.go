@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -61,8 +62,8 @@ func (a *agent) Observe(pod model.Pod) {
 	if a.pods.problems[pod.UID] = pod.Annotations.Problems; len(pod.Annotations.Problems) == 0 {
 		delete(a.pods.problems, pod.UID)
 	}
-	if a.drain != nil {
-		a.drain.Observe(pod)
+	if d := cmp.Or(a.drain, a.followed); d != nil {
+		d.Observe(pod)
 	}
 }
 
@@ -70,7 +71,7 @@ func (a *agent) Observe(pod model.Pod) {
 func (a *agent) Remove(pod model.Pod) {
 	a.pods.current = false
 	delete(a.pods.problems, pod.UID)
-	if a.drain != nil {
-		a.drain.Remove(pod)
+	if d := cmp.Or(a.drain, a.followed); d != nil {
+		d.Remove(pod)
 	}
 }

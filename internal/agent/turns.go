@@ -8,7 +8,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/lifecycle"
 	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
-	"github.com/lastcall-agent/lastcall/internal/notice/node"
 )
 
 const turnTimeout = 20 * time.Second
@@ -75,11 +74,12 @@ func (a *agent) countMoved(e lifecycle.CountMoved) {
 	})
 }
 
-func (a *agent) clearRequest(value string) {
+func (a *agent) clearRequest(e lifecycle.ClearRequest) {
 	a.amendNode(loop.WriteLimit, func(ctx context.Context, current model.Node) (model.Node, error) {
 		return a.cfg.Cluster.UpdateNode(ctx, current, func(n model.Node) model.Node {
-			if n = n.Clone(); n.Annotations[node.RebootAnnotation] == value {
-				delete(n.Annotations, node.RebootAnnotation)
+			n = n.Clone()
+			if n.Annotations[e.Annotation] == e.Value {
+				delete(n.Annotations, e.Annotation)
 			}
 			return n
 		})

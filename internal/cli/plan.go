@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/preview"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
@@ -36,13 +37,15 @@ each pod is shown too.`,
   lastcall plan worker-3 worker-4 --together     # both lost at once
   lastcall plan -n shop                          # one team, on every node`,
 	}
-	t, output, window := newTarget(cmd), newFormat(cmd, wideFormat), 2*time.Minute
+	t := newTarget(cmd)
+	output := newFormat(cmd, wideFormat)
+	var window time.Duration
 	var o forecast.Options
 	flags := cmd.Flags()
 	addRuleFlags(flags, &o.Rules, policy.Defaults())
 	addLBDelayFlag(flags, &o.Rules)
 	o.Rules.Notify = true
-	flags.Var(settings.Duration(&window, time.Second), "window", "time from the notice to the machine's end")
+	addWindowFlag(flags, &window)
 	soft := flags.Bool("soft", false, "drain with no deadline, and show which pods would hold that up")
 	addSoftTimeoutFlag(flags, &o.SoftTimeout)
 	flags.BoolVar(&o.Together, "together", false, "lose all the nodes at once, and not each alone")
@@ -85,6 +88,11 @@ each pod is shown too.`,
 		}
 	}
 	return cmd
+}
+
+func addWindowFlag(flags *pflag.FlagSet, window *time.Duration) {
+	*window = 2 * time.Minute
+	flags.Var(settings.Duration(window, time.Second), "window", "time from the notice to the machine's end")
 }
 
 func makeForecast(cmd *cobra.Command, client *kube.Client, nodes []model.Node, o forecast.Options) (forecast.Forecast, error) {

@@ -36,6 +36,7 @@ func newRoot(program, version string) *cobra.Command {
 		Use:   "lastcall",
 		Short: "Drain a Kubernetes node before its machine goes away",
 		Example: `  lastcall plan worker-3 --window 30s    # what would a 30 s notice do?
+  lastcall drill worker-3 --window 30s   # and what does it really do?
   lastcall history --since 24h           # whom did the drains hurt?
   lastcall run                           # be the agent on this node`,
 		SilenceErrors: true,
@@ -54,7 +55,7 @@ func newRoot(program, version string) *cobra.Command {
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetUsageFunc(usage)
 	root.AddCommand(newRun(), newGate(), newDrain(), newCordon(), newUncordon(), newReboot(), newPause(), newResume(),
-		newPlan(), newStatus(), newHistory(), newDoctor(), newCredential(), newVersion())
+		newPlan(), newDrill(), newStatus(), newHistory(), newDoctor(), newCredential(), newVersion())
 	// Knowing them lets it find the command behind such flags as kubectl takes before one.
 	addKubectlFlags(root, &kube.Options{})
 	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })

@@ -33,6 +33,10 @@ type stage struct {
 	pods     map[model.UID]model.Pod
 	replicas map[string]int
 	cordoned []string
+	// unserved names the Deployments that have no Service.
+	unserved map[string]bool
+	// onChange, if set, plays the controllers. It is called with the lock held.
+	onChange func(model.Pod)
 	// answers overrides the reply to the calls and reads whose description has the key.
 	answers map[string]answer
 
@@ -108,11 +112,20 @@ func (s *stage) put(pod model.Pod) {
 	s.broadcast(model.Updated, pod)
 }
 
+// drop is put for a pod that goes.
+func (s *stage) drop(last model.Pod) {
+	delete(s.pods, last.UID)
+	s.broadcast(model.Deleted, last)
+}
+
 func (s *stage) broadcast(change model.ChangeType, pod model.Pod) {
 	if pod.Node == thisNode && s.podWatch != nil && !s.podWatch.stale {
 		s.podWatch.send(model.Change[model.Pod]{Type: change, Objects: []model.Pod{pod}})
 	}
 	s.wakeFollowers()
+	if s.onChange != nil {
+		s.onChange(pod)
+	}
 }
 
 func (s *stage) wakeFollowers() {
@@ -143,10 +156,7 @@ func (s *stage) remove(ctx context.Context, verb string, pod model.Pod, grace ti
 			last.Stop = model.StopKilled
 		}
 		time.AfterFunc(min(needs, grace), func() {
-			s.with(func() {
-				delete(s.pods, last.UID)
-				s.broadcast(model.Deleted, last)
-			})
+			s.with(func() { s.drop(last) })
 		})
 	})
 }
@@ -202,7 +212,7 @@ type watch[T model.Node | model.Pod] struct {
 }
 
 func newWatch[T model.Node | model.Pod](ctx context.Context, s *stage, name string, list func() []T) *watch[T] {
-	w := &watch[T]{stage: s, ctx: ctx, name: name, list: list, pending: make(chan model.Change[T], 64), changes: make(chan model.Change[T], 64)}
+	w := &watch[T]{stage: s, ctx: ctx, name: name, list: list, pending: make(chan model.Change[T], 256), changes: make(chan model.Change[T], 64)}
 	w.send(model.Change[T]{Type: model.Listed, Objects: list()})
 	go func() {
 		for {
@@ -288,7 +298,9 @@ func (s *stage) read(q model.Query) model.Facts {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.replicas)) {
 		app := labels.Set{"app": name}
-		facts.Services = append(facts.Services, model.Service{Name: name, Selector: app})
+		if !s.unserved[name] {
+			facts.Services = append(facts.Services, model.Service{Name: name, Selector: app})
+		}
 		facts.Controllers = append(facts.Controllers, model.Controller{
 			Kind: model.Deployment, Name: name, Selector: app.AsSelector(), Replicas: s.replicas[name], MaxSurge: 1, MaxUnavailable: s.replicas[name] / 2,
 		})

@@ -50,7 +50,7 @@ type Drain struct {
 	landed time.Time
 	// excluded is when the node could first be taken out of load balancers.
 	excluded time.Time
-	// closed means that no pod will be seen to terminate any more.
+	// closed means that it plans no more, and only follows what it has done.
 	closed bool
 
 	following map[model.Query]*follower
@@ -101,7 +101,7 @@ func New(cfg Config, origin Origin, orders Orders) *Drain {
 func (d *Drain) now() time.Time { return d.cfg.Loop.Now() }
 
 func (d *Drain) header() record.Header {
-	h := record.Header{Started: d.origin.Started, Deadline: d.orders.Window.Deadline}
+	h := record.Header{Started: d.origin.Started, Deadline: d.orders.Window.Deadline, Drill: d.orders.Window.Drill}
 	if !d.cfg.Rules.Manual {
 		h.Cause = new(d.orders.Cause)
 	}
@@ -111,6 +111,10 @@ func (d *Drain) header() record.Header {
 // Observe takes in a pod that is on the node. One that the drain's first list
 // brings may have been hidden by a stale watch, and is no arrival.
 func (d *Drain) Observe(version model.Pod) {
+	if d.isAftermath(version.UID) {
+		d.harm.tally.Observe(version)
+		return
+	}
 	isNew := d.progress.Pod(version.UID) == nil
 	if d.origin.Emptied || !d.freshness.listed.IsZero() {
 		d.progress.Arrive(d.now(), version)
@@ -134,13 +138,13 @@ func (d *Drain) Observe(version model.Pod) {
 
 // Remove takes in that a pod has left the node.
 func (d *Drain) Remove(version model.Pod) {
+	d.harm.tally.Remove(version.UID)
 	pod := d.progress.Pod(version.UID)
-	if pod == nil {
+	if pod == nil || d.isAftermath(version.UID) {
 		return
 	}
 	d.progress.Remove(d.now(), version.UID)
 	d.log.Observe(d.now(), pod, version)
-	d.harm.tally.Remove(version.UID)
 }
 
 // Update replaces the orders.
@@ -299,16 +303,16 @@ func (d *Drain) Altered() (pods []model.Ref) {
 	return pods
 }
 
-// Close ends the drain's watches. An eviction that is still held up in
-// admission is cancelled, as nothing asks for it any more.
+// Close ends the drain. An eviction that is still held up in admission is
+// cancelled, as nothing asks for it any more. Its owner goes on with Follow, or
+// calls Stop.
 func (d *Drain) Close() {
 	d.closed = true
+	d.plan.Queries = nil
+	d.plan.Relists = nil
 	for _, s := range d.plan.Pods {
 		d.log.Accepted(d.now(), s.Pod)
 	}
 	d.publishIfChanged()
 	time.AfterFunc(lastWait, d.callOff)
-	for _, f := range d.following {
-		f.stop()
-	}
 }

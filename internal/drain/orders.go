@@ -22,6 +22,8 @@ type Config struct {
 	// OnRecord is given the record at the start, as it changes, and at the result.
 	// If it is nil, the harm is not measured either.
 	OnRecord func(record.Drain)
+	// OnRevision, if set, hears when the verdict is no longer that of the result before.
+	OnRevision func(revised record.Drain, before record.Result)
 }
 
 // Origin says how a drain begins.

@@ -33,7 +33,7 @@ func (d *Drain) answerQueries() {
 	for _, q := range begun {
 		d.follow(q)
 	}
-	for _, q := range d.plan.Relists {
+	for _, q := range slices.Concat(d.plan.Relists, d.harm.status.Relists) {
 		facts.Relisting(d.now(), q)
 		select {
 		case d.following[q].relist <- struct{}{}:

@@ -2,11 +2,12 @@ package drain
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
+	"github.com/lastcall-agent/lastcall/internal/drain/journal"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -20,7 +21,9 @@ const (
 	maxPublishPause = 15 * time.Second
 	// lastWord is how long before the deadline it is published whatever the pause.
 	lastWord = time.Second
-	// RecoveryTime is how long after its result a drain still follows a workload that is short.
+	// FollowTime is how long after its result a drain follows its workloads, and
+	// RecoveryTime how long it does while one of them is short.
+	FollowTime   = 2 * time.Minute
 	RecoveryTime = 10 * time.Minute
 	// outlived is how long after its deadline a machine is taken to have survived.
 	outlived = 5 * time.Minute
@@ -39,12 +42,16 @@ type result struct {
 	header   record.Header
 	ending   record.Ending
 	finished time.Time
+	// told is the latest result that people have been given.
+	told record.Result
 }
 
 // published is the latest record given out, and when it was last compared with the present.
 type published struct {
 	record   record.Drain
 	compared time.Time
+	// status is the tally's at that time.
+	status workload.TallyStatus
 }
 
 // keepsRecord reports whether this process has a record to keep.
@@ -52,7 +59,10 @@ func (d *Drain) keepsRecord() bool { return d.cfg.OnRecord != nil && !d.origin.C
 
 func (d *Drain) tallyInput() workload.TallyInput {
 	facts := d.progress.Facts
-	return workload.TallyInput{Now: cmp.Or(d.harm.settled, d.now()), Read: facts.Read, Answers: facts.Answers(), Covers: d.plan.Covers}
+	return workload.TallyInput{
+		Now: cmp.Or(d.harm.settled, d.now()), Read: facts.Read, Answers: facts.Answers(),
+		Covers: d.plan.Covers, Closed: d.closed, BusyUntil: d.progress.Queue.BusyUntil(),
+	}
 }
 
 // measure brings the tally up to date.
@@ -67,19 +77,28 @@ func (d *Drain) measure() {
 		return
 	}
 	h.status = h.tally.Update(d.tallyInput())
+	d.alarm.Set(h.status.Wake)
 	if d.result.ending == "" {
 		return
 	}
 
-	atRest := d.plan.Done && !h.status.Behind && !h.status.Recovering
-	giveUpAt := d.result.finished.Add(RecoveryTime)
-	if !atRest && d.now().Before(giveUpAt) {
-		d.alarm.Set(giveUpAt)
-		return
+	follow := RecoveryTime
+	if (d.plan.Done || d.closed) && !h.status.Behind && !h.status.Recovering {
+		follow = FollowTime
 	}
-	h.settled = d.now()
-	h.status = workload.TallyStatus{}
-	d.publishIfChanged()
+	if !d.alarm.WaitUntil(d.now(), d.result.finished.Add(follow)) {
+		d.settle()
+	}
+}
+
+// settle ends the measuring.
+func (d *Drain) settle() {
+	h := &d.harm
+	if h.settled.IsZero() {
+		h.settled = d.now()
+		h.status = workload.TallyStatus{}
+		d.publishIfChanged()
+	}
 }
 
 // record returns the record as it stands.
@@ -88,19 +107,18 @@ func (d *Drain) record() record.Drain {
 	r.Updated = d.now()
 	r.Ending = d.result.ending
 	r.Finished = d.result.finished
+	r.Followed = d.harm.settled
 
 	var end *workload.End
 	if r.Ending != "" {
 		end = &workload.End{Deadline: r.Deadline, Doomed: map[model.UID]bool{}}
 		for _, pod := range r.Pods {
-			end.Doomed[pod.UID] = pod.Stop == model.StopLost
+			end.Doomed[pod.UID] = pod.Fate != record.Removed && pod.Stop != model.StopUnknown
 		}
 	}
-	readings, unmeasured := d.harm.tally.Readings(d.tallyInput(), end)
-	for _, reading := range readings {
-		r.Workloads = append(r.Workloads, record.Workload(reading))
-	}
-	slices.SortFunc(r.Workloads, record.WorstFirst)
+	readings, unmeasured := d.harm.tally.Readings(d.tallyInput(), d.plan.Exits(), end)
+	r.AddReadings(readings)
+	unmeasured = cmp.Or(unmeasured, d.unseenStop())
 
 	switch {
 	case r.Ending == record.Unreachable:
@@ -115,14 +133,25 @@ func (d *Drain) record() record.Drain {
 	return r
 }
 
-// diesWithMachine reports whether the result leaves a pod to go down with the
+// unseenStop names a pod that counts as stopped only because its grace has run out. It may be being killed.
+func (d *Drain) unseenStop() string {
+	for _, s := range d.plan.Pods {
+		if s.Decision == plan.Done && s.Phase == plan.Terminating {
+			return fmt.Sprintf("pod %s was not seen to stop", s.Ref)
+		}
+	}
+	return ""
+}
+
+// diesWithMachine says how a pod ends that the result leaves to go down with the
 // machine. It will not if the notice has been withdrawn since, or is long past.
-func (d *Drain) diesWithMachine(s *plan.PodStatus) bool {
-	deadline := d.result.header.Deadline
-	hard := !deadline.IsZero() && d.result.ending != record.Cancelled && !d.cfg.Rules.Manual
-	machineGoes := hard && !d.closed && d.now().Before(deadline.Add(outlived))
-	stays := s.Kept() || (s.Pending() && d.result.ending.TooLate())
-	return machineGoes && stays && !s.Finished
+func (d *Drain) diesWithMachine(s *plan.PodStatus) model.Stop {
+	h := d.result.header
+	hard := !h.Deadline.IsZero() && !h.Drill && !d.cfg.Rules.Manual
+	if !hard || d.closed || !d.now().Before(h.Deadline.Add(outlived)) {
+		return ""
+	}
+	return journal.LeftTo(d.result.ending, s)
 }
 
 func (d *Drain) publishIfDue() {
@@ -131,6 +160,16 @@ func (d *Drain) publishIfDue() {
 	}
 	compared := d.published.compared
 	pause := backoff.Pause(compared.Sub(d.opened), minPublishPause, maxPublishPause)
+	// After the result the machine may go at any moment, and take the news with it.
+	was := d.published.status
+	is := d.harm.status
+	switch {
+	case d.result.ending == "":
+	case was.Recovering && !is.Recovering:
+		pause = 0
+	case is.Severity > was.Severity:
+		pause = minPublishPause
+	}
 	pause = max(pause, d.progress.Queue.BusyUntil().Sub(compared))
 	due := compared.Add(min(pause, maxPublishPause))
 	last := d.orders.Window.Deadline.Add(-lastWord)
@@ -149,6 +188,7 @@ func (d *Drain) publishIfChanged() {
 		return
 	}
 	d.published.compared = d.now()
+	d.published.status = d.harm.status
 	r := d.record()
 	before := d.published.record
 	heartbeatDue := r.Ending == "" && r.Updated.Sub(before.Updated) > record.Heartbeat-maxPublishPause
@@ -156,6 +196,19 @@ func (d *Drain) publishIfChanged() {
 	if heartbeatDue || !reflect.DeepEqual(r, before) {
 		d.published.record = r
 		d.cfg.OnRecord(r)
+	}
+	if r.Ending != "" {
+		d.revise(r)
+	}
+}
+
+// revise passes on a verdict that is not the one that people have.
+func (d *Drain) revise(r record.Drain) {
+	before := d.result.told
+	latest := r.Result()
+	if d.cfg.OnRevision != nil && latest.Verdict() != before.Verdict() {
+		d.result.told = latest
+		d.cfg.OnRevision(r, before)
 	}
 }
 
@@ -165,7 +218,9 @@ func (d *Drain) Conclude(ending record.Ending) record.Drain {
 	d.replan()
 	d.status = nil
 	d.result = result{header: d.header(), ending: ending, finished: d.now()}
-	d.log.Conclude(d.now(), &d.plan, ending.TooLate())
+	d.log.Conclude(d.now(), &d.plan, ending)
+	r := d.record()
+	d.result.told = r.Result()
 	d.publishIfChanged()
-	return d.record()
+	return r
 }

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -32,6 +33,8 @@ type script struct {
 	drain  *Drain
 	open   bool
 	ending record.Ending
+	// told is the latest result that people have had.
+	told record.Result
 	// record is the latest that was published, and summary its words.
 	record  record.Drain
 	summary string
@@ -79,19 +82,24 @@ func (s *script) deployWeb(nodes ...string) {
 // start begins a drain with default flags. With no window it is soft.
 func (s *script) start(window time.Duration) {
 	s.orders.Window = s.window(window)
+	s.orders.Window.Drill = s.orders.Cause.Kind == notice.Drill
 	rules := policy.Defaults()
 	observer := &struct{ Observer }{}
 	view := NewView(s.loop, s.stage, thisNode, observer)
 	s.drain = New(Config{
 		Loop: s.loop, Cluster: s.stage, View: view, Rules: rules,
 		OnStep: func(step record.Step) { s.report(report.OfStep(step)) }, OnRecord: s.publish,
+		OnRevision: func(r record.Drain, before record.Result) { s.report(report.OfRevision(r, before)) },
 	}, s.origin, s.orders)
 	observer.Observer = s.drain
 	s.open = true
 
 	go s.loop.Run(func() time.Time {
 		never := s.loop.Now().Add(time.Hour)
-		if !s.open || !view.HasPods {
+		if !s.open {
+			return cmp.Or(s.drain.Follow(), never)
+		}
+		if !view.HasPods {
 			return never
 		}
 		status := s.drain.Advance()
@@ -153,6 +161,9 @@ func (s *script) staleFacts() {
 }
 
 func (s *script) report(e report.Event) {
+	if e.Result != nil {
+		s.with(func() { s.told = *e.Result })
+	}
 	if e.Pod != nil {
 		e.Text = e.Pod.Name + ": " + e.Text
 	}
@@ -180,6 +191,9 @@ func (s *script) describeRecord() string {
 	}
 	for _, w := range s.record.Workloads {
 		fmt.Fprintf(&out, "workload %s: %s %s, needs %d\n", w.Name, w.Verdict, w.Lasts(), w.Need)
+		if w.Cause != "" {
+			fmt.Fprintf(&out, "  %s: %s\n", w.Cause, w.Fix)
+		}
 	}
 	return out.String()
 }

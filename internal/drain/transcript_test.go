@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
 	"github.com/lastcall-agent/lastcall/test/golden"
 )
@@ -52,11 +53,47 @@ func TestPodsLeave(t *testing.T) {
 		theirs := pod("theirs-0", "a", func(p *model.Pod) { p.DeleteAt = s.began.Add(sec) })
 		s.put(theirs)
 		s.start(30 * sec)
-		s.at(sec, "theirs-0 goes", func() {
-			delete(s.pods, theirs.UID)
-			s.broadcast(model.Deleted, theirs)
-		})
+		s.at(sec, "theirs-0 goes", func() { s.drop(theirs) })
 		s.until(5 * sec)
+	}})
+}
+
+func TestTheRecordOutlastsTheResult(t *testing.T) {
+	moved := func(s *script) {
+		s.deployWeb("a")
+		s.start(5 * time.Minute)
+		s.at(sec, "its replacement is Ready", func() { s.put(pod("web-new", "b")) })
+	}
+	transcripts(t, "aftermath", story{"A replacement fails after the result", func(s *script) {
+		moved(s)
+		s.at(100*sec, "the replacement fails", func() { s.put(pod("web-new", "b", unready)) })
+		s.at(200*sec, "it is back", func() { s.put(pod("web-new", "b")) })
+		s.until(time.Hour)
+		assert.Empty(t, s.followers)
+	}}, story{"And after the notice has ended", func(s *script) {
+		moved(s)
+		s.order(10*sec, "the notice is withdrawn", s.close)
+		s.at(20*sec, "the replacement fails", func() { s.put(pod("web-new", "b", unready)) })
+		s.at(25*sec, "it is back", func() { s.put(pod("web-new", "b")) })
+		s.until(time.Hour)
+		assert.Empty(t, s.followers)
+	}}, story{"Later than that, it is not the drain's", func(s *script) {
+		moved(s)
+		s.at(130*sec, "the replacement fails", func() { s.put(pod("web-new", "b", unready)) })
+		s.until(140 * sec)
+	}}, story{"A pod that was terminating is killed with the machine, unless that stays", func(s *script) {
+		s.put(pod("batch-0", "a", func(p *model.Pod) { p.Grace, p.DeleteAt = 10*time.Minute, s.began.Add(9*time.Minute) }))
+		s.start(4 * sec)
+		s.order(3800*time.Millisecond, "time is up", func() { s.concludeNow(record.Missed) })
+		s.order(5*sec, "the notice is withdrawn", s.close)
+	}}, story{"A drill overrides nothing, and says where it would have", func(s *script) {
+		s.put(pod("db-0", "a"))
+		s.put(pod("sacred-0", "a", func(p *model.Pod) { p.Annotations.Evict = model.EvictNever }))
+		s.answers["evict"] = answer{Outcome: model.Forbidden}
+		s.orders.Cause.Kind = notice.Drill
+		s.start(6 * sec)
+		s.order(5800*time.Millisecond, "time is up", func() { s.concludeNow(record.Missed) })
+		s.order(6*sec, "the drill ends", s.close)
 	}})
 }
 
@@ -128,10 +165,7 @@ func TestOrdersChange(t *testing.T) {
 			s.orders.Act = true
 			s.drain.Update(s.orders)
 		})
-		s.at(3*sec, "db-1 goes", func() {
-			delete(s.pods, overridden.UID)
-			s.broadcast(model.Deleted, overridden)
-		})
+		s.at(3*sec, "db-1 goes", func() { s.drop(overridden) })
 		s.until(5 * sec)
 	}})
 }
@@ -208,7 +242,7 @@ func TestADrainDoesNotGrowWithItsArrivals(t *testing.T) {
 			assert.LessOrEqual(t, len(s.drain.progress.Facts.Asked()), 15)
 			stored := s.drain.record().Store(thisNode, record.Place{}, false)
 			assert.LessOrEqual(t, len(stored.Pods), 12)
-			assert.Equal(t, record.Totals{Workloads: 1, Pods: arrivals + 1, Killed: arrivals / 2}, stored.Totals)
+			assert.Equal(t, record.Totals{Workloads: 1, Down: 1, Pods: arrivals + 1, Killed: arrivals / 2}, stored.Totals)
 		})
 	})
 }

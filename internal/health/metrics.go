@@ -17,6 +17,7 @@ import (
 type Metrics struct {
 	registry *prometheus.Registry
 
+	drills                        *prometheus.CounterVec
 	notices, pods, drains, harmed *prometheus.CounterVec
 	overrides, killed, dropped    prometheus.Counter
 	reaction, duration            prometheus.Histogram
@@ -44,9 +45,10 @@ func newMetrics(version string) *Metrics {
 		notices:   counter("lastcall_notices_total", "Notices heard.", "source", "kind"),
 		pods:      counter("lastcall_pods_total", "Pods by how their part in a drain ended.", "outcome"),
 		drains:    counter("lastcall_drains_total", "Drains by how they ended.", "result"),
+		drills:    counter("lastcall_drills_total", "Drills by how they ended. Of the other counters, only that of notices has them.", "result"),
 		overrides: counter("lastcall_budget_overrides_total", "Pods deleted past a disruption budget, a webhook or a silence, counted at the delete.").WithLabelValues(),
-		harmed:    counter("lastcall_workloads_harmed_total", "Workloads that a drain took down or below their need, counted at its result.", "verdict"),
-		killed:    counter("lastcall_pods_killed_total", "Pods that outlasted their grace, counted at the result.").WithLabelValues(),
+		harmed:    counter("lastcall_workloads_harmed_total", "Workloads that a drain took down or below their need, counted at its result or a revision.", "verdict"),
+		killed:    counter("lastcall_pods_killed_total", "Pods that outlasted their grace, counted at the result or a revision.").WithLabelValues(),
 		dropped:   counter("lastcall_log_lines_dropped_total", "Log lines that were lost because nothing read the log.").WithLabelValues(),
 		reaction:  histogram("lastcall_reaction_seconds", "Time from a drain being due to the first pod terminating.", .025, .05, .1, .25, .5, 1, 2, 5, 15),
 		duration:  histogram("lastcall_drain_duration_seconds", "Time from the start of a drain to its result.", 1, 5, 10, 20, 30, 60, 120, 300, 900, 1800),
@@ -65,27 +67,43 @@ func newMetrics(version string) *Metrics {
 	}
 	for _, ending := range record.Endings() {
 		m.drains.WithLabelValues(string(ending))
+		m.drills.WithLabelValues(string(ending))
 	}
-	m.countHarm(record.Result{})
+	m.countHarm(record.Result{}, record.Result{})
 	return m
 }
 
-func (m *Metrics) countHarm(r record.Result) {
-	m.harmed.WithLabelValues(string(workload.Down)).Add(float64(r.Down.Count))
-	m.harmed.WithLabelValues(string(workload.Degraded)).Add(float64(r.Degraded.Count))
-	m.killed.Add(float64(r.Killed.Count))
+// countHarm counts what a result has beyond the one before it.
+func (m *Metrics) countHarm(r, before record.Result) {
+	more := func(now, then record.Names) float64 { return float64(max(0, now.Count-then.Count)) }
+	m.harmed.WithLabelValues(string(workload.Down)).Add(more(r.Down, before.Down))
+	m.harmed.WithLabelValues(string(workload.Degraded)).Add(more(r.Degraded, before.Degraded))
+	m.killed.Add(more(r.Killed, before.Killed))
 }
 
 // Report implements report.Sink.
 func (m *Metrics) Report(e report.Event) {
-	switch e.Type {
-	case report.NoticeHeard:
+	ends := e.Result != nil && e.Type != report.DrainRevised
+	switch {
+	case e.Type == report.NoticeHeard:
 		m.notices.WithLabelValues(string(e.Notice.Source), string(e.Notice.Kind)).Inc()
-	case report.DrainStarted, report.DrainResumed:
+	case e.Type == report.DrainStarted, e.Type == report.DrainResumed:
 		m.draining.Set(1)
-	case report.PodOverridden:
+	case ends:
+		m.draining.Set(0)
+	}
+	switch {
+	case !e.Drill():
+		m.countDrain(e, ends)
+	case ends:
+		m.drills.WithLabelValues(string(e.Result.Ending)).Inc()
+	}
+}
+
+// countDrain keeps the series that people alert on.
+func (m *Metrics) countDrain(e report.Event, ends bool) {
+	if e.Type == report.PodOverridden {
 		m.overrides.Inc()
-	default:
 	}
 	if e.Outcome != "" {
 		m.pods.WithLabelValues(string(e.Outcome)).Inc()
@@ -94,8 +112,9 @@ func (m *Metrics) Report(e report.Event) {
 		m.reaction.Observe(e.Reaction.Seconds())
 	}
 	if e.Result != nil {
-		m.draining.Set(0)
-		m.countHarm(*e.Result)
+		m.countHarm(*e.Result, e.Before)
+	}
+	if ends {
 		m.drains.WithLabelValues(string(e.Result.Ending)).Inc()
 		m.duration.Observe(e.Result.Finished.Sub(e.Result.Started).Seconds())
 	}

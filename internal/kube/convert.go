@@ -106,6 +106,7 @@ func readSpec(spec *corev1.PodSpec, pod *model.Pod) {
 		pod.Grace = seconds(*grace)
 	}
 	pod.PreStopSleep, pod.SigtermDelay = preStopSleeps(spec)
+	pod.Balancer = balancerOfPod(spec)
 	for _, claim := range spec.ResourceClaims {
 		if claim.ResourceClaimName != nil {
 			pod.DeviceClaim = *claim.ResourceClaimName

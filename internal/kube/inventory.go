@@ -45,10 +45,31 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 		inventory.Facts[q] = facts
 	}
 
+	var err error
+	inventory.Nodes, err = c.Nodes(ctx, "")
+	if !listed("nodes", err) {
+		inventory.Forbidden = append(inventory.Forbidden, "the other nodes")
+	}
+	if len(failures) > 0 {
+		return inventory, failures[0]
+	}
+	balanced, err := c.balancedByIngresses(ctx)
+	listed("Ingresses", err)
+	onGKE := isGKE(inventory.Nodes)
+	addBalancer := func(service *model.Service, object *corev1.Service) {
+		service.Balancer = service.Balancer.Slower(balanced[model.Ref{Namespace: object.Namespace, Name: object.Name}])
+		if !onGKE && negRequestOf(object).Ingress {
+			service.Balancer = service.Balancer.Slower(model.GoogleEndpointGroup)
+		}
+	}
+
 	for _, r := range []model.Resource{model.Replicas, model.Services, model.Budgets, model.Deployments, model.StatefulSets} {
 		source := c.source(model.Query{Resource: r}, "")
 		inventory.Listed[r] = listed(string(r), each(ctx, c, source.request, source.empty, func(object item) {
 			if fact, ok := toFact(object); ok {
+				if fact.service != nil {
+					addBalancer(fact.service, object.(*corev1.Service))
+				}
 				answer(model.Query{Resource: r, Namespace: object.(metav1.Object).GetNamespace()}, fact.addTo)
 			}
 			if pod, ok := object.(*corev1.Pod); ok {
@@ -75,11 +96,6 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 	hasQuotas := listed("quotas", each(ctx, c, everywhere(c.core, "resourcequotas"), &corev1.ResourceQuota{}, func(quota *corev1.ResourceQuota) {
 		inventory.Quotas[quota.Namespace] = tighten(inventory.Quotas[quota.Namespace], quota)
 	}))
-	var err error
-	inventory.Nodes, err = c.Nodes(ctx, "")
-	if !listed("nodes", err) {
-		inventory.Forbidden = append(inventory.Forbidden, "the other nodes")
-	}
 	if !hasQuotas {
 		inventory.Forbidden = append(inventory.Forbidden, "quotas")
 	}

@@ -18,7 +18,9 @@ import (
 func toService(s *corev1.Service) model.Service {
 	return model.Service{
 		Name: s.Name, Selector: s.Spec.Selector, PublishesUnready: s.Spec.PublishNotReadyAddresses,
-		Local: s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		Local:    s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		Headless: s.Spec.ClusterIP == corev1.ClusterIPNone,
+		Balancer: balancerOfService(s),
 	}
 }
 

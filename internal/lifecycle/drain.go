@@ -27,6 +27,12 @@ type drainState struct {
 func (e DrainAdvanced) apply(s *step)  { s.drain.status, s.drain.awaited = e.Status, false }
 func (e DrainConcluded) apply(s *step) { s.lastResult, s.drain.awaited = &e.Result, false }
 
+func (e DrainRevised) apply(s *step) {
+	if s.lastResult != nil && s.lastResult.Started.Equal(e.Result.Started) {
+		s.lastResult = &e.Result
+	}
+}
+
 // windowOf returns the time that a goal leaves a drain which has begun, or is to, at started.
 func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 	if !goal.Cause.Hard() {
@@ -34,7 +40,7 @@ func (s *step) windowOf(goal notice.Goal, started time.Time) policy.Window {
 		w.Reboots = goal.Cause.Kind.WantsReboot() && !goal.Cordons
 		return w
 	}
-	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls()}
+	w := policy.Window{Start: goal.Start, Deadline: goal.Cause.Deadline, AgentExits: s.exit.lastCalls(), Drill: isDrill(goal.Cause)}
 	for _, e := range goal.Draining {
 		w.HoldsUntil = backoff.Earliest(w.HoldsUntil, e.HoldsUntil())
 	}
@@ -49,6 +55,9 @@ func (s *step) orders(act bool) drain.Orders {
 	orders := drain.Orders{Cause: s.goal.Cause, Window: s.windowOf(s.goal, cmp.Or(s.drain.started, s.now)), Act: act, Cordon: s.cordon()}
 	if s.goal.Soft() && !s.soft.done {
 		orders.ClearedUntil = s.turn.cleared
+	}
+	if orders.Window.Drill { // No real machine is there to be drained after that.
+		orders.ClearedUntil = orders.Window.Deadline
 	}
 	if !s.heldSince().IsZero() {
 		orders.MaxSilence = s.cfg.APITimeout / 3

@@ -33,7 +33,7 @@ type (
 	UpdateDrain struct{ Orders drain.Orders }
 	// ConcludeDrain reports its result.
 	ConcludeDrain struct{ Ending record.Ending }
-	// CloseDrain drops it.
+	// CloseDrain ends it. Only its record goes on.
 	CloseDrain struct{}
 	// ForecastDrain reports what a drain would do to each pod.
 	ForecastDrain struct {
@@ -80,8 +80,8 @@ type (
 		Moved     []state.Moved
 		Residents fleet.Expectation
 	}
-	// ClearRequest removes lastcall/reboot from the Node, if it still has this value.
-	ClearRequest struct{ Value string }
+	// ClearRequest removes an annotation from the Node, if it still has this value.
+	ClearRequest struct{ Annotation, Value string }
 
 	// HandBack lets the machine go, once reports have had until FlushBy to get out.
 	HandBack struct {

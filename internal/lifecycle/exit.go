@@ -58,7 +58,7 @@ func (s *step) exitIfDismissed() {
 	var until time.Time
 	switch {
 	case !s.drain.orders.Window.Hard():
-		if s.hasPodsToPutBack() {
+		if s.hasPodsToPutBack() || (s.Stage == Restoring && !s.node.settled) {
 			until = s.exit.dismissed.Add(exitTimeout)
 		}
 	case s.Stage == Draining && !s.exit.interrupted:

@@ -65,6 +65,8 @@ type (
 	DrainAdvanced struct{ Status drain.Status }
 	// DrainConcluded answers ConcludeDrain.
 	DrainConcluded struct{ Result record.Result }
+	// DrainRevised comes when the verdict has changed since, also after CloseDrain.
+	DrainRevised struct{ Result record.Result }
 	// NodeWritten answers WriteNode, with the Node as it is now. A write that is
 	// slow is answered with an error, and again, as Late, if it lands after all.
 	NodeWritten struct {

@@ -80,7 +80,7 @@ type State struct {
 	turn       turnState
 	reboot     rebootState
 	lookout    lookoutState
-	// clearing is the job that removes a spent request for a reboot.
+	// clearing is the job that removes a spent request for a reboot or a drill.
 	clearing   job
 	node       nodeState
 	pods       podsState

@@ -83,6 +83,7 @@ func (s *step) setGoal() {
 	s.notices.Advance(s.now, s.in.SlowestWindow)
 	s.reportNotices()
 	s.goal = s.notices.Goal(s.now)
+	s.yieldDrill()
 	s.alarm.Set(s.goal.Changes)
 	if !s.notices.Undecided() && !slices.ContainsFunc(s.goal.Draining, func(e notice.Entry) bool { return !e.Hard() }) {
 		s.soft = softState{} // A new request starts with a clean slate.

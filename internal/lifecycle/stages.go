@@ -143,7 +143,7 @@ func (s *step) draining() Stage {
 	if s.exit.interrupted {
 		return Draining
 	}
-	if s.goal.Action != notice.Drain || s.hardNoticePassed() || (s.goal.Soft() && s.calledOff()) {
+	if s.goal.Action != notice.Drain || s.hardNoticePassed() || s.drillIsOver() || (s.goal.Soft() && s.calledOff()) {
 		s.conclude(record.Cancelled)
 		if s.soft.done {
 			s.updateDrain(s.goal.Confirmed)
@@ -193,7 +193,7 @@ func (s *step) draining() Stage {
 
 func (s *step) afterResult() Stage {
 	switch {
-	case s.goal.Action != notice.Drain, s.goal.Soft() && !s.soft.done:
+	case s.goal.Action != notice.Drain, s.drillIsOver(), s.goal.Soft() && !s.soft.done:
 		return s.closeDrain()
 	case s.goal.Soft() && !s.staysDrained() && s.reboot.Step != state.RebootPrepared:
 		s.soft.done = false // No node waits for a reboot empty.

@@ -33,6 +33,8 @@ type standbyState struct {
 func (s *step) holder() state.Holder {
 	h := state.Holder{ID: s.cfg.Agent, Name: s.cfg.AgentName}
 	switch {
+	case isDrill(s.goal.Cause): // Any real drain outranks it.
+		h.Claim.Urgency = state.ToCordon
 	case s.goal.Action == notice.Drain && s.goal.Cause.Hard():
 		h.Claim = state.Claim{Urgency: state.ToDrainHard, Deadline: s.goal.Cause.Deadline}
 	case s.goal.Soft(), s.reboot.UnderWay():

@@ -89,12 +89,26 @@ func (s *step) warnOfSurvivor() {
 	}
 }
 
-// clearRequest takes a spent lastcall/reboot off the Node, once the state says
-// how that ended. If it stays, it is ignored.
+// spentRequest names an annotation of the Node that has had its answer, if one has:
+// a reboot once the state says how that ended, or a drill that has lapsed.
+func (s *step) spentRequest() string {
+	_, reboot := node.RebootRequest(s.in.Node)
+	drill, drilled := node.DrillOf(s.in.Node)
+	switch {
+	case slices.Contains(s.notices.Handled(), reboot) && !s.reboot.UnderWay():
+		return node.RebootAnnotation
+	case drilled && !drill.Stands(s.in.ServerTime):
+		return node.DrillAnnotation
+	default:
+		return ""
+	}
+}
+
+// clearRequest takes that off the Node. If it stays, it is ignored.
 func (s *step) clearRequest() {
-	value, key := node.RebootRequest(s.in.Node)
-	if slices.Contains(s.notices.Handled(), key) && !s.reboot.UnderWay() && s.node.settled && s.claim(&s.clearing) {
-		s.do(ClearRequest{value})
+	annotation := s.spentRequest()
+	if annotation != "" && s.node.settled && s.claim(&s.clearing) {
+		s.do(ClearRequest{annotation, s.in.Node.Annotations[annotation]})
 	}
 }
 

@@ -330,7 +330,7 @@ func (w *world) perform(effect Effect) {
 	case ClearRequest:
 		w.later(func(err error) Event {
 			if cleared := w.node.Clone(); err == nil {
-				delete(cleared.Annotations, node.RebootAnnotation)
+				delete(cleared.Annotations, e.Annotation)
 				w.putNode(cleared)
 			}
 			return RequestCleared{err}
@@ -398,7 +398,7 @@ func describe(effect Effect) string {
 	case CountMoved:
 		return "count the moved workloads"
 	case ClearRequest:
-		return "remove " + node.RebootAnnotation
+		return "remove " + e.Annotation
 	case YieldTurn:
 		return "yield the turn"
 	case HandBack:

@@ -105,6 +105,9 @@ type Service struct {
 	Local bool
 	// PublishesUnready means that a pod is an endpoint whether Ready or not.
 	PublishesUnready bool
+	// Headless means that it only names its pods, as for peers to find each other.
+	Headless bool
+	Balancer Balancer
 }
 
 // Budget is a PodDisruptionBudget.

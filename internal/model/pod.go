@@ -115,6 +115,8 @@ type Pod struct {
 	// Unschedulable is the scheduler's reason for not placing the pod.
 	Unschedulable string
 
+	// Balancer is the one that its readiness gates show.
+	Balancer Balancer
 	// Cilium is the image of Cilium's agent, if the pod is that.
 	Cilium string
 

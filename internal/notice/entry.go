@@ -147,8 +147,11 @@ func revise(known, seen Entry) Entry {
 }
 
 // hasLead reports whether the entry's action may wait for its deadline to come
-// near. A machine that is being scaled in or shut down is only waiting for us.
-func (e Entry) hasLead() bool { return e.Hard() && !e.Holding && e.Kind != Terminate }
+// near. A machine that is being scaled in or shut down is only waiting for us,
+// and so is the person who runs a drill.
+func (e Entry) hasLead() bool {
+	return e.Hard() && !e.Holding && e.Kind != Terminate && e.Kind != Drill
+}
 
 // Index returns the position of a notice among entries, or -1.
 func Index(entries []Entry, k Key) int {

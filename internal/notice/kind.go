@@ -23,6 +23,8 @@ const (
 	// RebootRequest is a person's wish for a reboot, and RebootRequired a package manager's.
 	RebootRequest  Kind = "reboot-request"
 	RebootRequired Kind = "reboot-required"
+	// Drill has a deadline at which nothing happens.
+	Drill Kind = "drill"
 	// Eviction is the cause of a gated drain. No source reports it.
 	Eviction Kind = "eviction"
 )
@@ -31,13 +33,13 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		Spot, Terminate, Maintenance, Reboot, Shutdown, Rebalance, Freeze, Migrate, Upcoming,
-		Request, Condition, Taint, Label, Age, RebootRequest, RebootRequired,
+		Request, Condition, Taint, Label, Age, RebootRequest, RebootRequired, Drill,
 	}
 }
 
 // OnNode reports whether the kind is read off the Node, and so outlives a reboot.
 func (k Kind) OnNode() bool {
-	return k.Asked() || k == Condition || k == Taint || k == Label || k == Age
+	return k.Asked() || k == Condition || k == Taint || k == Label || k == Age || k == Drill
 }
 
 func (k Kind) alwaysSoft() bool {

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,8 @@ type Header struct {
 	Started time.Time     `json:"started"`
 	// Deadline is zero in a soft drain.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Drill means that the machine was not going.
+	Drill bool `json:"drill,omitempty"`
 }
 
 // Drain is the record of a drain.
@@ -46,6 +49,8 @@ type Course struct {
 	// recover, and pods stop, after that.
 	Ending   Ending    `json:"ending,omitempty"`
 	Finished time.Time `json:"finished,omitzero"`
+	// Followed is when the agent stopped looking at the workloads; zero if it has not, or died first.
+	Followed time.Time `json:"followedUntil,omitzero"`
 	// Unmeasured says why there may be harm that Workloads does not show.
 	Unmeasured string     `json:"unmeasured,omitempty"`
 	Workloads  []Workload `json:"workloads"`
@@ -55,6 +60,21 @@ type Course struct {
 	// Forgotten sums up the pods that came and went so long ago that Pods no
 	// longer lists them. All of them have stopped.
 	Forgotten Result `json:"-"`
+}
+
+// AddReadings sets the workloads, the worst first. The pods must have been set.
+func (c *Course) AddReadings(readings []workload.Reading) {
+	killed := map[workload.ID]workload.Finding{}
+	for _, p := range c.Pods {
+		if p.Stop == model.StopKilled && p.Fate == Removed {
+			killed[p.Workload] = workload.KilledAfter(p.Grace.Duration(), p.OwnGrace.Duration())
+		}
+	}
+	for _, reading := range readings {
+		reading.Finding = killed[reading.ID].And(reading.Finding)
+		c.Workloads = append(c.Workloads, Workload(reading))
+	}
+	slices.SortFunc(c.Workloads, WorstFirst)
 }
 
 // Workload is one workload's part in a drain.
@@ -88,9 +108,17 @@ type Pod struct {
 	OwnGrace workload.Seconds `json:"ownGraceSeconds"`
 	// Overridden means that it was deleted past a refusal or a silence.
 	Overridden bool `json:"overridden"`
+	// WouldBe is for a drill: overridden, lost or killed, if a real notice had done that.
+	WouldBe Spared `json:"wouldBe,omitempty"`
 	// Finalizers keep the object of a pod that has stopped.
 	Finalizers []string `json:"finalizers,omitempty"`
 }
+
+// Spared is what a drill has not done to a pod.
+type Spared string
+
+// SparedOverride is a delete past a refusal. The other values are those of a model.Stop.
+const SparedOverride Spared = "overridden"
 
 // Times are when a pod was first seen to be out of its ReplicaSet, out of its
 // endpoints, terminating, and ended.
@@ -140,6 +168,9 @@ func (d Drain) Result() Result {
 		if names, harmed := map[workload.Verdict]*Names{workload.Down: &r.Down, workload.Degraded: &r.Degraded}[w.Verdict]; harmed {
 			names.Add(w.String())
 		}
+		if w.AtRisk && w.Verdict != workload.Down {
+			r.AtRisk.Add(w.ID.String())
+		}
 	}
 	for _, p := range d.Pods {
 		r.Add(p)
@@ -157,6 +188,9 @@ func (r *Result) Add(p Pod) {
 	}
 	if names, harmed := map[model.Stop]*Names{model.StopKilled: &r.Killed, model.StopLost: &r.Lost}[p.Stop]; harmed {
 		names.Add(p.String())
+	}
+	if p.WouldBe != "" {
+		r.Spared.Add(fmt.Sprintf("%s (%s)", p, p.WouldBe))
 	}
 	switch p.Fate {
 	case Removed:

@@ -75,6 +75,10 @@ type Result struct {
 	// down with the machine.
 	Killed Names `json:"killed,omitzero"`
 	Lost   Names `json:"lost,omitzero"`
+	// AtRisk are workloads whose pods were sent requests after SIGTERM, by all signs.
+	AtRisk Names `json:"atRisk,omitzero"`
+	// Spared are the pods that a drill's notice would have cost, had it been real.
+	Spared Names `json:"spared,omitzero"`
 	// Unmeasured says why there may be harm that is not counted.
 	Unmeasured string `json:"unmeasured,omitempty"`
 }
@@ -102,7 +106,14 @@ func (r Result) Harmed() bool { return len(r.harms()) > 0 }
 
 // Harm puts the harm into words, or says that there was none.
 func (r Result) Harm() string {
-	switch harm := strings.Join(r.harms(), "; "); {
+	harms := r.harms()
+	if r.AtRisk.Count > 0 {
+		harms = append(harms, fmt.Sprintf("%s may have lost requests: %s", text.Count(r.AtRisk.Count, "workload"), r.AtRisk))
+	}
+	if r.Spared.Count > 0 {
+		harms = append(harms, fmt.Sprintf("a real notice would have cost %s: %s", text.Count(r.Spared.Count, "pod"), r.Spared))
+	}
+	switch harm := strings.Join(harms, "; "); {
 	case r.Unmeasured == "":
 		return cmp.Or(harm, "no harm")
 	case harm == "":
@@ -110,6 +121,17 @@ func (r Result) Harm() string {
 	default:
 		return harm + "; there may be more, as " + r.Unmeasured
 	}
+}
+
+// Verdict is what a result says of the harm, without the times that it took.
+type Verdict struct {
+	Down, Degraded, Killed, Lost, AtRisk int
+	Harmed                               bool
+}
+
+// Verdict returns that.
+func (r Result) Verdict() Verdict {
+	return Verdict{r.Down.Count, r.Degraded.Count, r.Killed.Count, r.Lost.Count, r.AtRisk.Count, r.Harmed()}
 }
 
 // Names is a count with the first few of the things counted.

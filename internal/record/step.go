@@ -45,6 +45,8 @@ const (
 	PodStopped
 	// PodKept has a Reason.
 	PodKept
+	// PodSpared is a drill's PodOverridden, which has not happened. It has the Reply too.
+	PodSpared
 )
 
 // Step is one thing that has happened in a drain that is under way.

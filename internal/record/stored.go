@@ -94,6 +94,8 @@ type Totals struct {
 	Pods      int `json:"pods"`
 	Killed    int `json:"killed"`
 	Lost      int `json:"lost"`
+	AtRisk    int `json:"atRisk,omitempty"`
+	Spared    int `json:"spared,omitempty"`
 }
 
 // Name returns the name of a drain's resource.
@@ -113,6 +115,7 @@ func (d Drain) Store(node string, place Place, dryRun bool) Stored {
 		Spec: Spec{ID: ID(node, d.Started), Node: node, Place: place, Header: d.Header, DryRun: dryRun},
 		Status: Status{Phase: cmp.Or(string(d.Ending), "unfinished"), Summary: result.Harm(), Course: d.Course, Totals: Totals{
 			len(d.Workloads), result.Down.Count, result.Degraded.Count, len(d.Pods) + d.Forgotten.Stopped, result.Killed.Count, result.Lost.Count,
+			result.AtRisk.Count, result.Spared.Count,
 		}},
 	}
 	switch {
@@ -120,6 +123,9 @@ func (d Drain) Store(node string, place Place, dryRun bool) Stored {
 		s.Phase, s.Summary = "dry-run", "forecast: "+s.Summary
 	case d.Ending == "":
 		s.Summary = "so far: " + s.Summary
+	}
+	if d.Drill {
+		s.Summary = "drill: " + s.Summary
 	}
 	s.Workloads, s.Pods, s.Mounted = first(s.Workloads, MaxWorkloads), first(s.Pods, MaxPods), first(s.Mounted, MaxNames)
 	for i := range s.Workloads {
@@ -143,7 +149,7 @@ func (p Pod) interest() int {
 	switch {
 	case p.Stop == model.StopLost, p.Stop == model.StopKilled:
 		return 3
-	case p.Overridden:
+	case p.Overridden, p.WouldBe != "":
 		return 2
 	case p.Fate != Removed:
 		return 1
@@ -163,6 +169,8 @@ func (d Drain) After(earlier Course) Drain {
 		}
 		w, ongoing := &d.Workloads[i], d.Workloads[i].Ongoing
 		w.Harm, w.Need = w.Plus(was.Harm), max(w.Need, was.Need)
+		w.Finding = cmp.Or(was.Finding, w.Finding)
+		w.AtRisk = w.AtRisk || was.AtRisk
 		// An outage that it inherited is no news to this process, which cannot say when it ended.
 		w.Outages, w.Ongoing = slices.Concat(was.Outages.At(earlier.Updated, workload.OK), w.Outages), ongoing || was.Ongoing
 	}
@@ -178,6 +186,7 @@ func (d Drain) After(earlier Course) Drain {
 		p := &d.Pods[i]
 		p.Released, p.Withdrawn, p.Told = cmp.Or(was.Released, p.Released), cmp.Or(was.Withdrawn, p.Withdrawn), cmp.Or(was.Told, p.Told)
 		p.Grace, p.Overridden = cmp.Or(was.Grace, p.Grace), was.Overridden || p.Overridden
+		p.WouldBe = cmp.Or(was.WouldBe, p.WouldBe)
 	}
 	return d
 }

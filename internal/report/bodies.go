@@ -97,13 +97,24 @@ func alertmanagerBody(audience Audience) body {
 			return json.Marshal([]alert{reboot})
 		}
 		var alerts []alert
-		if audience == Everything {
-			if alerts = append(alerts, named("LastcallDrain", "info")); m.Event == Finished {
-				alerts[0].EndsAt = m.Time
+		if audience == Everything && m.Event != Revised {
+			drain := named("LastcallDrain", "info")
+			if m.Event == Finished {
+				drain.EndsAt = m.Time
 			}
+			alerts = append(alerts, drain)
 		}
 		if m.Harm {
 			alerts = append(alerts, named("LastcallDrainHarm", severityOf(m)))
+		}
+		if m.Event == Revised { // An alert is known by all its labels, so that of another severity is ended.
+			for _, level := range []severity{"critical", "warning"} {
+				ended := named("LastcallDrainHarm", level)
+				ended.EndsAt = m.Time
+				if level != severityOf(m) {
+					alerts = append(alerts, ended)
+				}
+			}
 		}
 		return json.Marshal(alerts)
 	}
@@ -134,7 +145,7 @@ func pagerDutyBody(routingKey string) body {
 		if m.Event.ofAReboot() {
 			e.DedupKey = "lastcall-reboot-" + record.Digest(m.Cluster, m.Node)
 		}
-		if m.Event == Rebooted || (m.Event == Finished && !m.Harm) {
+		if m.Event == Rebooted || ((m.Event == Finished || m.Event == Revised) && !m.Harm) {
 			e.Action = "resolve"
 		}
 		p := &e.Payload

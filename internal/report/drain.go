@@ -51,6 +51,8 @@ func describe(s record.Step) (Type, string) {
 		return PodDeleted, "deleted"
 	case record.PodOverridden:
 		return PodOverridden, "deleted once it could wait no longer, " + overridden(s.Reply)
+	case record.PodSpared:
+		return PodSpared, "a real notice would have had it deleted now, " + overridden(s.Reply)
 	case record.PodRefused:
 		return PodRefused, fmt.Sprintf("cannot %s yet (%s): %s", s.Call, s.Reply.Outcome, s.Reply.Message)
 	case record.PodReleased:
@@ -104,7 +106,7 @@ func overridden(refusal model.Reply) string {
 
 // OfDrain returns the last words on a drain: the pods that it lost, and its result.
 func OfDrain(d record.Drain) (events []Event) {
-	if d.Ending.TooLate() {
+	if d.Ending.TooLate() && !d.Drill {
 		for _, p := range d.Remaining() {
 			e := about(d.Header, d.Finished)
 			e.Type, e.Outcome, e.Text = PodLost, record.Lost, "did not stop in time: "+p.Why
@@ -124,4 +126,14 @@ func OfDrain(d record.Drain) (events []Event) {
 		e.Type = DrainIncomplete
 	}
 	return append(events, e)
+}
+
+// OfRevision puts a verdict that has changed into words.
+func OfRevision(d record.Drain, before record.Result) Event {
+	e := about(d.Header, d.Updated)
+	e.Type = DrainRevised
+	e.Result = new(d.Result())
+	e.Before = before
+	e.Text = fmt.Sprintf("%s; revised %s after the drain's result", e.Result.Harm(), text.Duration(d.Updated.Sub(d.Finished)))
+	return e
 }

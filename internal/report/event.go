@@ -27,11 +27,13 @@ const (
 	// DrainIncomplete ends a drain that missed its deadline or failed.
 	DrainIncomplete Type = "DrainIncomplete"
 	DrainCancelled  Type = "DrainCancelled"
-	NodeCordoned    Type = "NodeCordoned"
-	NodeRestored    Type = "NodeRestored"
-	HandedBack      Type = "MachineHandedBack"
-	RebootStarted   Type = "RebootStarted"
-	RebootComplete  Type = "RebootComplete"
+	// DrainRevised means that the verdict has changed since the result.
+	DrainRevised   Type = "DrainRevised"
+	NodeCordoned   Type = "NodeCordoned"
+	NodeRestored   Type = "NodeRestored"
+	HandedBack     Type = "MachineHandedBack"
+	RebootStarted  Type = "RebootStarted"
+	RebootComplete Type = "RebootComplete"
 	// RebootFailed means that the machine did not go down, and RebootStalled
 	// that its node is not back in service.
 	RebootFailed  Type = "RebootFailed"
@@ -53,6 +55,7 @@ const (
 	PodRefused    Type = "PodRefused"
 	PodDeleted    Type = "PodDeleted"
 	PodOverridden Type = "BudgetOverridden"
+	PodSpared     Type = "WouldOverride"
 	PodStopped    Type = "PodStopped"
 	PodLost       Type = "NotStoppedInTime"
 	PodKept       Type = "PodKept"
@@ -67,7 +70,7 @@ const (
 // Level returns how much attention an event of this type needs.
 func (t Type) Level() slog.Level {
 	switch t {
-	case DrainIncomplete, RebootFailed, RebootStalled, RebootStuck, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
+	case DrainIncomplete, DrainRevised, RebootFailed, RebootStalled, RebootStuck, Problem, Trouble, PodOverridden, PodLost, PodKept, BadAnnotation:
 		return slog.LevelWarn
 	default:
 		return slog.LevelInfo
@@ -102,9 +105,14 @@ type Event struct {
 	Reaction time.Duration
 	// Pods is, at the start, how many pods have to go.
 	Pods int
-	// Result is set on the event that ends a drain.
+	// Result is set on the event that ends a drain, and on each that revises that.
 	Result *record.Result
+	// Before is the result that is revised.
+	Before record.Result
 }
+
+// Drill reports whether the event is part of a drill, and so is to alarm nobody.
+func (e Event) Drill() bool { return e.Notice != nil && e.Notice.Kind == notice.Drill }
 
 // Sink receives events. Report must not block.
 type Sink interface {

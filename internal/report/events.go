@@ -47,7 +47,7 @@ func NewEvents(ctx context.Context, recorder Recorder, log *slog.Logger) *Events
 // Report implements Sink.
 func (s *Events) Report(e Event) {
 	switch e.Type {
-	case PodOverridden, PodLost, BadAnnotation:
+	case PodOverridden, PodSpared, PodLost, BadAnnotation:
 		s.pods.add(e)
 	case PodKept:
 		e.Text, e.Pod = e.Pod.String()+": "+e.Text, nil
@@ -69,7 +69,7 @@ func (s *Events) Flush(ctx context.Context) {
 func toKubernetes(e Event) model.Event {
 	event := model.Event{
 		Time: e.Time, Node: e.Node, UID: e.NodeUID,
-		Warning: e.Type.Level() >= slog.LevelWarn, Reason: string(e.Type), Message: e.Text,
+		Warning: e.Type.Level() >= slog.LevelWarn && !e.Drill(), Reason: string(e.Type), Message: e.Text,
 	}
 	if e.Pod != nil {
 		event.Pod, event.UID = e.Pod.Ref, e.Pod.UID

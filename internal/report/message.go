@@ -18,6 +18,8 @@ type Stage string
 const (
 	Started  Stage = "started"
 	Finished Stage = "finished"
+	// Revised takes the place of the result before it.
+	Revised Stage = "revised"
 	// Stalled is for a reboot that did not happen, or from which the node is not back.
 	Stalled Stage = "stalled"
 	// Stuck is for one that does not get started, and Rebooted for one that is over.
@@ -28,7 +30,7 @@ const (
 // rebootStages has the events of a reboot that make a message.
 var rebootStages = map[Type]Stage{RebootFailed: Stalled, RebootStalled: Stalled, RebootStuck: Stuck, RebootComplete: Rebooted}
 
-func (s Stage) ofAReboot() bool { return s != Started && s != Finished }
+func (s Stage) ofAReboot() bool { return s == Stalled || s == Stuck || s == Rebooted }
 
 // Message is the webhook's body, and the data of its template.
 type Message struct {
@@ -46,6 +48,8 @@ type Message struct {
 	Kind     notice.Kind       `json:"kind"`
 	Detail   string            `json:"detail,omitempty"`
 	Deadline time.Time         `json:"deadline,omitzero"`
+	// Drill means that the machine is not going.
+	Drill bool `json:"drill,omitempty"`
 	// Pods is how many pods have to go, or had to.
 	Pods int `json:"pods"`
 	// Harm and Result are zero in the first message.
@@ -71,7 +75,7 @@ func messageOf(e Event) Message {
 	m := Message{
 		DrainID: record.ID(e.Node, e.Started), Event: cmp.Or(rebootStages[e.Type], Started),
 		Text: inert(fmt.Sprintf("lastcall on %s: %s", where, e.Text)),
-		Time: e.Time, Node: e.Node, Place: e.Place, Deadline: e.Deadline, Pods: e.Pods,
+		Time: e.Time, Node: e.Node, Place: e.Place, Deadline: e.Deadline, Pods: e.Pods, Drill: e.Drill(),
 	}
 	if e.Notice != nil {
 		m.Source, m.Kind, m.Detail = e.Notice.Source, e.Notice.Kind, foreign(e.Notice.Detail)
@@ -86,6 +90,10 @@ func messageOf(e Event) Message {
 		}
 		// A drain has a second result if a new deadline reopens it.
 		m.ID = m.DrainID + "-" + record.Digest(string(r.Ending), e.Deadline.String())[:8]
+	}
+	if e.Type == DrainRevised {
+		m.Event = Revised
+		m.ID = m.DrainID + "-" + record.Digest(e.Text)[:8]
 	}
 	return m
 }

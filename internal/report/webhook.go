@@ -64,9 +64,11 @@ func NewWebhook(ctx context.Context, r Receiver, log *slog.Logger) *Webhook {
 // Report implements Sink.
 func (w *Webhook) Report(e Event) {
 	stage := rebootStages[e.Type]
-	// Whoever has heard of a stall hears of its end.
-	harm := stage == Stalled || (stage == Rebooted && e.Late) || (e.Result != nil && e.Result.Harmed())
+	// Whoever has heard of a stall hears of its end, and whoever has heard of harm that there was none.
+	harm := stage == Stalled || (stage == Rebooted && e.Late) || (e.Result != nil && e.Result.Harmed()) || e.Before.Harmed()
+	mayPage := w.alerts || w.audience == HarmOnly
 	switch {
+	case e.Drill() && mayPage:
 	case w.audience != Everything && !harm:
 	case stage != "", e.Result != nil:
 		w.finished.add(messageOf(e))
@@ -82,7 +84,7 @@ func (w *Webhook) Flush(ctx context.Context) {
 }
 
 func (w *Webhook) deliver(ctx context.Context, m Message) error {
-	if m.Event == Finished {
+	if m.Event == Finished || m.Event == Revised {
 		first, cancel := context.WithDeadline(ctx, m.Time.Add(headStart))
 		defer cancel()
 		w.started.Flush(first)

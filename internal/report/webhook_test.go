@@ -243,3 +243,49 @@ func TestTeamsBody(t *testing.T) {
 		}
 	}]}`, listen(t, WebhookOptions{}, "format=teams").deliver(t, e)[0])
 }
+
+func TestARevisionReachesWhoeverHadTheResultWrong(t *testing.T) {
+	worse := Event{Type: DrainRevised, Node: "a", Text: "down", Result: harmful.Result, Before: *harmless.Result}
+	better := Event{Type: DrainRevised, Node: "a", Text: "no harm", Result: harmless.Result, Before: *harmful.Result}
+
+	bodies := listen(t, WebhookOptions{}, "on=harm").deliver(t, began, harmless, worse, better)
+	require.Len(t, bodies, 2)
+	first, second := decode[Message](t, bodies[0]), decode[Message](t, bodies[1])
+	assert.Equal(t, []Stage{Revised, Revised}, []Stage{first.Event, second.Event})
+	assert.Equal(t, []bool{true, false}, []bool{first.Harm, second.Harm})
+	assert.NotEqual(t, first.ID, second.ID)
+
+	bodies = listen(t, WebhookOptions{}, "format=pagerduty key=k").deliver(t, harmless, worse, better)
+	require.Len(t, bodies, 2)
+	raised, resolved := decode[pagerDutyEvent](t, bodies[0]), decode[pagerDutyEvent](t, bodies[1])
+	assert.Equal(t, []string{"trigger", "resolve", raised.DedupKey}, []string{raised.Action, resolved.Action, resolved.DedupKey})
+
+	firing := func(body string) (severities []string) {
+		for _, a := range decode[[]alert](t, body) {
+			if a.EndsAt.IsZero() {
+				severities = append(severities, a.Labels["alertname"]+" "+a.Labels["severity"])
+			}
+		}
+		return severities
+	}
+	worse.Time = time.Now()
+	better.Time = time.Now()
+	bodies = listen(t, WebhookOptions{}, "format=alertmanager").deliver(t, worse, better)
+	assert.Equal(t, []string{"LastcallDrainHarm critical"}, firing(bodies[0]))
+	assert.Empty(t, firing(bodies[1]))
+	assert.Contains(t, bodies[1], `"severity":"critical"`)
+}
+
+func TestADrillPagesNobody(t *testing.T) {
+	events := []Event{began, harmful}
+	for i := range events {
+		events[i].Notice = &notice.Entry{Kind: notice.Drill}
+	}
+	for _, options := range []string{"on=harm", "format=alertmanager", "format=pagerduty key=k", "format=pagerduty key=k on=all"} {
+		assert.Empty(t, listen(t, WebhookOptions{}, options).deliver(t, events...), options)
+	}
+	bodies := listen(t, WebhookOptions{}, "").deliver(t, events...)
+	require.Len(t, bodies, 2)
+	assert.True(t, decode[Message](t, bodies[0]).Drill)
+	assert.True(t, decode[Message](t, bodies[1]).Drill)
+}

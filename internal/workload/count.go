@@ -74,6 +74,9 @@ func (g Group) has(pod *model.Pod) bool {
 	if pod.Finished || !g.Selector.Matches(labels.Set(pod.Labels)) {
 		return false
 	}
+	if g.Of.Name != "" {
+		return IDOf(*pod) == g.Of
+	}
 	return g.Owner == nil || replacerOfKind(g.Owner.Kind).owns(g.Owner, pod)
 }
 

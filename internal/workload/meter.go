@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,6 +21,12 @@ type Meter struct {
 	// groups are the replicas, and then the pods behind each Service. They are
 	// nil until Calibrate.
 	groups []Group
+	// awaySince is set while a workload with no Service or budget has no running pod.
+	awaySince time.Time
+	// had is how many pods served before the drain. replaced means that the drain has
+	// taken all that it will, and that there have been as many since, Ready or not.
+	had      int
+	replaced bool
 }
 
 // Meters holds a meter for each workload of a drain.
@@ -51,10 +58,15 @@ func (ms *Meters) Add(pod model.Pod) *Meter {
 // ReplicaCount counts the pods of a group that serve.
 type ReplicaCount func(Group) int
 
-// Groups returns the groups that a workload with a Service or a budget is judged by.
+// Groups returns the groups that the workload is judged by.
 func (m *Meter) Groups() []Group {
-	if m.Calibrated() {
+	switch {
+	case m.Calibrated():
 		return m.groups
+	case m.irreplaceable():
+		return []Group{}
+	case !m.HasServiceOrBudget():
+		return []Group{m.siblings()}
 	}
 	groups := []Group{m.Replicas()}
 	for _, s := range m.Services {
@@ -70,6 +82,12 @@ func (m *Meter) Calibrate(before ReplicaCount) {
 	for i, g := range m.groups {
 		m.groups[i].Need = min(g.Need, before(g))
 	}
+	if len(m.groups) > 0 {
+		m.had = before(m.groups[0])
+	}
+	if m.Controller != nil { // A late count has pods beside their replacements.
+		m.had = min(m.had, m.Controller.Replicas)
+	}
 }
 
 // Calibrated reports whether Calibrate has been called.
@@ -77,7 +95,7 @@ func (m *Meter) Calibrated() bool { return m.groups != nil }
 
 // Need is how many pods have to serve. It is 0 without a Service or a budget.
 func (m *Meter) Need() int {
-	if !m.Calibrated() {
+	if !m.Calibrated() || !m.HasServiceOrBudget() {
 		return 0
 	}
 	return m.groups[0].Need
@@ -89,18 +107,36 @@ type Sample struct {
 	// Removed counts the meter's pods that are terminating or gone.
 	Removed int
 
-	// Serving is for a workload with a Service or a budget.
+	// Serving counts endpoints. Without a Service or a budget it counts the pods
+	// that are Ready, terminating or not.
 	Serving ReplicaCount
+	// Stranded is for such a workload, and means that a pod has no replacement able to run.
+	Stranded bool
 
-	// Any other is harmed only by pods that are missing with no replacement
-	// able to run. Stranded counts those, out of Replicas if its controller is
-	// not known.
-	Stranded, Replicas int
+	// Present counts the pods that are not terminating. It is set only once the
+	// drain will remove no more of them.
+	Present ReplicaCount
 }
 
 // Record takes in the sample that holds from a time on.
 func (m *Meter) Record(at time.Time, s Sample) {
-	m.Outages = m.Outages.At(at, m.judge(s))
+	m.tick(at)
+	if len(m.groups) > 0 && s.Present != nil && s.Present(m.groups[0]) >= m.had {
+		m.replaced = true
+	}
+	if len(m.groups) > 0 && !m.HasServiceOrBudget() {
+		m.timeGap(at, s)
+	}
+	m.Outages = m.Outages.At(cmp.Or(m.awaySince, at), m.judge(s))
+}
+
+// needOf leaves out the pods that have been taken away since all were replaced,
+// as by a scale-down. That is not the drain's doing, where a replacement's failure is.
+func (m *Meter) needOf(g Group, s Sample) int {
+	if m.replaced && s.Present != nil {
+		return min(g.Need, s.Present(m.groups[0]))
+	}
+	return g.Need
 }
 
 // worsen is Record for a sample that can show harm to begin, but not to end.
@@ -112,10 +148,14 @@ func (m *Meter) judge(s Sample) Verdict {
 	switch {
 	case m.FailsWithout(s.Read, s.Removed):
 		return Down
+	case m.irreplaceable() && s.Removed > 0:
+		return Down
+	case len(m.groups) == 0:
+		return OK
 	case m.HasServiceOrBudget():
-		return m.judgeServing(s.Serving)
+		return m.judgeServing(s)
 	default:
-		return m.judgeMissing(s)
+		return m.judgeRunning(s)
 	}
 }
 
@@ -128,11 +168,11 @@ func (m *Meter) FailsWithout(read model.Reader, removed int) bool {
 
 // judgeServing lets a Service that selects only some replicas, such as the
 // primary, degrade the workload when it has none.
-func (m *Meter) judgeServing(serving ReplicaCount) Verdict {
+func (m *Meter) judgeServing(s Sample) Verdict {
 	for i, group := range m.groups {
-		n := serving(group)
+		n := s.Serving(group)
 		switch {
-		case n >= group.Need:
+		case n >= m.needOf(group, s):
 		case i == 0 && n == 0:
 			return Down
 		default:
@@ -142,25 +182,6 @@ func (m *Meter) judgeServing(serving ReplicaCount) Verdict {
 	return OK
 }
 
-func (m *Meter) judgeMissing(s Sample) Verdict {
-	missing := s.Stranded
-	if ReplacerOf(m.Pods[0]).Trigger == Never {
-		missing = s.Removed
-	}
-	replicas := s.Replicas
-	if m.Controller != nil {
-		replicas = m.Controller.Replicas
-	}
-	switch {
-	case missing == 0:
-		return OK
-	case missing < max(replicas, len(m.Pods)):
-		return Degraded
-	default:
-		return Down
-	}
-}
-
 // Reading is one workload's part in a drain.
 type Reading struct {
 	ID
@@ -168,9 +189,13 @@ type Reading struct {
 	// Need is how many pods have to serve. It is 0 without a Service or a budget.
 	Need    int     `json:"need"`
 	Outages Outages `json:"outages,omitempty"`
+	// Finding is about how its pods were stopped. AtRisk means that requests may have failed for that.
+	Finding
+	AtRisk bool `json:"atRisk,omitempty"`
 }
 
 // Reading returns the harm up to a time.
-func (m *Meter) Reading(until time.Time) Reading {
-	return Reading{ID: m.ID, Harm: m.Outages.Harm(until), Need: m.Need(), Outages: m.Outages}
+func (m *Meter) Reading(until time.Time, exits map[model.UID]Exit) Reading {
+	risk := m.RequestRisk(exits)
+	return Reading{ID: m.ID, Harm: m.Outages.Harm(until), Need: m.Need(), Outages: m.Outages, Finding: risk, AtRisk: risk.Cause != ""}
 }

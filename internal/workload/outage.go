@@ -46,6 +46,15 @@ func (o Outages) Current() Verdict {
 	return o[len(o)-1].Verdict
 }
 
+// Worst returns the worst verdict that has held.
+func (o Outages) Worst() Verdict {
+	worst := OK
+	for _, outage := range o {
+		worst = Worse(worst, outage.Verdict)
+	}
+	return worst
+}
+
 // Until returns the outages as far as they had lasted at a time. Each has an end.
 func (o Outages) Until(t time.Time) Outages {
 	o = slices.Clone(o)
@@ -59,10 +68,9 @@ func (o Outages) Until(t time.Time) Outages {
 
 // Harm adds the outages up to a time.
 func (o Outages) Harm(until time.Time) Harm {
-	total := Harm{Verdict: OK, Ongoing: o.Current() != OK}
+	total := Harm{Verdict: o.Worst(), Ongoing: o.Current() != OK}
 	lasted := map[Verdict]time.Duration{}
 	for _, outage := range o.Until(until) {
-		total.Verdict = Worse(total.Verdict, outage.Verdict)
 		lasted[outage.Verdict] += outage.To.Sub(outage.From)
 	}
 	total.Down = InSeconds(lasted[Down])

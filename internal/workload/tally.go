@@ -3,18 +3,11 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
-
-// maxBlindSpot is how long after a pod has left its endpoints the replicas may
-// first be listed. An outage could have come and gone in a longer gap.
-const maxBlindSpot = time.Second
 
 // Tally feeds the meters of a real drain. Its facts come late, out of step with
 // the node's own pods, or not at all, and it keeps track of what it has missed.
@@ -27,6 +20,8 @@ type Tally struct {
 	// replicas holds the latest answers, which outlast their watches.
 	replicas map[model.Query][]model.Pod
 	answers  int
+	// doubts holds when each list that lags behind the node's own watch is to be made again.
+	doubts map[model.Query]time.Time
 }
 
 // gap is what a meter has had to go without.
@@ -36,12 +31,18 @@ type gap struct {
 	unread string
 	// late means that the replicas were listed after the event.
 	late bool
+	// removed is how many of its pods had gone at the latest sample.
+	removed int
+	// lagged is set while its replicas are listed as they were before a pod left.
+	lagged bool
 }
 
 // localPod is one of the node's pods, as its own watch has it.
 type localPod struct {
 	// serving means that it is an endpoint, and removed that it is terminating or gone.
 	serving, removed bool
+	// runs means that it is Ready, terminating or not.
+	runs bool
 	// servedAtStart is as the drain found it, and left is when it stopped being an endpoint.
 	servedAtStart bool
 	left          time.Time
@@ -54,6 +55,7 @@ func NewTally() *Tally {
 		pods:     map[model.UID]*localPod{},
 		covers:   map[string]map[string]string{},
 		replicas: map[model.Query][]model.Pod{},
+		doubts:   map[model.Query]time.Time{},
 	}
 }
 
@@ -67,13 +69,17 @@ func (t *Tally) Add(pod model.Pod) {
 		return
 	}
 	t.gaps[m] = cmp.Or(t.gaps[m], &gap{})
-	t.pods[pod.UID] = &localPod{serving: Serving(pod), servedAtStart: pod.Serves()}
+	t.pods[pod.UID] = &localPod{serving: Serving(pod), runs: pod.Ready, servedAtStart: pod.Serves()}
 }
 
 // Observe takes in a later version of a pod.
 func (t *Tally) Observe(pod model.Pod) {
 	local, known := t.pods[pod.UID]
-	if known && !local.removed {
+	if !known {
+		return
+	}
+	local.runs = pod.Ready && !pod.Finished && (local.runs || !local.removed)
+	if !local.removed {
 		local.serving = Serving(pod)
 		local.removed = pod.Terminating()
 	}
@@ -84,6 +90,7 @@ func (t *Tally) Remove(uid model.UID) {
 	local, known := t.pods[uid]
 	if known {
 		local.serving = false
+		local.runs = false
 		local.removed = true
 	}
 }
@@ -97,16 +104,26 @@ type TallyInput struct {
 	Answers int
 	// Covers are the planner's, so that both share one list of replicas.
 	Covers map[string]map[string]string
+	// Closed means that the drain will remove no more pods.
+	Closed bool
+	// BusyUntil is when the API server can next be asked for a list that is only a check.
+	BusyUntil time.Time
 }
 
 // TallyStatus is how far a tally has got.
 type TallyStatus struct {
 	// Queries are what it needs to know, and to hear of when it changes.
 	Queries []model.Query
+	// Relists are those of them that it wants listed again.
+	Relists []model.Query
 	// Behind means that it has yet to see what the node's own pods show.
 	Behind bool
 	// Recovering means that a workload is short of pods which may yet come.
 	Recovering bool
+	// Severity rises whenever a workload's verdict gets worse.
+	Severity int
+	// Wake is when time alone may change a verdict; zero for never.
+	Wake time.Time
 }
 
 // update is the scratch space of one Update.
@@ -153,18 +170,24 @@ func (t *Tally) Update(in TallyInput) TallyStatus {
 		g := t.gaps[m]
 		switch {
 		case !g.resolved:
-		case !m.HasServiceOrBudget():
-			m.Record(in.Now, t.sample(u.reader(g), m, nil))
+		case in.Closed && t.countGone(m, nil) == 0 && m.Outages.Current() == OK:
+			// The drain has left it as it was.
+		case m.irreplaceable():
+			m.Record(in.Now, Sample{Removed: t.countGone(m, nil)})
 		case !m.Calibrated() && u.awaited[m.ID.Namespace]:
 			// The list of replicas is shared with workloads that are not known yet.
 			g.unread = "replicas could not be read"
 		default:
 			t.followReplicas(u, m)
+			m.tick(in.Now)
 			u.Recovering = u.Recovering || m.Outages.Current() != OK
+			u.Behind = u.Behind || t.awaitsScheduler(m)
+			u.Wake = backoff.Earliest(u.Wake, m.moveEnd())
 		}
+		u.Severity += m.Outages.Worst().rank()
 	}
-	for _, pods := range t.replicas {
-		u.Behind = u.Behind || slices.ContainsFunc(pods, t.lags)
+	for _, q := range u.Queries {
+		t.checkLag(u, q)
 	}
 	t.answers = in.Answers
 	return u.TallyStatus
@@ -188,121 +211,6 @@ func (t *Tally) resolve(u *update, m *Meter) {
 	}
 }
 
-// followReplicas goes by the watch on the replicas alone. The node's own watch
-// may be ahead of it, and would show a pod gone before its replacement has come.
-func (t *Tally) followReplicas(u *update, m *Meter) {
-	g := t.gaps[m]
-	read := u.reader(g)
-	for _, group := range m.Groups() {
-		t.chooseCover(u, m.ID.Namespace, group)
-		q := t.query(m.ID.Namespace, group)
-		facts := read(q)
-		if facts.Outcome == model.Accepted {
-			t.replicas[q] = facts.Pods
-		}
-	}
-	if g.unread != "" {
-		return
-	}
-	// Asking keeps the workload's own object subscribed to, in a step with no news too.
-	failed := m.FailsWithout(read, t.countGone(m, nil))
-	at := u.Now
-	switch {
-	case !m.Calibrated():
-		m.Calibrate(t.servedBefore(m))
-		at = cmp.Or(t.lastLeft(m), u.Now)
-		g.late = u.Now.Sub(at) > maxBlindSpot
-	case u.Answers == t.answers && !failed:
-		return
-	}
-	sample := t.sample(read, m, nil)
-	sample.Serving = t.replicaCount(m, Serving)
-	m.Record(at, sample)
-}
-
-// sample counts the node's pods as its own watch has them, and the doomed ones as gone.
-func (t *Tally) sample(read model.Reader, m *Meter, doomed map[model.UID]bool) Sample {
-	s := Sample{Read: read, Removed: t.countGone(m, doomed)}
-	if m.HasServiceOrBudget() {
-		s.Serving = t.replicaCount(m, func(pod model.Pod) bool {
-			local := t.pods[pod.UID]
-			return Serving(pod) && (local == nil || (local.serving && !doomed[pod.UID]))
-		})
-		return s
-	}
-	// Its replacements are not watched, so only the manifest can show one to be stranded.
-	for _, pod := range m.Pods {
-		pinned := m.Pinned(pod, ClaimsOf(read, pod))
-		if pinned && (t.pods[pod.UID].removed || doomed[pod.UID]) {
-			s.Stranded++
-		}
-	}
-	return s
-}
-
-func (t *Tally) countGone(m *Meter, doomed map[model.UID]bool) (n int) {
-	for i := range m.Pods {
-		uid := m.Pods[i].UID
-		if t.pods[uid].removed || doomed[uid] {
-			n++
-		}
-	}
-	return n
-}
-
-// chooseCover picks the query that answers for a group. Once picked it never changes.
-func (t *Tally) chooseCover(u *update, namespace string, g Group) {
-	covers := t.covers[namespace]
-	_, chosen := covers[g.Selector.String()]
-	if chosen {
-		return
-	}
-	if covers == nil {
-		covers = map[string]string{}
-		t.covers[namespace] = covers
-	}
-	var selectors []labels.Selector
-	for _, m := range t.meters.All {
-		if m.ID.Namespace == namespace && m.HasServiceOrBudget() {
-			selectors = append(selectors, m.Selectors()...)
-		}
-	}
-	for own, wider := range Cover(selectors) {
-		covers[own] = cmp.Or(covers[own], u.Covers[namespace][own], wider)
-	}
-}
-
-func (t *Tally) query(namespace string, g Group) model.Query {
-	q := g.Query(namespace)
-	q.Selector = t.covers[namespace][q.Selector]
-	return q
-}
-
-func (t *Tally) replicaCount(m *Meter, counts func(model.Pod) bool) ReplicaCount {
-	return func(g Group) int { return g.Among(t.replicas[t.query(m.ID.Namespace, g)], counts) }
-}
-
-// servedBefore counts the pods that served when the drain began. Another node's
-// drain may have begun with it.
-func (t *Tally) servedBefore(m *Meter) ReplicaCount {
-	elsewhere := t.replicaCount(m, func(pod model.Pod) bool { return pod.Serves() && t.pods[pod.UID] == nil })
-	return func(g Group) int { return elsewhere(g) + g.Among(m.Pods, model.Pod.Serves) }
-}
-
-// lastLeft is when an outage began that is under way when the replicas are first listed.
-func (t *Tally) lastLeft(m *Meter) (last time.Time) {
-	for i := range m.Pods {
-		last = backoff.Latest(last, t.pods[m.Pods[i].UID].left)
-	}
-	return last
-}
-
-// lags reports whether a pod that has stopped serving is still listed as serving.
-func (t *Tally) lags(listed model.Pod) bool {
-	local := t.pods[listed.UID]
-	return local != nil && Serving(listed) && !local.serving
-}
-
 // End is what a drain's result leaves.
 type End struct {
 	// Doomed are the pods that will go down with the machine, at Deadline.
@@ -312,15 +220,15 @@ type End struct {
 
 // Readings returns the harm so far, and why there may be more. Given an end, it
 // adds the harm that is certain and that nobody will be left to see.
-func (t *Tally) Readings(in TallyInput, end *End) (readings []Reading, unmeasured string) {
+func (t *Tally) Readings(in TallyInput, exits map[model.UID]Exit, end *End) (readings []Reading, unmeasured string) {
 	for _, meter := range t.meters.All {
 		g := t.gaps[meter]
 		m := *meter // The certain harm goes into a copy, as the machine may survive.
 		if end != nil && g.resolved {
-			m.worsen(in.Now, t.sample(in.Read, &m, nil))
-			m.worsen(end.Deadline, t.sample(in.Read, &m, end.Doomed))
+			m.worsen(in.Now, t.sample(in, &m, &End{}))
+			m.worsen(end.Deadline, t.sample(in, &m, end))
 		}
-		reading := m.Reading(in.Now)
+		reading := m.Reading(in.Now, exits)
 		switch {
 		case reading.Verdict != OK:
 		case g.unread != "", !g.resolved:

@@ -26,6 +26,7 @@ type scene struct {
 	listed   map[model.UID]model.Pod
 	now      time.Time
 	answers  int
+	relisted bool
 	end      *End
 	out      strings.Builder
 }
@@ -36,6 +37,7 @@ func (s *scene) read(q model.Query) model.Facts {
 	}
 	facts := s.facts
 	facts.Outcome = model.Accepted
+	facts.Listed = s.relisted
 	facts.Pods = slices.SortedFunc(maps.Values(s.listed), model.ByName)
 	return facts
 }
@@ -69,6 +71,26 @@ func (s *scene) evict(uid model.UID) {
 
 func (s *scene) evictUnlisted(uid model.UID) { s.tally.Observe(terminating(s.listed[uid])) }
 
+// stop has both watches show a pod gone.
+func (s *scene) stop(uid model.UID) {
+	s.tally.Remove(uid)
+	delete(s.listed, uid)
+	s.answers++
+}
+
+// consume is serve with no Service.
+func (s *scene) consume(nodes ...string) {
+	s.serve(0, nodes...)
+	s.facts.Services = nil
+}
+
+func starting(p *model.Pod) { p.Ready = false }
+
+func unschedulable(p *model.Pod) {
+	p.Ready = false
+	p.Unschedulable = "Insufficient cpu"
+}
+
 func terminating(pod model.Pod) model.Pod {
 	pod.DeleteAt = start.Add(time.Hour)
 	return pod
@@ -82,7 +104,7 @@ func (s *scene) at(second int, what string, happen ...func()) {
 	}
 	in := TallyInput{Now: s.now, Read: s.read, Answers: s.answers}
 	status := s.tally.Update(in)
-	readings, unmeasured := s.tally.Readings(in, s.end)
+	readings, unmeasured := s.tally.Readings(in, nil, s.end)
 	var parts []string
 	for _, r := range readings {
 		parts = append(parts, fmt.Sprintf("%s %s %s (need %d)", r.Name, r.Verdict, r.Lasts(), r.Need))
@@ -95,6 +117,9 @@ func (s *scene) at(second int, what string, happen ...func()) {
 	}
 	if status.Recovering {
 		parts = append(parts, "recovering")
+	}
+	if len(status.Relists) > 0 {
+		parts = append(parts, "lists again")
 	}
 	fmt.Fprintf(&s.out, "%3ds  %-46s %s\n", second, what, strings.Join(parts, "; "))
 }
@@ -162,15 +187,55 @@ func TestHarm(t *testing.T) {
 			s.outcomes[model.Budgets] = model.Forbidden
 			s.at(1, "web-0 is evicted", func() { s.evict("web-0") })
 		}},
-		{"With no Service, only a pod that nothing replaces is harm", func(s *scene) {
+		{"With no Service, a pod that nothing replaces is harm", func(s *scene) {
 			s.facts.Controllers = []model.Controller{*rolling(2, 0)}
 			s.begin(replica("web-0", "a"))
 			s.begin(replica("web-1", "a", pinned))
 			s.begin(replica("bare", "a", func(p *model.Pod) { p.Owner = model.Owner{} }))
 			s.begin(replica("daemon", "a", owned(model.DaemonSet)))
-			s.at(1, "web-0 is evicted", func() { s.evict("web-0") })
-			s.at(2, "web-1, which is pinned, is evicted", func() { s.evict("web-1") })
+			s.at(1, "web-0 has moved", func() { s.stop("web-0") }, func() { s.list(replica("web-new", "b")) })
+			s.at(2, "web-1, which is pinned, has stopped", func() { s.stop("web-1") })
 			s.at(4, "the bare pod is evicted", func() { s.evict("bare") })
+		}},
+		{"So is a replacement with no room", func(s *scene) {
+			s.consume("a")
+			s.at(0, "web-0 is evicted, and runs on", func() { s.evict("web-0") })
+			s.at(1, "it has stopped", func() { s.stop("web-0") })
+			s.at(2, "its replacement has no node", func() { s.list(replica("web-new", "", unschedulable)) })
+			s.at(4, "it has one", func() { s.list(replica("web-new", "b", starting)) })
+			s.at(6, "it is Ready", func() { s.list(replica("web-new", "b")) })
+		}},
+		{"A move is none", func(s *scene) {
+			s.consume("a")
+			s.at(0, "web-0 has stopped", func() { s.stop("web-0") }, func() { s.list(replica("web-new", "b", starting)) })
+			s.at(10, "its replacement is Ready", func() { s.list(replica("web-new", "b")) })
+		}},
+		{"One that takes too long counts from its start", func(s *scene) {
+			s.consume("a")
+			s.at(0, "web-0 has stopped", func() { s.stop("web-0") }, func() { s.list(replica("web-new", "b", starting)) })
+			s.at(11, "nothing happens")
+			s.at(15, "its replacement is Ready", func() { s.list(replica("web-new", "b")) })
+		}},
+		{"A replacement that fails is harm, and a scale-down is none", func(s *scene) {
+			s.serve(0, "a")
+			s.at(0, "web-0 is replaced", func() { s.stop("web-0") }, func() { s.list(replica("web-new", "b")) })
+			s.at(5, "the replacement fails", func() { s.list(replica("web-new", "b", starting)) })
+			s.at(8, "it is scaled to 0", func() { s.stop("web-new") })
+			s.at(20, "it stays so")
+		}},
+		{"A watch that stays behind is checked by a list", func(s *scene) {
+			s.serve(0, "a")
+			s.at(0, "the drain begins")
+			s.at(1, "only the node's watch shows web-0 evicted", func() { s.evictUnlisted("web-0") })
+			s.at(3, "the other says nothing")
+			s.at(4, "the list has nobody serving", func() { s.relisted = true }, func() { s.evict("web-0") })
+		}},
+		{"A pod that has come back to the node dies with it", func(s *scene) {
+			s.serve(0, "a")
+			s.at(0, "web-0 is replaced, on its own node", func() { s.stop("web-0") }, func() { s.list(replica("web-back", "a")) })
+			s.at(29, "the result leaves that to die at 30 s", func() {
+				s.end = &End{Doomed: map[model.UID]bool{"web-back": true}, Deadline: start.Add(30 * time.Second)}
+			})
 		}},
 		{"A Job is down once it has no retry left", func(s *scene) {
 			s.facts.Job = model.Retries{Counted: true, Left: 1}

@@ -53,6 +53,8 @@ type Group struct {
 	Need     int
 	// Owner, if set, leaves out the pods of other controllers.
 	Owner *model.Controller
+	// Of does that where the controller is not read.
+	Of ID
 	// Budget is set if the need is a budget's floor.
 	Budget *model.Budget
 }

@@ -128,8 +128,15 @@ func (f failures) starved() bool {
 	return len(f[control])+len(f[proxiedControl]) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(f)), early)
 }
 
-// loseANode sends requests to the Services of a suite while one of two nodes dies.
-func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outcome {
+// nodePair is two real nodes, each with its agent. The spare one has kube-proxy.
+type nodePair struct {
+	scene                 *rig.Scene
+	doomed, spare         *rig.Node
+	doomedHost, spareHost *host
+	doomedMachine         *rig.Process
+}
+
+func bootPair(t *testing.T, s *rig.Scene, image string, run int) nodePair {
 	boot := func(name string, h, peer *host) (*rig.Node, *rig.Process) {
 		h.sh("ip route add %s via %s", peer.podCIDR, peer.ip)
 		node := s.Adopt(s.Name+"-"+name, cloud.NewOn(h.listen(metadataAddress)))
@@ -147,28 +154,40 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	rig.Start(t, spareHost.command(rig.Tool(t, "kube-proxy"), "--kubeconfig="+s.Admin, "--hostname-override="+spare.Name, "--proxy-mode=iptables",
 		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
 		"--conntrack-udp-timeout=0", "--conntrack-udp-timeout-stream=0", "--oom-score-adj=0", "--iptables-localhost-nodeports=false"))
-	awaitAgents := func(what string, holds func(rig.Life) bool) {
-		rig.Await(t, what, func() bool {
-			return len(rig.Filter(s.Lives(metav1.NamespaceSystem), func(l rig.Life) bool { return strings.HasPrefix(l.Node, s.Name+"-") && holds(l) })) == 2
-		})
-	}
-	awaitAgents("both nodes", func(rig.Life) bool { return true })
+	p := nodePair{s, doomed, spare, doomedHost, spareHost, doomedMachine}
+	p.awaitAgents(t, "both nodes", func(rig.Life) bool { return true })
+	return p
+}
 
-	services := servicesOf(t, tr.suite, doomed, spare)
-	var apps []rig.App
+func (p nodePair) awaitAgents(t *testing.T, what string, holds func(rig.Life) bool) {
+	ours := func(l rig.Life) bool { return strings.HasPrefix(l.Node, p.scene.Name+"-") && holds(l) }
+	rig.Await(t, what, func() bool { return len(rig.Filter(p.scene.Lives(metav1.NamespaceSystem), ours)) == 2 })
+}
+
+// deploy returns once the services and the agents are Ready.
+func (p nodePair) deploy(t *testing.T, services []service) (apps []rig.App) {
 	for _, service := range services {
 		apps = append(apps, service.App)
 	}
-	s.Deploy(apps...)
-	awaitAgents("both agents", func(l rig.Life) bool { return l.Ready })
+	p.scene.Deploy(apps...)
+	p.awaitAgents(t, "both agents", func(l rig.Life) bool { return l.Ready })
+	return apps
+}
+
+// loseANode sends requests to the Services of a suite while one of two nodes dies.
+func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outcome {
+	p := bootPair(t, s, image, run)
+	doomed := p.doomed
+	services := servicesOf(t, tr.suite, doomed, p.spare)
+	apps := p.deploy(t, services)
 	if tr.drainer == rig.GatedKubectl {
-		enableGate(t, s, doomedHost, spareHost)
+		enableGate(t, s, p.doomedHost, p.spareHost)
 	}
 	meter := s.Meter(apps...)
 	client := func(lasts time.Duration, streams []traffic.Stream) *rig.Process {
-		return rig.Start(t, spareHost.command(filepath.Join(filepath.Dir(image), "traffic"), "load", lasts.String(), rig.JSON(t, streams)))
+		return rig.Start(t, p.spareHost.command(filepath.Join(filepath.Dir(image), "traffic"), "load", lasts.String(), rig.JSON(t, streams)))
 	}
-	streams := route(t, s, spareHost, services)
+	streams := route(t, s, p.spareHost, services)
 	rig.Await(t, "the proxy's routes", func() bool {
 		probe := client(second/4, rig.Filter(streams, func(stream traffic.Stream) bool { return stream.Host != "" }))
 		return probe.AwaitExit(t) == 0 && probe.Output() == ""
@@ -190,9 +209,9 @@ func loseANode(t *testing.T, s *rig.Scene, image string, run int, tr trial) outc
 	case rig.NoDrainer:
 	}
 	time.Sleep(time.Until(deadline))
-	sh(t, "ip link set %s down", doomedHost.link) // First, so that no last packet gets out.
+	sh(t, "ip link set %s down", p.doomedHost.link) // First, so that no last packet gets out.
 	doomed.Die()
-	doomedMachine.Stop(syscall.SIGKILL)
+	p.doomedMachine.Stop(syscall.SIGKILL)
 	require.Zero(t, load.AwaitExit(t), load.Output())
 
 	o := outcome{scene: s, node: doomed, foreseen: foreseen, failures: failures{}, Loss: rig.Loss{

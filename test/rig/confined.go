@@ -114,6 +114,7 @@ func (s *Scene) RequireConfined(token api.AuthInfo, own, other, leaseNamespace s
 		"a node label removed":           node(own, `{"metadata":{"labels":{"scene":null}}}`),
 		"a node annotation":              node(own, `{"metadata":{"annotations":{"lastcall/drain":"now"}}}`),
 		"a request to reboot":            node(own, `{"metadata":{"annotations":{"lastcall/reboot":"now"}}}`),
+		"a request for a drill":          node(own, `{"metadata":{"annotations":{"lastcall/drill":"{}"}}}`),
 		"a foreign taint":                node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule"}]}}`),
 		"a foreign taint, signed":        node(own, `{"spec":{"taints":[{"key":"x","effect":"NoSchedule","timeAdded":"2000-01-01T00:00:00Z"}]}}`),
 		"a NoExecute taint":              node(own, strings.Replace(taint, "NoSchedule", "NoExecute", 1)),

@@ -42,6 +42,13 @@ func (r *Receiver) Messages(event report.Stage) []report.Message {
 	return Filter(r.messages, func(m report.Message) bool { return m.Event == event })
 }
 
+// Count returns how many messages of any kind have come.
+func (r *Receiver) Count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.messages)
+}
+
 // Results returns those that have come so far.
 func (r *Receiver) Results() (results []record.Result) {
 	for _, m := range r.Messages(report.Finished) {

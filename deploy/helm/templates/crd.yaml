@@ -49,6 +49,7 @@ spec:
                 node: {type: string, maxLength: 253}
                 started: {type: string, format: date-time}
                 deadline: {type: string, format: date-time}
+                drill: {type: boolean, description: The machine was not going.}
                 dryRun: {type: boolean, description: "Nothing was done, and the status is a forecast."}
             status:
               description: How it went, as far as its agent saw.

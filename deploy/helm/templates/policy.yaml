@@ -38,7 +38,7 @@ spec:
       expression: "['karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/safe-to-evict']"
     - name: annotations
       expression: >-
-        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot',
+        variables.target == 'nodes' ? ['lastcall/state', 'lastcall/agent', 'lastcall/reboot', 'lastcall/drill',
         'cluster-autoscaler.kubernetes.io/scale-down-disabled'] :
         variables.target == 'pods' ? ['lastcall/released', 'lastcall/notice', 'lastcall/eviction-requested', 'lastcall/eviction-answer'] +
         variables.displaced : []
@@ -88,11 +88,11 @@ spec:
         !variables.updates || variables.{{ $sets }}.all(set, set.all(key, key in variables.{{ $allowed }} ||
         variables.{{ $sets }}[0][?key] == variables.{{ $sets }}[1][?key]))
     {{- end }}
-    - message: lastcall may take a request for a reboot off its node, and not make one
+    - message: lastcall may take a request for a reboot or a drill off its node, and not make one
       reason: Forbidden
       expression: >-
-        variables.target != 'nodes' || !('lastcall/reboot' in variables.annotationSets[1]) ||
-        variables.annotationSets[0][?'lastcall/reboot'] == variables.annotationSets[1][?'lastcall/reboot']
+        variables.target != 'nodes' || ['lastcall/reboot', 'lastcall/drill'].all(key,
+        !(key in variables.annotationSets[1]) || variables.annotationSets[0][?key] == variables.annotationSets[1][?key])
     - message: lastcall may take a request for an eviction off a pod, and not make one
       reason: Forbidden
       expression: >-

@@ -113,6 +113,8 @@ func (d Drain) harm() string {
 	add(d.Totals.Degraded, "degraded")
 	add(d.Totals.Lost, "lost")
 	add(d.Totals.Killed, "killed")
+	add(d.Totals.AtRisk, "at risk")
+	add(d.Totals.Spared, "spared")
 	if d.Ending == "" || d.Unmeasured != "" {
 		return cmp.Or(strings.Join(parts, ", "), "not known")
 	}
@@ -134,6 +136,9 @@ func (d Drain) Fields() []Field {
 	}
 	fields := []Field{
 		{"Harm", d.Summary}, {"Result", d.result()}, {"Node", d.Node}, {"Place", fmt.Sprint(d.Place)}, {"Notice", notice}, {"Started", began}, {"Record", d.Name},
+	}
+	if !d.Followed.IsZero() {
+		fields = append(fields, Field{"Followed", "for " + text.Duration(d.Followed.Sub(d.Finished)) + " after the result"})
 	}
 	if d.Totals.Pods > len(d.Pods) || d.Totals.Workloads > len(d.Workloads) {
 		fields = append(fields, Field{"Shown", fmt.Sprintf("%d of %d workloads and %d of %d pods, the harmed first", len(d.Workloads), d.Totals.Workloads, len(d.Pods), d.Totals.Pods)})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lastcall-agent/lastcall/internal/cli/preview"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
@@ -61,6 +62,13 @@ func (d Drain) print(s screen.Screen) {
 	}
 	s.Line("")
 	s.Wrap("Marks: ", len("Marks: "), strings.Join(legend, ", "))
+	for _, w := range d.Workloads {
+		if w.Cause != "" {
+			s.Line("")
+			s.Line(w.ID.String())
+			s.Print(preview.Advice(s, w.Finding)...)
+		}
+	}
 }
 
 func (t Timeline) rows(heading []string, lanes []Lane) [][]string {

@@ -82,6 +82,7 @@ func (d Drain) run(ctx context.Context, v *visit, console *screen.Console) recor
 			}
 			result = pods.drain.Conclude(ending)
 			pods.drain.Close()
+			pods.drain.Stop()
 		}
 		// A patch that landed after the cleaning up would leave its pod an orphan.
 		if !pods.drain.Patching() || len(result.Remaining()) == 0 || !alarm.WaitUntil(l.Now(), result.Finished.Add(cleanUpTimeout)) {

@@ -134,13 +134,17 @@ func lasts(h workload.Harm) string {
 }
 
 func advice(s screen.Screen, w forecast.Workload, pool bool) []string {
+	if pool && w.AtRisk() {
+		w.Cause += "; on " + record.Names{Count: len(w.Nodes), Names: w.Nodes[:1]}.String()
+	}
+	return Advice(s, w.Finding)
+}
+
+// Advice returns the lines of a cause and its fix, if there is one.
+func Advice(s screen.Screen, f workload.Finding) []string {
 	const indent = len("  cause: ")
-	if !w.AtRisk() {
+	if f.Cause == "" {
 		return nil
 	}
-	cause := w.Cause
-	if pool {
-		cause += "; on " + record.Names{Count: len(w.Nodes), Names: w.Nodes[:1]}.String()
-	}
-	return slices.Concat(s.Fold("  "+s.Paint(screen.Yellow, "cause:")+" ", indent, cause), s.Fold("  fix:   ", indent, w.Fix))
+	return slices.Concat(s.Fold("  "+s.Paint(screen.Yellow, "cause:")+" ", indent, f.Cause), s.Fold("  fix:   ", indent, f.Fix))
 }

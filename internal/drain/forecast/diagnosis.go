@@ -12,11 +12,8 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// Finding is the chief thing that is wrong with a workload, and the change that mends it.
-type Finding struct {
-	Cause string `json:"cause,omitempty"`
-	Fix   string `json:"fix,omitempty"`
-}
+// mend returns a cause with its fix.
+func mend(cause, fix string) workload.Finding { return workload.Finding{Cause: cause, Fix: fix} }
 
 const (
 	quotaFix     = "raise the quota"
@@ -32,11 +29,11 @@ type diagnosis struct {
 	outlooks []Outlook
 }
 
-func (d diagnosis) finding() Finding {
+func (d diagnosis) finding() workload.Finding {
 	if d.harm.Verdict == workload.OK {
-		return cmp.Or(d.lost(), d.holdup(), d.cutShort(), d.overridden())
+		return cmp.Or(d.lost(), d.holdup(), d.cutShort(), d.overridden()).And(d.returning())
 	}
-	return cmp.Or(d.irreplaceable(), d.lost(), d.stranded(), Finding{d.delay(), d.remedy()})
+	return cmp.Or(d.irreplaceable(), d.lost(), d.stranded(), mend(d.delay(), d.remedy())).And(d.returning()).And(d.cutShort())
 }
 
 func (d diagnosis) first(holds func(Outlook) bool) (Outlook, bool) {
@@ -44,33 +41,33 @@ func (d diagnosis) first(holds func(Outlook) bool) (Outlook, bool) {
 	return d.outlooks[max(i, 0)], i >= 0
 }
 
-func (d diagnosis) irreplaceable() Finding {
+func (d diagnosis) irreplaceable() workload.Finding {
 	switch {
 	case d.FailsWithout(d.world.read, len(d.Pods)):
-		return Finding{"the Job counts a disruption as a failure, and has no retry left", "add a podFailurePolicy rule that ignores DisruptionTarget"}
+		return mend("the Job counts a disruption as a failure, and has no retry left", "add a podFailurePolicy rule that ignores DisruptionTarget")
 	case d.ID.Kind == workload.BarePod:
-		return Finding{"it has no controller, so nothing replaces it", "run it from a Deployment, a StatefulSet or a Job"}
+		return mend("it has no controller, so nothing replaces it", "run it from a Deployment, a StatefulSet or a Job")
 	default:
-		return Finding{}
+		return workload.Finding{}
 	}
 }
 
-func (d diagnosis) lost() Finding {
-	o, found := d.first(func(o Outlook) bool { return d.world.leaving[o.UID].lost })
+func (d diagnosis) lost() workload.Finding {
+	o, found := d.first(func(o Outlook) bool { return d.world.leaving[o.UID].withMachine == model.StopLost })
 	switch {
 	case !found:
-		return Finding{}
+		return workload.Finding{}
 	case o.Decision == plan.LeaveAlone:
-		return Finding{"it is left to die with the machine", "remove the annotation lastcall/evict: never"}
+		return mend("it is left to die with the machine", "remove the annotation lastcall/evict: never")
 	default:
-		return Finding{"budget " + budgetNames(d.Budgets) + " may not be overridden, so it dies with the machine", "allow the override, or let the budget allow a disruption"}
+		return mend("budget "+budgetNames(d.Budgets)+" may not be overridden, so it dies with the machine", "allow the override, or let the budget allow a disruption")
 	}
 }
 
-func (d diagnosis) stranded() Finding {
+func (d diagnosis) stranded() workload.Finding {
 	stranded := d.world.stranded(d.ID)
 	if len(stranded) == 0 {
-		return Finding{}
+		return workload.Finding{}
 	}
 	pod := stranded[0].of
 	count := text.Count(len(stranded), "pod")
@@ -78,40 +75,56 @@ func (d diagnosis) stranded() Finding {
 	case pinned:
 		for _, claim := range workload.ClaimsOf(d.world.read, pod) {
 			if claim.Owner != pod.UID && claim.Placement.Only(pod.Node) {
-				return Finding{"its volume " + claim.Name + " is local to the node", "use a volume that other nodes can mount"}
+				return mend("its volume "+claim.Name+" is local to the node", "use a volume that other nodes can mount")
 			}
 		}
-		return Finding{"it is pinned to the node, and can run on no other", "take the node's name out of its nodeName, selector or affinity"}
+		return mend("it is pinned to the node, and can run on no other", "take the node's name out of its nodeName, selector or affinity")
 	case noRoom:
-		return Finding{count + " would not fit elsewhere, by requests (an estimate)", "keep spare room in the pool, or lower its requests"}
+		return mend(count+" would not fit elsewhere, by requests (an estimate)", "keep spare room in the pool, or lower its requests")
 	case keptOut:
-		return Finding{"anti-affinity or a host port leaves " + count + " no node (an estimate)", "keep one more node than it has replicas"}
+		return mend("anti-affinity or a host port leaves "+count+" no node (an estimate)", "keep one more node than it has replicas")
 	case overQuota:
-		return Finding{"its namespace's quota has no room for " + count + " (an estimate)", quotaFix}
+		return mend("its namespace's quota has no room for "+count+" (an estimate)", quotaFix)
 	default:
-		return Finding{"no other node would accept " + count + " (an estimate)", "add a node that suits its selector, tolerations and volumes"}
+		return mend("no other node would accept "+count+" (an estimate)", "add a node that suits its selector, tolerations and volumes")
 	}
 }
 
+// returning warns of what the forecast does not play: where the scheduler puts the replacement is chance.
+func (d diagnosis) returning() workload.Finding {
+	_, found := d.first(func(o Outlook) bool { return o.ToleratesCordon && o.Verb != "" && !o.Bare() })
+	if !found {
+		return workload.Finding{}
+	}
+	return mend("it tolerates the cordon, so its replacement may land on the same node, and go down with it",
+		"have it tolerate only the taints that it needs, by key, and not node.kubernetes.io/unschedulable")
+}
+
+// cutOff is the finding on a pod that was terminating before the notice.
+func cutOff(o Outlook, w policy.Window) workload.Finding {
+	return mend(fmt.Sprintf("pod %s is terminating with %s of grace left, so the machine may kill it", o.Name, text.Duration(o.GraceLeft(w.Start))),
+		"have it stop sooner, or use nodes with a longer notice")
+}
+
 // holdup says why a soft drain would leave one of its pods on the node.
-func (d diagnosis) holdup() Finding {
+func (d diagnosis) holdup() workload.Finding {
 	o, found := d.first(Outlook.holdsUp)
-	var f Finding
+	var f workload.Finding
 	switch {
 	case !found:
 		return f
 	case o.Bare():
 		f = d.irreplaceable()
 	case o.Calls.Refusal.Outcome == model.ManyBudgets:
-		f = Finding{"budgets " + budgetNames(d.Budgets) + " all match, so every eviction fails", oneBudgetFix}
+		f = mend("budgets "+budgetNames(d.Budgets)+" all match, so every eviction fails", oneBudgetFix)
 	case len(d.world.stranded(d.ID)) > 0:
 		f = d.stranded()
 	case o.Refused():
-		f = Finding{"budget " + budgetNames(d.Budgets) + " refuses its eviction", "let the budget allow a disruption"}
+		f = mend("budget "+budgetNames(d.Budgets)+" refuses its eviction", "let the budget allow a disruption")
 	case o.Wait.Code == plan.ForLateness:
-		f = Finding{"an annotation lets it run on", "wait for it to end, or give the drain a deadline"}
+		f = mend("an annotation lets it run on", "wait for it to end, or give the drain a deadline")
 	default:
-		f = Finding{"it is still " + o.Message() + " after " + text.Duration(d.world.SoftTimeout), "mend the pods that it waits for, or give the drain a deadline"}
+		f = mend("it is still "+o.Message()+" after "+text.Duration(d.world.SoftTimeout), "mend the pods that it waits for, or give the drain a deadline")
 	}
 	f.Cause = "it holds the drain up: " + f.Cause
 	return f
@@ -137,6 +150,8 @@ func (d diagnosis) delay() string {
 		return fmt.Sprintf("its replacement %s, and it can wait %s", takes, text.Duration(o.At))
 	case d.Surges() && d.world.Rules.Surge != policy.SurgeAuto && !o.Policy.WantsSurge:
 		return fmt.Sprintf("with --surge=%s it stops before its replacement starts", d.world.Rules.Surge)
+	case !d.HasServiceOrBudget():
+		return "with no Service or budget it is not waited for, and its replacement " + takes
 	default:
 		return fmt.Sprintf("a pod is replaced only once it is told to stop, and %s", takes)
 	}
@@ -150,6 +165,8 @@ func (d diagnosis) remedy() string {
 		return quotaFix
 	case d.operatorsOnlyPod():
 		return "have its operator run a second instance on another node"
+	case !d.HasServiceOrBudget() && d.Obstacle(d.Pods[0], workload.ClaimsOf(d.world.read, d.Pods[0])) == "" && !d.outlooks[0].IsReleased():
+		return `annotate it lastcall/surge: "true", or run a replica on another node`
 	case d.replicas == 1:
 		return "run a second replica on another node"
 	case len(d.Pods) > 1:
@@ -165,29 +182,35 @@ func (d diagnosis) remedy() string {
 	}
 }
 
-func (d diagnosis) cutShort() Finding {
+func (d diagnosis) cutShort() workload.Finding {
 	for _, o := range d.outlooks {
 		cut := fmt.Sprintf("grace is cut to %s, less than its ", text.Duration(o.Grace))
 		declared := d.world.Rules.DeclaredStopTime(o.Pod.Pod)
 		switch {
+		case o.Verb == "", o.Finished:
+		case o.PreStopSleep > o.Pod.Grace && !o.graceCut():
+			return mend(fmt.Sprintf("its preStop sleep of %s outlasts its grace of %s, so it is killed before it has stopped", text.Duration(o.PreStopSleep), text.Duration(o.Pod.Grace)),
+				"raise terminationGracePeriodSeconds above the sleep")
+		case o.Annotations.StopTime.Duration > o.Pod.Grace && !o.graceCut():
+			return workload.KilledAfter(o.Grace, o.Pod.Grace)
 		case !o.graceCut():
 		case o.Grace < min(o.PreStopSleep, o.Pod.Grace):
-			return Finding{cut + "preStop sleep of " + text.Duration(o.PreStopSleep), "shorten the hook, or use nodes with a longer notice"}
+			return mend(cut+"preStop sleep of "+text.Duration(o.PreStopSleep), "shorten the hook, or use nodes with a longer notice")
 		case o.Grace < declared:
-			return Finding{cut + "declared stop time of " + text.Duration(declared), "make it stop sooner, or use nodes with a longer notice"}
+			return mend(cut+"declared stop time of "+text.Duration(declared), "make it stop sooner, or use nodes with a longer notice")
 		}
 	}
-	return Finding{}
+	return workload.Finding{}
 }
 
-func (d diagnosis) overridden() Finding {
+func (d diagnosis) overridden() workload.Finding {
 	o, found := d.first(func(o Outlook) bool { return o.Record.Overridden })
 	switch {
 	case !found:
-		return Finding{}
+		return workload.Finding{}
 	case o.Calls.Refusal.Outcome == model.ManyBudgets:
-		return Finding{"budgets " + budgetNames(d.Budgets) + " all match, so every eviction fails and it is deleted at its cutoff", oneBudgetFix}
+		return mend("budgets "+budgetNames(d.Budgets)+" all match, so every eviction fails and it is deleted at its cutoff", oneBudgetFix)
 	default:
-		return Finding{"budget " + budgetNames(d.Budgets) + " refuses until the cutoff, and is overridden", "spread the replicas over more nodes, or let the budget allow more disruptions"}
+		return mend("budget "+budgetNames(d.Budgets)+" refuses until the cutoff, and is overridden", "spread the replicas over more nodes, or let the budget allow more disruptions")
 	}
 }

@@ -53,7 +53,7 @@ type Workload struct {
 	// Need is how many pods have to serve. It is 0 without a Service or a budget.
 	Need int `json:"need"`
 	// Finding is set for all that are harmed, and for others that should know something.
-	Finding
+	workload.Finding
 	// Nodes are those whose loss has that verdict for it, the worst first.
 	Nodes []string `json:"nodes"`
 }
@@ -140,7 +140,7 @@ func worstOfEach(all []Workload) []Workload {
 			index[w.ID] = len(worst)
 			worst = append(worst, w)
 		} else if w.rank() == worst[i].rank() {
-			worst[i].Nodes = append(worst[i].Nodes, w.Nodes...)
+			worst[i].Nodes = slices.Compact(append(worst[i].Nodes, w.Nodes...))
 		}
 	}
 	return worst

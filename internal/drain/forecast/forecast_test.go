@@ -86,6 +86,8 @@ func (s *shop) forecast() Forecast {
 
 func TestVerdicts(t *testing.T) {
 	slow := func(s *shop, on ...string) { s.pod.Startup, s.on = 90*second, on }
+	sleeps := func(s *shop, sleep time.Duration) { s.pod.SigtermDelay, s.pod.PreStopSleep = sleep, sleep }
+	noHold := func(s *shop) { s.Rules.EndpointDelay, s.Rules.SpareEndpointDelay = 0, 0 }
 	for name, c := range map[string]struct {
 		edit             func(*shop)
 		want, cause, fix string
@@ -93,7 +95,13 @@ func TestVerdicts(t *testing.T) {
 		"a lone replica that took 3 s": {func(*shop) {}, "ok -", "", ""},
 		"one that took 90 s":           {func(s *shop) { slow(s, "a") }, "down 1m4s", "takes 1m30s to start, and it can wait 26s", "second replica"},
 		"the same with 3 min":          {func(s *shop) { slow(s, "a"); s.Window.Deadline = s.Window.Start.Add(180 * second) }, "ok -", "", ""},
-		"the same with no Service":     {func(s *shop) { slow(s, "a"); s.services = nil }, "ok -", "", ""},
+		"the same with no Service":     {func(s *shop) { slow(s, "a"); s.services = nil }, "down 1m29s", "not waited for", "lastcall/surge"},
+		"and with that one's fix": {func(s *shop) {
+			slow(s, "a")
+			s.services, s.pod.Annotations.Surge, s.pod.Startup = nil, model.Yes, 17*second
+		}, "ok -", "", ""},
+		"a consumer that moves in 3 s": {func(s *shop) { s.services = nil }, "ok -", "", ""},
+		"a consumer with no room":      {func(s *shop) { s.services, s.demand.Requests["cpu"] = nil, 5 }, "down 29s+", "would not fit", "spare room"},
 		"the same with its fix":        {func(s *shop) { slow(s, "a", "b") }, "degraded 1m30s", "takes 1m30s", "maxUnavailable: 1"},
 		"and with that one's":          {func(s *shop) { slow(s, "a", "b"); s.controller.MaxUnavailable = 1 }, "ok -", "", ""},
 		"a budget that spares none":    {func(s *shop) { slow(s, "a", "b"); s.budget(2) }, "degraded 1m12s", "takes 1m30s", "budget pdb0"},
@@ -111,13 +119,27 @@ func TestVerdicts(t *testing.T) {
 		"one for every node": {func(s *shop) { s.on, s.demand.HostPorts = []string{"a", "b", "c"}, []model.HostPort{{Number: 80}} }, "degraded 30s+", "host port", "one more node"},
 		"left to die":        {func(s *shop) { s.pod.Annotations.Evict = model.EvictNever }, "down 0s+", "left to die", "annotation"},
 		"an operator's only pod": {
-			func(s *shop) { s.pod.Owner, s.services = model.Owner{Kind: "Cluster", Name: "web", Custom: true}, nil }, "down 4s", "only pod of its Cluster", "second instance",
+			func(s *shop) { s.pod.Owner, s.services = model.Owner{Kind: "Cluster", Name: "web", Custom: true}, nil }, "down 3s", "only pod of its Cluster", "second instance",
 		},
 
-		"a preStop that fits":     {func(s *shop) { s.pod.SigtermDelay, s.pod.PreStopSleep = 5*second, 5*second }, "ok -", "", ""},
-		"a preStop that does not": {func(s *shop) { s.services, s.pod.PreStopSleep = nil, 29*second }, "ok -", "preStop sleep of 29s", "shorten"},
-		"a declared stop time":    {func(s *shop) { s.services, s.pod.Annotations.StopTime.Rule = nil, model.StopGrace }, "ok -", "declared stop time of 30s", "sooner"},
-		"two budgets":             {func(s *shop) { s.budget(0); s.budget(0) }, "ok -", "pdb0,pdb1 all match", "only one"},
+		"a preStop that fits":        {func(s *shop) { s.pod.SigtermDelay, s.pod.PreStopSleep = 5*second, 5*second }, "ok -", "", ""},
+		"a preStop that does not":    {func(s *shop) { s.services, s.pod.PreStopSleep = nil, 29*second }, "ok -", "preStop sleep of 29s", "shorten"},
+		"a declared stop time":       {func(s *shop) { s.services, s.pod.Annotations.StopTime.Rule = nil, model.StopGrace }, "ok -", "declared stop time of 30s", "sooner"},
+		"a preStop beyond its grace": {func(s *shop) { s.pod.Grace, s.pod.PreStopSleep = 5*second, 10*second }, "ok -", "killed before it has stopped", "raise termination"},
+		"a stop time beyond it":      {func(s *shop) { s.pod.Grace, s.pod.Annotations.StopTime.Duration = 5*second, 10*second }, "ok -", "killed before it has stopped", "raise termination"},
+		"terminating with 10 min":    {func(s *shop) { s.pod.Grace, s.pod.DeleteAt = time.Hour, s.Window.Start.Add(10*time.Minute) }, "ok -", "10m of grace left, so the machine may kill it", "sooner"},
+		"tolerates the cordon":       {func(s *shop) { s.pod.ToleratesCordon = true }, "ok -", "may land on the same node", "tolerate only"},
+
+		"no hold":                  {noHold, "ok -", "SIGTERM while it is an endpoint", "preStop sleep of 5s"},
+		"no hold, and a sleep":     {func(s *shop) { noHold(s); sleeps(s, 5*second) }, "ok -", "", ""},
+		"unready pods published":   {func(s *shop) { s.services[0].PublishesUnready = true }, "ok -", "Service web keeps unready pods", "publishNotReadyAddresses"},
+		"for peers to find":        {func(s *shop) { s.services[0].PublishesUnready, s.services[0].Headless = true, true }, "ok -", "", ""},
+		"behind a NEG":             {func(s *shop) { s.services[0].Balancer = model.GoogleEndpointGroup }, "ok -", "NEG.*ignores readiness", "preStop sleep of 60s"},
+		"a short sleep behind AWS": {func(s *shop) { s.pod.Balancer = model.AWSApplicationBalancer; sleeps(s, 5*second) }, "ok -", "IP targets", "preStop sleep of 20s"},
+		"a long enough one":        {func(s *shop) { s.pod.Balancer = model.AWSApplicationBalancer; sleeps(s, 20*second) }, "ok -", "", ""},
+		"degraded behind AGIC":     {func(s *shop) { slow(s, "a", "b"); s.services[0].Balancer = model.AzureGateway }, "degraded 1m30s", "takes 1m30s.*; also, .*AGIC", "sleep of 90s"},
+
+		"two budgets": {func(s *shop) { s.budget(0); s.budget(0) }, "ok -", "pdb0,pdb1 all match", "only one"},
 	} {
 		s := newShop()
 		c.edit(s)
@@ -170,4 +192,10 @@ func TestACutGraceAloneIsOnlyCounted(t *testing.T) {
 	assert.Equal(t, []int{1, 1, 0}, []int{f.Pods, f.GraceCuts, f.AtRisk()})
 	pod := f.Nodes[0].Pods[0]
 	assert.Equal(t, []float64{28, 30}, []float64{pod.Grace, pod.OwnGrace})
+}
+
+func TestAPodThatIsTerminatingWithTimeToStopIsNoRisk(t *testing.T) {
+	s := newShop()
+	s.pod.DeleteAt = s.Window.Start.Add(20 * second)
+	assert.Empty(t, s.forecast().Workloads)
 }

@@ -38,9 +38,10 @@ type leaver struct {
 	model.Pod
 	// began is the pod before the drain.
 	began model.Pod
-	// replaced means that its controller no longer counts it, and lost that it
-	// went down with its machine.
-	replaced, lost bool
+	// replaced means that its controller no longer counts it.
+	replaced bool
+	// withMachine is set if it went down with that.
+	withMachine model.Stop
 }
 
 func (c *Cluster) newWorld(doomed []Doomed, o Options) *world {
@@ -176,10 +177,15 @@ func (w *world) spare(b model.Budget) int {
 
 // StopsIn implements World.
 func (w *world) StopsIn(pod model.Pod, grace time.Duration) time.Duration {
-	if pod.Finished {
+	l := w.leaving[pod.UID]
+	switch {
+	case pod.Finished:
 		return 0
+	case l.began.Terminating() && w.Window.Hard() && grace > w.Window.Length():
+		return grace // It has not stopped so far, and nothing says that it will in time.
+	default:
+		return min(grace, max(pod.PreStopSleep+workload.AssumedExit, w.Rules.DeclaredStopTime(pod)))
 	}
-	return min(grace, max(pod.PreStopSleep+workload.AssumedExit, w.Rules.DeclaredStopTime(pod)))
 }
 
 // Answer implements World.
@@ -235,6 +241,9 @@ func (w *world) admit(pod model.Pod) model.Reply {
 }
 
 func (w *world) stop(l *leaver) {
+	if l.withMachine == model.StopKilled {
+		return
+	}
 	if !l.Finished {
 		w.charge(l.Namespace, w.inventory.Demands[l.UID], -1)
 	}
@@ -249,7 +258,13 @@ func (w *world) stop(l *leaver) {
 // when Kubernetes gives the node up.
 func (w *world) die() {
 	for _, l := range w.leaving {
-		l.lost = !l.Finished && !l.Terminating()
+		switch {
+		case l.Finished:
+		case !l.Terminating():
+			l.withMachine = model.StopLost
+		case l.began.Terminating():
+			l.withMachine = model.StopKilled
+		}
 		l.Finished = true
 		l.Ready = false
 		w.changed(l.Pod)

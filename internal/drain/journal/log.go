@@ -64,6 +64,8 @@ type podStory struct {
 	// lost means that a result has given the pod up. A pod has one outcome, so its
 	// end is no news after that.
 	lost bool
+	// spared is for a drill.
+	spared record.Spared
 }
 
 func (s story) index(t topic) int {

@@ -11,9 +11,9 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
-// Course returns the pods' part of the record. dies reports whether a pod goes
-// down with the machine.
-func (l *Log) Course(p *plan.Plan, dies func(*plan.PodStatus) bool) record.Course {
+// Course returns the pods' part of the record. dies says how a pod ends with the
+// machine, if it does.
+func (l *Log) Course(p *plan.Plan, dies func(*plan.PodStatus) model.Stop) record.Course {
 	course := record.Course{Mounted: p.Mounted, Forgotten: l.forgotten}
 	for i := range p.Pods {
 		s := &p.Pods[i]
@@ -21,9 +21,7 @@ func (l *Log) Course(p *plan.Plan, dies func(*plan.PodStatus) bool) record.Cours
 		if pod.Fate == "" {
 			continue
 		}
-		if dies(s) {
-			pod.Stop = model.StopLost
-		}
+		pod.Stop = cmp.Or(dies(s), pod.Stop)
 		course.Pods = append(course.Pods, pod)
 	}
 	return course
@@ -50,6 +48,7 @@ func (l *Log) Pod(s *plan.PodStatus) record.Pod {
 		Grace:      workload.InSeconds(eviction.grace),
 		OwnGrace:   workload.InSeconds(s.Grace),
 		Overridden: story.outcome(s.Pod) == record.Overridden,
+		WouldBe:    story.spared,
 	}
 	switch {
 	case s.Decision == plan.Done:

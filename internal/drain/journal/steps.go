@@ -107,6 +107,10 @@ func (l *Log) Planned(now time.Time, p *plan.Plan, read model.Reader) {
 			l.addOnce(now, story, record.Step{Kind: record.PodNotReplaced, Pod: new(s.Pod.Pod), Reason: s.Obstacle})
 		}
 		l.refusal(now, s.Pod)
+		if s.Policy.WouldOverride && s.Refused() && s.Policy.Due(now) {
+			l.pods[s.UID].spared = record.SparedOverride
+			l.addOnce(now, story, record.Step{Kind: record.PodSpared, Pod: new(s.Pod.Pod), Reply: s.Calls.Refusal})
+		}
 		// The watch can bring word of a stop before the eviction's reply comes.
 		if s.Calls.Settled() {
 			l.removal(now, s)
@@ -117,16 +121,27 @@ func (l *Log) Planned(now time.Time, p *plan.Plan, read model.Reader) {
 	}
 }
 
-// Conclude logs all that is known of each pod, whatever replies are still to
-// come. lost means that the pods which have not stopped go down with the machine.
-func (l *Log) Conclude(now time.Time, p *plan.Plan, lost bool) {
+// Conclude logs all that is known of each pod, whatever replies are still to come.
+func (l *Log) Conclude(now time.Time, p *plan.Plan, ending record.Ending) {
 	for i := range p.Pods {
 		s := &p.Pods[i]
 		l.removal(now, s)
-		if s.Pending() {
-			l.pods[s.UID].lost = lost
+		pod := l.pods[s.UID]
+		switch {
+		case l.Header.Drill:
+			pod.spared = cmp.Or(pod.spared, record.Spared(LeftTo(ending, s)))
+		case s.Pending():
+			pod.lost = ending.TooLate()
 		}
 	}
+}
+
+// LeftTo returns how a pod ends that a hard drain's result leaves to the machine, if it leaves it.
+func LeftTo(ending record.Ending, s *plan.PodStatus) model.Stop {
+	if ending == record.Cancelled || (s.Pending() && !ending.TooLate()) {
+		return ""
+	}
+	return s.WithMachine()
 }
 
 // Accepted takes the server's word that a pod is terminating, when no watch is

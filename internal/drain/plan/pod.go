@@ -7,6 +7,7 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain/evict"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Phase is how far a pod has got in leaving the node. It says what has happened,
@@ -52,6 +53,8 @@ type Pod struct {
 	// since is when it entered its phase.
 	since time.Time
 	Calls evict.History
+	// Exit is set as it begins to terminate.
+	Exit workload.Exit
 
 	arrival    arrival
 	release    release
@@ -124,10 +127,17 @@ func (p *Pod) OverriddenEarlier() bool { return p.overriddenEarlier }
 
 // enter is the only way into a phase.
 func (p *Pod) enter(now time.Time, phase Phase) {
-	if p.Phase != phase {
-		p.Phase = phase
-		p.since = now
+	if p.Phase == phase {
+		return
 	}
+	if p.Phase < Evicted && phase >= Evicted {
+		p.Exit = workload.Exit{Served: p.Serves()}
+		if p.Phase == Withdrawn {
+			p.Exit.Held = now.Sub(p.since)
+		}
+	}
+	p.Phase = phase
+	p.since = now
 }
 
 // The become methods move a pod among the phases before Evicted. News of a patch

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
 // Decision is what a plan does about a pod.
@@ -61,6 +62,19 @@ func (s *PodStatus) Refused() bool { return s.Decision == Evict && s.Calls.IsRef
 // Kept reports whether the pod is a workload that stays on the node.
 func (s *PodStatus) Kept() bool { return s.Exemption.Kept() && s.Phase != Gone }
 
+// WithMachine returns how the pod ends if its machine goes now, and nothing for one
+// that is not the drain's concern. A grace that somebody else gave it is cut short.
+func (s *PodStatus) WithMachine() model.Stop {
+	switch {
+	case s.Finished, !s.Kept() && !s.Pending():
+		return ""
+	case s.Terminating() && !s.Calls.Attempted():
+		return model.StopKilled
+	default:
+		return model.StopLost
+	}
+}
+
 // Answer returns what the gate is to be told of the pod. There is nothing to tell
 // of one that we are evicting: a write to it could make that eviction fail.
 func (s *PodStatus) Answer() (answer model.EvictionAnswer, given bool) {
@@ -93,4 +107,13 @@ func (s *PodStatus) Message() string {
 		}
 		return beingEvicted
 	}
+}
+
+// Exits returns how each pod was stopped.
+func (p *Plan) Exits() map[model.UID]workload.Exit {
+	exits := map[model.UID]workload.Exit{}
+	for i := range p.Pods {
+		exits[p.Pods[i].UID] = p.Pods[i].Exit
+	}
+	return exits
 }

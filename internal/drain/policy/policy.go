@@ -44,8 +44,8 @@ type Policy struct {
 	// it is the replacement that another node is waiting for.
 	SurgesUnready bool
 
-	// MayOverride allows a delete once it is due.
-	MayOverride bool
+	// MayOverride allows a delete once it is due. WouldOverride takes its place in a drill.
+	MayOverride, WouldOverride bool
 	// SkipEviction and Manual are as in the Rules.
 	SkipEviction, Manual bool
 	// Gated means that it is prepared for another drainer's eviction.
@@ -81,6 +81,7 @@ func (r Rules) Resolve(w Window, pod model.Pod, c Circumstances) Policy {
 	// A disk that is still attached when the machine goes is lost for minutes.
 	cannotBet := !w.HoldsUntil.IsZero() && hasDisk(&pod, c)
 	noTime := Reached(w.Start, w.HoldsUntil)
+	overrides := r.OverrideBudgets && annotations.Override != model.No
 
 	p := Policy{
 		Times:         r.times(w, &pod, operator, c),
@@ -97,7 +98,8 @@ func (r Rules) Resolve(w Window, pod model.Pod, c Circumstances) Policy {
 		AsksForSurge:  wantsSurge && annotations.Surge == model.Yes,
 		RefusesSurge:  annotations.Surge == model.No,
 		SurgesUnready: r.Surge == SurgeAuto && replacer.Surges(),
-		MayOverride:   r.OverrideBudgets && annotations.Override != model.No,
+		MayOverride:   overrides && !w.Drill,
+		WouldOverride: overrides && w.Drill,
 		SkipEviction:  r.SkipEviction,
 		Manual:        r.Manual,
 	}

@@ -84,6 +84,8 @@ type Window struct {
 	// Gated means that the drain is somebody else's. We prepare the pods that the
 	// gate has marked, each in the time that it gives, and evict none.
 	Gated bool
+	// Drill means that the machine is not going, so that no refusal is overridden.
+	Drill bool
 }
 
 // relentShare is the part of its time for which a soft drain insists on every need.

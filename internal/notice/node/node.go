@@ -63,6 +63,10 @@ func (o Options) read(serverTime time.Time, node model.Node) notice.Report {
 	if value, key := RebootRequest(node); AsksForReboot(serverTime, value) {
 		r.Notices = append(r.Notices, notice.Notice{ID: key.ID, Kind: notice.RebootRequest, Detail: RebootAnnotation + "=" + value})
 	}
+	drill, found := DrillOf(node)
+	if found && drill.Stands(serverTime) {
+		r.Notices = append(r.Notices, notice.Notice{ID: drill.Key().ID, Kind: notice.Drill, Window: drill.Window})
+	}
 	for _, key := range [...]string{Annotation, RebootAnnotation} {
 		if !slices.ContainsFunc(o.Labels, func(l Label) bool { return l.Key == key }) {
 			r.Warnings = append(r.Warnings, model.Misplaced(node.Labels, node.Annotations, key)...)
