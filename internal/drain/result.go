@@ -21,9 +21,9 @@ const (
 	maxPublishPause = 15 * time.Second
 	// lastWord is how long before the deadline it is published whatever the pause.
 	lastWord = time.Second
-	// FollowTime is how long after its result a drain follows its workloads, and
-	// RecoveryTime how long it does while one of them is short.
-	FollowTime   = 2 * time.Minute
+	// FollowTime is how long after its result a drain follows its workloads.
+	FollowTime = 2 * time.Minute
+	// RecoveryTime is how long it does while one of them is short.
 	RecoveryTime = 10 * time.Minute
 	// outlived is how long after its deadline a machine is taken to have survived.
 	outlived = 5 * time.Minute
