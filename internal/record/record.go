@@ -4,6 +4,7 @@
 package record
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -64,14 +65,12 @@ type Course struct {
 
 // AddReadings sets the workloads, the worst first. The pods must have been set.
 func (c *Course) AddReadings(readings []workload.Reading) {
-	killed := map[workload.ID]workload.Finding{}
+	ofPods := map[workload.ID]workload.Finding{}
 	for _, p := range c.Pods {
-		if p.Stop == model.StopKilled && p.Fate == Removed {
-			killed[p.Workload] = workload.KilledAfter(p.Grace.Duration(), p.OwnGrace.Duration())
-		}
+		ofPods[p.Workload] = cmp.Or(ofPods[p.Workload], p.finding())
 	}
 	for _, reading := range readings {
-		reading.Finding = killed[reading.ID].And(reading.Finding)
+		reading.Finding = ofPods[reading.ID].And(reading.Finding)
 		c.Workloads = append(c.Workloads, Workload(reading))
 	}
 	slices.SortFunc(c.Workloads, WorstFirst)
@@ -112,6 +111,20 @@ type Pod struct {
 	WouldBe Spared `json:"wouldBe,omitempty"`
 	// Finalizers keep the object of a pod that has stopped.
 	Finalizers []string `json:"finalizers,omitempty"`
+}
+
+// finding is zero unless the pod's end calls for a change to its workload.
+func (p Pod) finding() workload.Finding {
+	switch {
+	case p.Stop == model.StopKilled && p.Fate == Removed:
+		return workload.KilledAfter(p.Grace.Duration(), p.OwnGrace.Duration())
+	case p.WouldBe == SparedOverride:
+		return workload.Finding{Cause: "a real notice would have had pod " + p.Name + " deleted past a refusal", Fix: "let its budget or webhook allow a disruption"}
+	case p.WouldBe != "":
+		return workload.Finding{Cause: "pod " + p.Name + " would have gone with the machine: " + p.Why, Fix: "let it be evicted in time to stop"}
+	default:
+		return workload.Finding{}
+	}
 }
 
 // Spared is what a drill has not done to a pod.

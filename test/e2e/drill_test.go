@@ -114,6 +114,7 @@ func drillSparesABudget(t *testing.T, s *rig.Scene, node *rig.Node) {
 	assert.Equal(t, 1, p.AwaitExit(t))
 	t.Log(p.Output())
 	assert.Regexp(t, `/db +StatefulSet +down \S+ +down `, p.Output())
+	assert.Regexp(t, `/frozen .* ok\n +cause: a real notice would have had pod frozen-0 deleted`, p.Output())
 	assert.Regexp(t, `the drill failed: 1 workload down: .*a real notice would have cost 1 pod: \w+/frozen-0 \(overridden\)`, p.Output())
 	assert.Empty(t, node.Told("frozen"))
 	assert.Empty(t, node.Lives("frozen")[0].Withdrawals)
