@@ -67,7 +67,7 @@ type run struct {
 
 // Run returns once the node is given back. With an error there is nothing to judge.
 func (d Drill) Run(ctx context.Context) (Outcome, error) {
-	r := &run{Drill: d, pods: podLog{latest: map[model.UID]sighting{}}, course: course{awaitsMachine: d.WatchOnly}}
+	r := &run{Drill: d, pods: podLog{latest: map[model.UID]Stage{}}, course: course{awaitsMachine: d.WatchOnly}}
 	for _, address := range d.Probes {
 		r.probes = append(r.probes, newProbe(address))
 	}

@@ -57,6 +57,21 @@ func TestHowLongADrainIsWatched(t *testing.T) {
 	}
 }
 
+func TestAPodsStepsAreLoggedOnceEach(t *testing.T) {
+	now := time.Date(2030, 3, 4, 5, 0, 0, 0, time.UTC)
+	log := podLog{latest: map[model.UID]Stage{}}
+	released := model.Pod{Release: &model.Release{}}
+	withdrawn := model.Pod{Release: &model.Release{}, Withdrawn: "DrainByLastcall"}
+	for _, pod := range []model.Pod{{}, released, withdrawn, released, released, withdrawn, {DeleteAt: now}, {Finished: true}} {
+		log.observe(now, model.Change[model.Pod]{Objects: []model.Pod{pod}})
+	}
+	var stages []Stage
+	for _, step := range log.since(now, now) {
+		stages = append(stages, step.Stage)
+	}
+	assert.Equal(t, []Stage{Released, Withdrawn, Readmitted, Withdrawn, Terminating, Stopped}, stages)
+}
+
 func TestFailedRequestsAreShownAmongTheSteps(t *testing.T) {
 	id := func(name string) workload.ID {
 		return workload.ID{Namespace: "shop", Kind: model.Deployment, Name: name}

@@ -17,6 +17,7 @@ const (
 	Running     Stage = "running"
 	Released    Stage = "being replaced"
 	Withdrawn   Stage = "out of its endpoints"
+	Readmitted  Stage = "back in its endpoints"
 	Terminating Stage = "told to stop"
 	Stopped     Stage = "stopped"
 	Killed      Stage = "killed"
@@ -39,6 +40,14 @@ func stageOf(pod model.Pod, gone bool) Stage {
 	}
 }
 
+// after names the step to a stage. The kubelet makes a pod Ready again at its next sync.
+func (s Stage) after(before Stage) Stage {
+	if before == Withdrawn && (s == Running || s == Released) {
+		return Readmitted
+	}
+	return s
+}
+
 // sighting is a pod's change of stage.
 type sighting struct {
 	at    time.Time
@@ -50,7 +59,7 @@ type sighting struct {
 // has the same steps by the agent's.
 type podLog struct {
 	mu        sync.Mutex
-	latest    map[model.UID]sighting
+	latest    map[model.UID]Stage
 	sightings []sighting
 }
 
@@ -70,12 +79,12 @@ func (l *podLog) observe(now time.Time, change model.Change[model.Pod]) {
 	defer l.mu.Unlock()
 	for _, pod := range change.Objects {
 		before, known := l.latest[pod.UID]
-		seen := sighting{now, pod.Ref, stageOf(pod, change.Type == model.Deleted)}
-		if known && seen.stage != before.stage {
-			l.sightings = append(l.sightings, seen)
+		stage := stageOf(pod, change.Type == model.Deleted)
+		if known && stage != before {
+			l.sightings = append(l.sightings, sighting{now, pod.Ref, stage.after(before)})
 		}
 		if known || workload.Tracked(pod) {
-			l.latest[pod.UID] = seen
+			l.latest[pod.UID] = stage
 		}
 	}
 }
