@@ -62,7 +62,8 @@ func (a *agent) Observe(pod model.Pod) {
 	if a.pods.problems[pod.UID] = pod.Annotations.Problems; len(pod.Annotations.Problems) == 0 {
 		delete(a.pods.problems, pod.UID)
 	}
-	if d := cmp.Or(a.drain, a.followed); d != nil {
+	d := cmp.Or(a.drain, a.followed)
+	if d != nil {
 		d.Observe(pod)
 	}
 }
@@ -71,7 +72,8 @@ func (a *agent) Observe(pod model.Pod) {
 func (a *agent) Remove(pod model.Pod) {
 	a.pods.current = false
 	delete(a.pods.problems, pod.UID)
-	if d := cmp.Or(a.drain, a.followed); d != nil {
+	d := cmp.Or(a.drain, a.followed)
+	if d != nil {
 		d.Remove(pod)
 	}
 }

@@ -23,7 +23,8 @@ const (
 
 func balancerOfPod(spec *corev1.PodSpec) (balancer model.Balancer) {
 	for _, gate := range spec.ReadinessGates {
-		switch condition := string(gate.ConditionType); {
+		condition := string(gate.ConditionType)
+		switch {
 		case strings.HasPrefix(condition, "target-health.elbv2.k8s.aws"):
 			balancer = balancer.Slower(model.AWSApplicationBalancer)
 		case condition == "cloud.google.com/load-balancer-neg-ready":

@@ -113,7 +113,8 @@ func (r Result) Harm() string {
 	if r.Spared.Count > 0 {
 		harms = append(harms, fmt.Sprintf("a real notice would have cost %s: %s", text.Count(r.Spared.Count, "pod"), r.Spared))
 	}
-	switch harm := strings.Join(harms, "; "); {
+	harm := strings.Join(harms, "; ")
+	switch {
 	case r.Unmeasured == "":
 		return cmp.Or(harm, "no harm")
 	case harm == "":
