@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -25,6 +26,8 @@ const (
 	FollowTime = 2 * time.Minute
 	// RecoveryTime is how long it does while one of them is short.
 	RecoveryTime = 10 * time.Minute
+	// headStart is for how long the first evictions go before the lists that can wait.
+	headStart = workload.MoveTime / 2
 	// outlived is how long after its deadline a machine is taken to have survived.
 	outlived = 5 * time.Minute
 )
@@ -76,7 +79,9 @@ func (d *Drain) measure() {
 		d.alarm.Set(d.cordoned)
 		return
 	}
-	h.status = h.tally.Update(d.tallyInput())
+	in := d.tallyInput()
+	in.Evicting = d.isEvicting() && d.alarm.WaitUntil(d.now(), d.opened.Add(headStart))
+	h.status = h.tally.Update(in)
 	d.alarm.Set(h.status.Wake)
 	if d.result.ending == "" {
 		return
@@ -89,6 +94,13 @@ func (d *Drain) measure() {
 	if !d.alarm.WaitUntil(d.now(), d.result.finished.Add(follow)) {
 		d.settle()
 	}
+}
+
+// isEvicting reports whether a pod's first eviction is due, or under way.
+func (d *Drain) isEvicting() bool {
+	return slices.ContainsFunc(d.plan.Pods, func(s plan.PodStatus) bool {
+		return s.Decision == plan.Evict && s.Phase < plan.Evicted && !s.Refused()
+	})
 }
 
 // settle ends the measuring.

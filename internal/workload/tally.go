@@ -41,8 +41,9 @@ type gap struct {
 type localPod struct {
 	// serving means that it is an endpoint, and removed that it is terminating or gone.
 	serving, removed bool
-	// runs means that it is Ready, terminating or not.
-	runs bool
+	// runs means that it is Ready, terminating or not, and ended is when it ceased to be.
+	runs  bool
+	ended time.Time
 	// servedAtStart is as the drain found it, and left is when it stopped being an endpoint.
 	servedAtStart bool
 	left          time.Time
@@ -106,6 +107,8 @@ type TallyInput struct {
 	Covers map[string]map[string]string
 	// Closed means that the drain will remove no more pods.
 	Closed bool
+	// Evicting means that evictions are going out, which a list would slow down.
+	Evicting bool
 	// BusyUntil is when the API server can next be asked for a list that is only a check.
 	BusyUntil time.Time
 }
@@ -152,6 +155,12 @@ func (u *update) reader(g *gap) model.Reader {
 	}
 }
 
+// listMayWait reports whether a workload's first list of replicas is put off: it is
+// shared with workloads that are not known yet, or only a long gap would be harm.
+func (u *update) listMayWait(m *Meter) bool {
+	return u.awaited[m.ID.Namespace] || (u.Evicting && !m.HasServiceOrBudget())
+}
+
 // Update takes in the pods and the facts as they are now.
 func (t *Tally) Update(in TallyInput) TallyStatus {
 	u := &update{TallyInput: in, asked: map[model.Query]bool{}, awaited: map[string]bool{}}
@@ -160,6 +169,9 @@ func (t *Tally) Update(in TallyInput) TallyStatus {
 			pod.left = time.Time{}
 		} else if pod.servedAtStart || pod.removed {
 			pod.left = cmp.Or(pod.left, in.Now)
+		}
+		if pod.removed && !pod.runs {
+			pod.ended = cmp.Or(pod.ended, in.Now)
 		}
 	}
 	for _, m := range t.meters.All {
@@ -174,8 +186,7 @@ func (t *Tally) Update(in TallyInput) TallyStatus {
 			// The drain has left it as it was.
 		case m.irreplaceable():
 			m.Record(in.Now, Sample{Removed: t.countGone(m, nil)})
-		case !m.Calibrated() && u.awaited[m.ID.Namespace]:
-			// The list of replicas is shared with workloads that are not known yet.
+		case !m.Calibrated() && u.listMayWait(m):
 			g.unread = "replicas could not be read"
 		default:
 			t.followReplicas(u, m)
@@ -231,6 +242,8 @@ func (t *Tally) Readings(in TallyInput, exits map[model.UID]Exit, end *End) (rea
 		reading := m.Reading(in.Now, exits)
 		switch {
 		case reading.Verdict != OK:
+		case g.resolved && !m.HasServiceOrBudget() && t.countGone(&m, cmp.Or(end, &End{}).Doomed) == 0:
+			// Only the loss of a pod could have hurt it.
 		case g.unread != "", !g.resolved:
 			unmeasured = cmp.Or(unmeasured, g.unread, "its Services were not read")
 			continue

@@ -69,11 +69,11 @@ func (t *Tally) followReplicas(u *update, m *Meter) {
 func (t *Tally) bridge(u *update, m *Meter) time.Time {
 	g := t.gaps[m]
 	left := cmp.Or(t.lastLeft(m), u.Now)
-	if !m.HasServiceOrBudget() { // Its pods run on while they terminate.
-		g.late = g.late || u.Now.Sub(left) > MoveTime
-		return u.Now
+	allowed := maxBlindSpot
+	if !m.HasServiceOrBudget() {
+		allowed = MoveTime
 	}
-	g.late = g.late || u.Now.Sub(left) > maxBlindSpot
+	g.late = g.late || u.Now.Sub(left) > allowed
 	return left
 }
 
@@ -193,7 +193,12 @@ func (t *Tally) servedBefore(m *Meter) ReplicaCount {
 // lastLeft is when an outage began that is under way when the replicas are first listed.
 func (t *Tally) lastLeft(m *Meter) (last time.Time) {
 	for i := range m.Pods {
-		last = backoff.Latest(last, t.pods[m.Pods[i].UID].left)
+		pod := t.pods[m.Pods[i].UID]
+		left := pod.left
+		if !m.HasServiceOrBudget() { // Its pods run on while they terminate.
+			left = pod.ended
+		}
+		last = backoff.Latest(last, left)
 	}
 	return last
 }

@@ -27,6 +27,7 @@ type scene struct {
 	now      time.Time
 	answers  int
 	relisted bool
+	evicting bool
 	end      *End
 	out      strings.Builder
 }
@@ -102,7 +103,7 @@ func (s *scene) at(second int, what string, happen ...func()) {
 	for _, f := range happen {
 		f()
 	}
-	in := TallyInput{Now: s.now, Read: s.read, Answers: s.answers}
+	in := TallyInput{Now: s.now, Read: s.read, Answers: s.answers, Evicting: s.evicting}
 	status := s.tally.Update(in)
 	readings, unmeasured := s.tally.Readings(in, nil, s.end)
 	var parts []string
@@ -209,6 +210,15 @@ func TestHarm(t *testing.T) {
 			s.consume("a")
 			s.at(0, "web-0 has stopped", func() { s.stop("web-0") }, func() { s.list(replica("web-new", "b", starting)) })
 			s.at(10, "its replacement is Ready", func() { s.list(replica("web-new", "b")) })
+		}},
+		{"Its replicas are listed once the evictions are out, and a gap counts from before that", func(s *scene) {
+			s.consume("a")
+			s.evicting = true
+			s.at(0, "evictions go out")
+			s.at(1, "web-0 has stopped", func() { s.stop("web-0") }, func() { s.list(replica("web-new", "b", starting)) })
+			s.evicting = false
+			s.at(4, "all are out")
+			s.at(13, "its replacement is Ready", func() { s.list(replica("web-new", "b")) })
 		}},
 		{"One that takes too long counts from its start", func(s *scene) {
 			s.consume("a")
