@@ -39,9 +39,9 @@ It exits with 0 only if no request failed and nobody was hurt.`,
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for i, value := range *probes {
-			address, err := drill.ParseProbe(value)
+			address, err := text.ParseURL(value)
 			if err != nil {
-				return fmt.Errorf("--probe %d: %w", i+1, err)
+				return fmt.Errorf("--probe %d: its URL %w", i+1, err)
 			}
 			d.Probes = append(d.Probes, address)
 		}

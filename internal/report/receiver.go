@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/lastcall-agent/lastcall/internal/settings"
+	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
 // Audience says which messages a receiver gets.
@@ -91,8 +91,9 @@ func parseOptions(words []string) (own receiverOptions, err error) {
 }
 
 func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
-	if parsed, err := url.Parse(words[0]); err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
-		return r, errors.New("its URL is not valid: it must start with https:// or http:// and name a host")
+	_, err = text.ParseURL(words[0])
+	if err != nil {
+		return r, fmt.Errorf("its URL is not valid: it %w", err)
 	}
 	own, err := parseOptions(words[1:])
 	if err != nil {

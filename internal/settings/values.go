@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -129,8 +128,8 @@ func List[T ~string](target *[]T, choices ...T) pflag.Value {
 // BaseURL is a scheme and a host.
 func BaseURL(target *string) pflag.Value {
 	return value[string]{target, "url", func(s string) (string, error) {
-		u, err := url.Parse(strings.TrimRight(s, "/"))
-		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.Path != "" || u.RawQuery != "" {
+		u, err := text.ParseURL(strings.TrimRight(s, "/"))
+		if err != nil || u.Path != "" || u.RawQuery != "" {
 			return "", errors.New("use a scheme and a host with no path, such as http://127.0.0.1:1338")
 		}
 		return u.String(), nil

@@ -5,6 +5,7 @@ package text
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,16 @@ func ParseBool(s string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("use true or false")
+}
+
+// ParseURL accepts an HTTP or HTTPS URL with a host. Its error does not repeat
+// the value, which may hold a secret.
+func ParseURL(s string) (*url.URL, error) {
+	address, err := url.Parse(s)
+	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+		return nil, errors.New("must start with https:// or http:// and name a host")
+	}
+	return address, nil
 }
 
 // ParseDuration accepts Go's durations, a bare number of seconds, and whole

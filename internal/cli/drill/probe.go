@@ -24,15 +24,6 @@ const (
 	maxBody = 1 << 20
 )
 
-// ParseProbe checks a value of --probe. Its error does not repeat it.
-func ParseProbe(value string) (*url.URL, error) {
-	address, err := url.Parse(value)
-	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-		return nil, errors.New("its URL must start with https:// or http:// and name a host")
-	}
-	return address, nil
-}
-
 // request is one that has ended.
 type request struct {
 	sent time.Time
