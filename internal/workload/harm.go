@@ -90,6 +90,14 @@ func (h Harm) Lasts() string {
 	}
 }
 
+// Brief is the verdict and any length, as "ok" or "down 6s+".
+func (h Harm) Brief() string {
+	if h.Verdict == OK {
+		return string(OK)
+	}
+	return string(h.Verdict) + " " + h.Lasts()
+}
+
 // Summary counts verdicts, as "2 down, 1 degraded, 17 ok".
 func Summary(verdicts []Verdict) string {
 	var parts []string

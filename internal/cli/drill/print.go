@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/lastcall-agent/lastcall/internal/cli/preview"
 	"github.com/lastcall-agent/lastcall/internal/cli/screen"
@@ -57,7 +56,7 @@ func (o Outcome) printWorkloads(s screen.Screen) {
 		if h == nil {
 			return "-"
 		}
-		return strings.TrimSuffix(string(h.Verdict)+" "+h.Lasts(), " -")
+		return h.Brief()
 	}
 	rows := [][]string{{"WORKLOAD", "KIND", "FORECAST", "OUTCOME"}}
 	for _, w := range o.Workloads {

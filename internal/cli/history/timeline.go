@@ -96,10 +96,7 @@ func (t Timeline) span(s State, from, to time.Time) Span {
 
 // workloadLane ends where the record does, as nothing later was seen.
 func (t Timeline) workloadLane(w record.Workload, end time.Time) Lane {
-	lane := Lane{Name: w.ID.String(), Outcome: string(w.Verdict), Bad: w.Verdict != workload.OK, Spans: []Span{t.span(serving, t.start, end)}}
-	if lane.Bad {
-		lane.Outcome += " " + w.Lasts()
-	}
+	lane := Lane{Name: w.ID.String(), Outcome: w.Brief(), Bad: w.Verdict != workload.OK, Spans: []Span{t.span(serving, t.start, end)}}
 	for _, o := range w.Outages.Until(end) {
 		state := map[workload.Verdict]State{workload.Down: down, workload.Degraded: degraded}[o.Verdict]
 		lane.Spans = append(lane.Spans, t.span(state, o.From, o.To))
