@@ -80,7 +80,11 @@ func (d *Drain) measure() {
 		return
 	}
 	in := d.tallyInput()
-	in.Evicting = d.isEvicting() && d.alarm.WaitUntil(d.now(), d.opened.Add(headStart))
+	headStartEnds := d.opened.Add(headStart)
+	in.Evicting = d.now().Before(headStartEnds) && d.isEvicting()
+	if in.Evicting {
+		d.alarm.Set(headStartEnds)
+	}
 	h.status = h.tally.Update(in)
 	d.alarm.Set(h.status.Wake)
 	if d.result.ending == "" {
