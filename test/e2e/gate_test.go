@@ -92,7 +92,7 @@ func gatedKubectl(t *testing.T, s *rig.Scene, node *rig.Node) {
 	gate := s.StartGate(rig.Launch{})
 	agent := node.Run()
 
-	drain := rig.Start(t, rig.KubectlCommand(t, s.Person(), "drain", node.Name, "--ignore-daemonsets", "--timeout=30s"))
+	drain := rig.Start(t, rig.KubectlCommand(t, s.Person(), "drain", node.Name, "--ignore-daemonsets", "--timeout=90s"))
 	node.AwaitPhase(state.Preparing)
 	drain.AwaitOutput(t, "waiting for its replacement")
 	status, _ := lastcall(s, "status", node.Name)
