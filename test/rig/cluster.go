@@ -59,6 +59,7 @@ type Cluster struct {
 	Binary string
 	Dir    string
 
+	etcd       string
 	adminToken string
 	ca         clientCA
 	kubelets   *kubelets
@@ -88,6 +89,8 @@ type Options struct {
 	GuardsOwners bool
 	// Rollouts defines Argo's resource.
 	Rollouts bool
+	// Still leaves out the controllers, the scheduler and the kubelets, so that objects stay as they are stored.
+	Still bool
 }
 
 // StartCluster starts a control plane that lasts as long as t.
@@ -114,6 +117,7 @@ func StartCluster(t T, o Options) *Cluster {
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer, "--unsafe-no-fsync")
 	store.Env = append(store.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
 	start(store)
+	c.etcd = etcd
 
 	host := cmp.Or(o.Address, "127.0.0.1")
 	_, port, _ := net.SplitHostPort(FreeAddress())
@@ -154,6 +158,18 @@ func StartCluster(t T, o Options) *Cluster {
 		Await(t, "the Rollout resource", func() bool { return KubectlCommand(t, c.Admin, "get", "rollouts").Run() == nil })
 	}
 
+	if !o.Still {
+		c.animate(t, o, start)
+	}
+	if !o.Empty {
+		c.Kubectl(t, "apply", "--validate=false", "-f", filepath.Join(Root(), "deploy", "daemonset.yaml"))
+		c.AwaitRecords(t)
+	}
+	return c
+}
+
+// animate starts all that acts on the API server's objects.
+func (c *Cluster) animate(t T, o Options, start func(*exec.Cmd) *Process) {
 	common := []string{"--kubeconfig=" + c.Admin, "--leader-elect=false", "--secure-port=0"}
 	if !o.StockRates { // At those, these two would be what most tests measure.
 		common = append(common, "--kube-api-qps=1000", "--kube-api-burst=1000")
@@ -163,11 +179,6 @@ func StartCluster(t T, o Options) *Cluster {
 		"--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,namespace,serviceaccount,"+
 			"garbagecollector,endpointslice,resourcequota,root-ca-cert-publisher")...))
 	c.kubelets = startKubelets(t, c.Clientset)
-	if !o.Empty {
-		c.Kubectl(t, "apply", "--validate=false", "-f", filepath.Join(Root(), "deploy", "daemonset.yaml"))
-		c.AwaitRecords(t)
-	}
-	return c
 }
 
 // AwaitRecords waits until the Drain resource is served.

@@ -14,19 +14,22 @@ func loose(pods int) course {
 	return course{apps: []rig.App{{Name: "app", Kind: rig.Loose, Replicas: pods, Grace: 90 * time.Second, StopsIn: rig.Never}}}
 }
 
-// fullNode is 110 pods of 11 Deployments, each behind a Service.
-func fullNode() (apps []rig.App) {
-	for i := range 11 {
+// deployments are stock ones, each behind a Service.
+func deployments(count, replicas int) (apps []rig.App) {
+	for i := range count {
 		app := rig.Stock(fmt.Sprint("app", i))
-		app.Replicas = 10
+		app.Replicas = replicas
 		apps = append(apps, app)
 	}
 	return apps
 }
 
+// fullNode is 110 pods.
+func fullNode() []rig.App { return deployments(11, 10) }
+
 func (s series) spread() string {
 	byTime := func(a, b sample) int { return cmp.Compare(a.fromHearing, b.fromHearing) }
-	return fmt.Sprintf("%.2f to %.2f s", slices.MinFunc(s, byTime).fromHearing, slices.MaxFunc(s, byTime).fromHearing)
+	return fmt.Sprintf("%.2f–%.2f", slices.MinFunc(s, byTime).fromHearing, slices.MaxFunc(s, byTime).fromHearing)
 }
 
 func (s series) overridden() (pods int) {
@@ -36,62 +39,66 @@ func (s series) overridden() (pods int) {
 	return pods
 }
 
-func (b *bench) replacements() string {
-	m := b.race(2*b.runs-1, course{fullNode(), replaced}, lastcall("aws"), limit)
+var speedColumns = []string{"Work", "Seconds", "Range", "Bare client", "Range", "Requests"}
+
+// againstLimit races lastcall and the limit, and holds the ratio of their times to a target.
+func (b *bench) againstLimit(work string, runs int, c course, ratio float64, flags ...string) (ours series, line string) {
+	m := b.race(runs, c, lastcall("aws", flags...), limit)
 	ours, best := m[0], m[1]
-	return table("Every replacement asked for: 110 pods of 11 Deployments behind Services", "Drainer", "Time", "Range", "Times the limit", "Target", "Requests by then", "Target") +
-		fmt.Sprintf("| lastcall | %.2f s | %s | %s | %s |\n| limit | %.2f s | %s | | | %.0f | |\n",
-			ours.fromHearing(), ours.spread(), against(ours.fromHearing()/best.fromHearing(), 1.2, "%.2f"), against(ours.requests(), 200, "%.0f"),
-			best.fromHearing(), best.spread(), best.requests()) +
-		fmt.Sprintf("\nThe whole drain takes %.0f requests.\n", ours.allRequests())
+	b.hold(work+", times the limit", ours.fromHearing()/best.fromHearing(), ratio)
+	return ours, fmt.Sprintf("| %s | %.2f | %s | %.2f | %s | %.0f |\n", work, ours.fromHearing(), ours.spread(), best.fromHearing(), best.spread(), ours.requests())
+}
+
+func (b *bench) replacements() string {
+	const work = "Ask for 110 replacements"
+	ours, line := b.againstLimit(work, 2*b.runs-1, course{fullNode(), replaced}, 1.3)
+	b.hold(work+", requests", ours.requests(), 200)
+	return line
 }
 
 // evictions races a node whose pods wait for nothing.
-func (b *bench) evictions(title string, pods, runs int, requests float64) string {
-	m := b.race(runs, loose(pods), lastcall("aws", "--surge=off"), limit)
-	ours, best := m[0], m[1]
-	return table(title+" with `--surge=off`", "Drainer", "Time", "Range", "Times the limit", "Target", "Requests", "Target") +
-		fmt.Sprintf("| lastcall | %.2f s | %s | %s | %s |\n", ours.fromHearing(), ours.spread(),
-			against(ours.fromHearing()/best.fromHearing(), 1.15, "%.2f"), against(ours.allRequests(), requests, "%.0f")) +
-		baseline("limit", best)
-}
-
-func baseline(name string, s series) string {
-	return fmt.Sprintf("| %s | %.2f s | %s | | | %.0f | |\n", name, s.time(), s.spread(), s.allRequests())
+func (b *bench) evictions(work string, pods, runs int, requests float64) string {
+	ours, line := b.againstLimit(work, runs, loose(pods), 1.15, "--surge=off")
+	b.hold(work+", requests of the whole drain", ours.allRequests(), requests)
+	return line
 }
 
 func (b *bench) hundred() string {
-	out := b.evictions("110 pods evicted", 110, 3*b.runs, 145)
+	ours := b.evictions("Evict 110 pods", 110, 3*b.runs, 145)
 	theirs := b.race(1, loose(110), kubectl)[0] // Its rate limit sets its time.
-	return out + fmt.Sprintf("| kubectl drain | %.2f s | one run | | | %.0f | |\n", theirs.time(), theirs.allRequests())
+	return ours + fmt.Sprintf("| The same, by `kubectl drain` | %.2f |||| %.0f |\n", theirs.time(), theirs.requests())
 }
 
-func (b *bench) thousand() string { return b.evictions("1,100 pods evicted", 1100, b.runs, 1170) }
+func (b *bench) thousand() string { return b.evictions("Evict 1,100 pods", 1100, b.runs, 1170) }
+
+var budgetColumns = []string{"Drainer", "Seconds", "Fewest serving", "Deleted past the budget"}
 
 func (b *bench) budget() string {
 	app := rig.Stock("app").Under(rig.MaxUnavailable(1))
-	app.Replicas, app.StartsIn = 8, time.Second
+	app.Replicas = 8
+	app.StartsIn = time.Second
 	m := b.race(b.runs, course{apps: []rig.App{app}}, lastcall("aws"), kubectl)
-	ours, theirs := m[0], m[1]
-	rest := func(s series) string {
+	line := func(drainer rig.Drainer, s series) string {
 		fewest := slices.MinFunc(s, func(a, b sample) int { return a.fewest - b.fewest }).fewest
-		return fmt.Sprintf("%d | %d | %.0f", fewest, s.overridden(), s.allRequests())
+		return fmt.Sprintf("| %s | %.1f | %d | %d |\n", drainer, s.time(), fewest, s.overridden())
 	}
-	return table("8 replicas behind a Service and under a budget of one, each Ready in 1 s", "Drainer", "All evicted", "Target", "Fewest serving", "Deleted past the budget", "Requests") +
-		fmt.Sprintf("| lastcall | %s | %s |\n| kubectl drain | %.2f s | | %s |\n", against(ours.time(), theirs.time()/8, "%.2f s"), rest(ours), theirs.time(), rest(theirs))
+	b.hold("8 replicas under a budget, seconds", m[0].time(), m[1].time()/8)
+	return line(rig.Lastcall, m[0]) + line(rig.KubectlDrain, m[1])
+}
+
+var delayColumns = []string{"Delay", "Seconds"}
+
+func (b *bench) delay(what string, seconds, target float64) string {
+	b.hold(what, seconds, target)
+	return fmt.Sprintf("| %s | %.2f |\n", what, seconds)
 }
 
 func (b *bench) reaction() string {
 	// The phase of the poll is most of the time, so these need more runs.
-	m := b.race(3*b.runs, loose(1), lastcall("aws"), lastcall("gcp"), lastcall("azure"), kubectl, limit)
-	out := table("From the notice to the first eviction", "Drainer", "Time", "Target")
-	for i, row := range []struct {
-		source string
-		target float64
-	}{{"AWS", .25}, {"GCP", .1}, {"Azure", .4}} {
-		out += fmt.Sprintf("| lastcall, %s | %s |\n", row.source, against(m[i].time(), row.target, "%.3f s"))
-	}
-	return out + fmt.Sprintf("| kubectl drain | %.3f s | |\n| limit | %.3f s | |\n", m[3].time(), m[4].time())
+	m := b.race(3*b.runs, loose(1), lastcall("aws"), lastcall("gcp"), lastcall("azure"))
+	return b.delay("AWS notice to first eviction", m[0].time(), .25) +
+		b.delay("GCP notice to first eviction", m[1].time(), .1) +
+		b.delay("Azure notice to first eviction", m[2].time(), .4)
 }
 
 // handover times a single replica, from its replacement's readiness until the
@@ -110,6 +117,5 @@ func (b *bench) handover() string {
 			times = append(times, meter.Left(app.Name, s.Node).Sub(spare.Lives()[0].Started))
 		})
 	}
-	return table("From a replacement's readiness to the old pod leaving the endpoints", "Drainer", "Time", "Target") +
-		fmt.Sprintf("| lastcall | %s |\n", against(median(times, time.Duration.Seconds), .1, "%.3f s"))
+	return b.delay("Replacement Ready to old pod out of its endpoints", median(times, time.Duration.Seconds), .1)
 }

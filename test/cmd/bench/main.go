@@ -24,35 +24,76 @@ type bench struct {
 	runs    int
 	// publishes means that the run rewrites docs.
 	publishes bool
+	// verdicts has a line for each figure that has a target.
+	verdicts []string
+}
+
+// section is one table of the performance page. Each of its parts gives some rows.
+type section struct {
+	name    string
+	columns []string
+	parts   []part
+}
+
+type part struct {
+	name    string
+	measure func() string
+}
+
+func (b *bench) sections() []section {
+	on := func(measure func() string) func() string { return b.onNewCluster(rig.Options{}, measure) }
+	still := func(measure func() string) func() string { return b.onNewCluster(rig.Options{Still: true}, measure) }
+	return []section{
+		{"machine", nil, []part{{"machine", hardware}}},
+		{"traffic", trafficColumns, []part{{"traffic", b.traffic}}},
+		{"pool", poolColumns, b.pools()},
+		{"speed", speedColumns, []part{{"replacements", on(b.replacements)}, {"hundred", on(b.hundred)}, {"thousand", on(b.thousand)}}},
+		{"budget", budgetColumns, []part{{"budget", on(b.budget)}}},
+		{"delays", delayColumns, []part{{"reaction", on(b.reaction)}, {"handover", on(b.handover)}, {"recovery", on(b.recovery)}}},
+		{"idle", idleColumns, []part{{"idle", on(b.idle)}}},
+		{"cost", costColumns, []part{
+			{"crowded", on(b.crowded)}, {"large", on(b.large)}, {"turn", on(b.turn)}, {"history", still(b.history)}, {"plan", b.plan},
+		}},
+	}
 }
 
 func main() {
-	only := flag.String("only", "", "run only the sections that match this")
+	only := flag.String("only", "", "run only the sections, or parts of them, that match this")
 	runs := flag.Int("runs", 5, "runs for each median")
-	publish := flag.Bool("publish", false, "rewrite docs even with -only")
+	publish := flag.Bool("publish", false, "with -only, rewrite the tables of the sections that are run whole")
 	flag.Parse()
+	wanted := regexp.MustCompile(*only)
 	ok := rig.Run(func(t rig.T) {
 		b := &bench{t: t, runs: *runs, publishes: *only == "" || *publish}
-		on := b.onNewCluster
-		for _, section := range []struct {
-			name    string
-			measure func() string
-		}{
-			{"machine", hardware}, {"traffic", b.traffic}, {"pool", b.pool}, {"replacements", on(b.replacements)}, {"handover", on(b.handover)},
-			{"budget", on(b.budget)}, {"hundred", on(b.hundred)}, {"thousand", on(b.thousand)}, {"reaction", on(b.reaction)},
-			{"recovery", on(b.recovery)}, {"idle", on(b.idle)}, {"memory", on(b.memory)}, {"turn", on(b.turn)},
-		} {
-			if !regexp.MustCompile(*only).MatchString(section.name) {
-				continue
-			}
-			table := section.measure()
-			if fmt.Println(table); b.publishes && table != "" {
-				b.publish(section.name, table)
-			}
+		for _, s := range b.sections() {
+			b.run(s, wanted)
 		}
+		fmt.Print(strings.Join(b.verdicts, ""))
 	})
 	if !ok {
 		os.Exit(1)
+	}
+}
+
+func (b *bench) run(s section, wanted *regexp.Regexp) {
+	var rows string
+	whole := true
+	for _, p := range s.parts {
+		if wanted.MatchString(s.name) || wanted.MatchString(p.name) {
+			rows += p.measure()
+		} else {
+			whole = false
+		}
+	}
+	if rows == "" {
+		return
+	}
+	if s.columns != nil {
+		rows = row(s.columns...) + strings.Repeat("|---", len(s.columns)) + "|\n" + rows
+	}
+	fmt.Println(rows)
+	if b.publishes && whole {
+		b.publish(s.name, rows)
 	}
 }
 
@@ -67,11 +108,11 @@ func (b *bench) publish(section, table string) {
 }
 
 // onNewCluster keeps what one section leaves behind from slowing the next.
-func (b *bench) onNewCluster(measure func() string) func() string {
+func (b *bench) onNewCluster(o rig.Options, measure func() string) func() string {
 	return func() (table string) {
 		b.isolated(func(t rig.T) {
 			defer func(outer rig.T) { b.t, b.cluster = outer, nil }(b.t)
-			b.t, b.cluster = t, rig.StartCluster(t, rig.Options{})
+			b.t, b.cluster = t, rig.StartCluster(t, o)
 			table = measure()
 		})
 		return table
@@ -94,15 +135,13 @@ func median[S any](samples []S, of func(S) float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// against formats a figure beside its target.
-func against(figure, target float64, format string) string {
+// hold notes whether a figure is within its target, for the end of the run.
+func (b *bench) hold(what string, figure, target float64) {
 	verdict := "met"
 	if figure > target {
-		verdict = "**missed**"
+		verdict = "MISSED"
 	}
-	return fmt.Sprintf(format+" | "+format+", %s", figure, target, verdict)
+	b.verdicts = append(b.verdicts, fmt.Sprintf("%-6s  %s: %.4g, against %.4g\n", verdict, what, figure, target))
 }
 
-func table(title string, columns ...string) string {
-	return fmt.Sprintf("### %s\n\n| %s |\n%s|\n", title, strings.Join(columns, " | "), strings.Repeat("|---", len(columns)))
-}
+func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"flag"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,40 +39,50 @@ const (
 	spares = 5
 )
 
-var poolSize = flag.Int("pool", 0, "drain only one pool, of this many nodes: a multiple of 5")
+var poolColumns = []string{"Nodes", "Drainer", "Services down", "Pods lost or killed", "Deleted past a budget", "Seconds", "Requests per node", "CPU seconds per agent"}
 
-func (b *bench) pool() string {
-	out := table("A pool at once: 20 pods a node in 10 namespaces, one 120 s notice, one run each", "Nodes", "Drainer", "Services down",
-		"Pods that did not stop cleanly", "Deleted past a budget", "Last eviction", "Requests per node", "Of which throttled", "CPU per node: agents, the rest")
-	row := func(nodes int, drainer rig.Drainer) string {
-		return b.onNewCluster(func() string { return b.drainPool(nodes, drainer, "") })()
+// pools are drained in this order, so that each agent's CPU can be held against that in the smallest.
+func (b *bench) pools() []part {
+	var inSmallest float64
+	pool := func(size int, drainer rig.Drainer) part {
+		return part{fmt.Sprint("pool-", size, "-", drainer), b.onNewCluster(rig.Options{}, func() string {
+			line, cpu := b.drainPool(size, drainer, "")
+			inSmallest = cmp.Or(inSmallest, cpu)
+			if drainer == rig.Lastcall {
+				b.hold(fmt.Sprintf("A pool of %d, an agent's CPU over that in the smallest", size), cpu/inSmallest, 1.25)
+			}
+			return line
+		})}
 	}
-	if *poolSize > 0 {
-		return out + row(*poolSize, rig.Lastcall)
-	}
-	return out + row(10, rig.Lastcall) + b.onNewCluster(b.throttledPool)() + row(25, rig.Lastcall) + row(50, rig.Lastcall) + row(50, rig.KubectlDrain)
+	throttled := part{"pool-throttled", b.onNewCluster(rig.Options{}, b.throttledPool)}
+	return []part{pool(4, rig.Lastcall), pool(16, rig.Lastcall), throttled, pool(50, rig.Lastcall), pool(50, rig.KubectlDrain)}
 }
 
 func (b *bench) throttledPool() string {
 	apply := rig.KubectlCommand(b.t, b.cluster.Admin, "apply", "--validate=false", "-f", "-")
 	apply.Stdin = strings.NewReader(throttle)
 	rig.Shell(b.t, apply)
-	return b.drainPool(10, rig.Lastcall, ", throttled")
+	line, _ := b.drainPool(10, rig.Lastcall, ", throttled")
+	return line
 }
 
-// tenants is one namespace's apps, with two pods on each node. Every five nodes
-// hold three Deployments of three replicas, and one of a single replica.
+// tenants is one namespace's apps, with two pods on each node. Three Deployments
+// of three replicas are followed by one of a single replica.
 func tenants(nodes []*rig.Node) (apps []rig.App) {
-	for n := range slices.Chunk(nodes, 5) {
-		name := func(i int) string { return fmt.Sprint("app", len(apps)+i) }
-		apps = append(apps,
-			rig.Stock(name(0), n[0], n[1], n[2]).Under(rig.MaxUnavailable(1)), rig.Stock(name(1), n[3], n[4], n[0]).Under(rig.MaxUnavailable(1)),
-			rig.Stock(name(2), n[1], n[2], n[3]).Under(rig.MinAvailable(2)), rig.Stock(name(3), n[4]).Under(rig.MinAvailable(1)))
+	for places := slices.Concat(nodes, nodes); len(places) > 0; {
+		turn := len(apps) % 4
+		replicas := min([]int{3, 3, 3, 1}[turn], len(places))
+		budget := rig.MaxUnavailable(1)
+		if turn >= 2 {
+			budget = rig.MinAvailable(int32(max(1, replicas-1)))
+		}
+		apps = append(apps, rig.Stock(fmt.Sprint("app", len(apps)), places[:replicas]...).Under(budget))
+		places = places[replicas:]
 	}
 	return apps
 }
 
-func (b *bench) drainPool(size int, drainer rig.Drainer, note string) (row string) {
+func (b *bench) drainPool(size int, drainer rig.Drainer, note string) (line string, cpuPerAgent float64) {
 	b.isolated(func(t rig.T) {
 		s, nodes := b.cluster.EmptyScene(t), make([]*rig.Node, size)
 		for i := range nodes {
@@ -137,11 +147,12 @@ func (b *bench) drainPool(size int, drainer rig.Drainer, note string) (row strin
 		}
 		unclean := rig.Filter(lives, func(l rig.Life) bool { return !l.Clean })
 		last := slices.MaxFunc(lives, func(a, b rig.Life) int { return a.Told.Compare(b.Told) }).Told
-		throttled := rig.Filter(requests, rig.Request.Throttled)
 		n := float64(size)
-		row = fmt.Sprintf("| %d%s | %s | %d of %d | %d of %d | %d | %.0f s | %.0f | %.0f | %.1f s, %.1f s |\n", size, note, drainer, down, services,
-			len(unclean), len(lives), rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/n, float64(len(throttled))/n,
-			(ours-oursBefore).Seconds()/n, (rest-restBefore).Seconds()/n)
+		cpuPerAgent = (ours - oursBefore).Seconds() / n
+		line = fmt.Sprintf("| %d%s | %s | %d/%d | %d/%d | %d | %.0f | %.0f | %.2f |\n", size, note, drainer, down, services,
+			len(unclean), len(lives), rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/n, cpuPerAgent)
+		fmt.Printf("%d nodes: the control plane and the rig took %.1f s of CPU for each\n", size, (rest-restBefore).Seconds()/n)
+		b.hold(fmt.Sprintf("A pool of %d%s, %s, pods deleted past a budget", size, note, drainer), float64(rig.Overridden(lives)), 0)
 	})
-	return row
+	return line, cpuPerAgent
 }

@@ -15,16 +15,16 @@ func (b *bench) recovery() string {
 		return func(_ *rig.Node, proxy *rig.Proxy) { proxy.Set(o) }
 	}
 	hang := func(node *rig.Node, _ *rig.Proxy) { node.Cloud.Break(cloud.Hang) }
+	const api, metadata = "API server", "metadata"
 	faults := []struct {
 		name, source string
 		begin        func(*rig.Node, *rig.Proxy)
 	}{
-		{"API server resets connections", "aws", outage(rig.Resets)}, {"API server is black-holed", "aws", outage(rig.BlackHole)},
-		{"AWS metadata hangs", "aws", hang}, {"GCP metadata hangs", "gcp", hang}, {"Azure metadata hangs", "azure", hang},
+		{api, "aws", outage(rig.Resets)}, {api, "aws", outage(rig.BlackHole)},
+		{metadata, "aws", hang}, {metadata, "gcp", hang}, {metadata, "azure", hang},
 	}
-	out := table("From the end of an outage to the first eviction, worst run", "Outage", "Time", "Target")
+	worst := map[string]float64{}
 	for _, fault := range faults {
-		worst := 0.0
 		b.isolated(func(t rig.T) {
 			// The runs mostly wait, so they share one outage and end it in turn.
 			s := b.cluster.EmptyScene(t)
@@ -50,12 +50,13 @@ func (b *bench) recovery() string {
 				node.Cloud.Break(nil)
 			}
 			for i, node := range nodes {
-				worst = max(worst, node.AwaitGone()[0].Told.Sub(ended[i]).Seconds())
+				worst[fault.name] = max(worst[fault.name], node.AwaitGone()[0].Told.Sub(ended[i]).Seconds())
 			}
 		})
-		out += fmt.Sprintf("| %s for 5 to 7 s | %s |\n", fault.name, against(worst, 2, "%.2f s"))
 	}
-	return out + fmt.Sprintf("| A load balancer forgets the connection as the notice comes | %s |\n", against(b.failover(), 2, "%.2f s"))
+	return b.delay("End of an API server outage to first eviction", worst[api], 2) +
+		b.delay("End of a metadata outage to first eviction", worst[metadata], 2) +
+		b.delay("Notice to first eviction over a silently dropped connection", b.failover(), 2)
 }
 
 // failover is the shortest outage: the old connection is dead, and a new one would work.

@@ -12,6 +12,8 @@ import (
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
+var trafficColumns = []string{"Suite, notice", "Drainer", "Failed requests", "Seconds down", "Pods lost"}
+
 // traffic has the node tests lose a real kubelet under load, with each drainer in turn.
 func (b *bench) traffic() string {
 	if os.Geteuid() != 0 {
@@ -25,9 +27,10 @@ func (b *bench) traffic() string {
 	if b.publishes {
 		require.NoError(b.t, os.WriteFile(filepath.Join(rig.Root(), "docs", "performance.svg"), []byte(chart(losses)), 0o644))
 	}
-	out := table("A node dies under load, one run each", "Suite", "Notice", "Drainer", "Failed requests", "Seconds down", "Pods that died with the node", "Pods deleted past a budget")
+	var out string
 	for _, l := range losses {
-		out += fmt.Sprintf("| %s | %.0f s | %s | %d | %.1f | %d | %d |\n", l.Suite, l.Window.Seconds(), l.Drainer, l.Failed, l.Down.Seconds(), l.Lost, l.Overridden)
+		out += fmt.Sprintf("| %s, %.0fs | %s | %d | %.0f | %d |\n", l.Suite, l.Window.Seconds(), l.Drainer, l.Failed, l.Down.Seconds(), l.Lost)
+		b.hold(fmt.Sprintf("%s, %s, %s: pods deleted past a budget", l.Suite, l.Window, l.Drainer), float64(l.Overridden), 0)
 	}
 	return out
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
@@ -13,39 +11,27 @@ import (
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/state"
-	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
 const largestCluster = 5000
 
 // turn measures what it costs to ask for a soft drain's turn in the largest cluster.
 func (b *bench) turn() string {
-	var creators sync.WaitGroup
-	const parallel = 8
-	for first := range parallel {
-		creators.Go(func() {
-			for i := first; i < largestCluster; i += parallel {
-				_, err := b.cluster.CoreV1().Nodes().Create(context.Background(), bystander(i), metav1.CreateOptions{})
-				assert.NoError(b.t, err)
-			}
-		})
-	}
-	creators.Wait()
+	inParallel(0, largestCluster, func(i int) {
+		_, err := b.cluster.CoreV1().Nodes().Create(context.Background(), bystander(i), metav1.CreateOptions{})
+		assert.NoError(b.t, err)
+	})
 
-	out := table("One soft drain among 5,000 nodes", "The node is", "From the request to drained", "Peak memory", "The chart's limit")
-	for _, role := range []string{"a worker", "in the control plane"} {
-		b.isolated(func(t rig.T) {
-			s := b.cluster.NewScene(t)
-			if role != "a worker" {
-				s.Node.Patch(fmt.Sprintf(`{"metadata":{"labels":{%q:""}}}`, model.ControlPlaneLabel))
-			}
-			agent, began := s.Node.Run(), time.Now()
-			s.Node.Request("now")
-			s.Node.AwaitPhase(state.Drained)
-			out += fmt.Sprintf("| %s | %.1f s | %s |\n", role, time.Since(began).Seconds(), against(memoryMiB(t, agent, "VmHWM"), 256, "%.0f MiB"))
-		})
-	}
-	return out
+	// A control-plane node reads more of the others than a worker does.
+	s := b.cluster.NewScene(b.t)
+	s.Node.Patch(fmt.Sprintf(`{"metadata":{"labels":{%q:""}}}`, model.ControlPlaneLabel))
+	agent := s.Node.Run()
+	used := watch(b.t, agent)
+	s.Node.Request("now")
+	s.Node.AwaitPhase(state.Drained)
+	c := used()
+	b.hold("A turn among 5,000 nodes, MiB", c.peakMiB, 256)
+	return c.row("Soft drain of an empty node among 5,000")
 }
 
 // bystander is a Node of the usual size: 30 labels, and the 50 images that a kubelet reports.

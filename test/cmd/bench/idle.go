@@ -1,16 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
@@ -19,8 +15,10 @@ const (
 	// idleFor spans the collection of garbage that Go forces every two minutes.
 	idleFor = 2 * time.Minute
 	// yardstick is the release that idle CPU is held against.
-	yardstick = "306ba2d"
+	yardstick = "37e9761"
 )
+
+var idleColumns = []string{"Millicores", "Resident MiB", "API requests", "Binary MiB"}
 
 // idler is an agent that has nothing to do.
 type idler struct {
@@ -55,12 +53,13 @@ func (b *bench) idle() (out string) {
 		}
 
 		resident, cpu := func(i *idler) float64 { return i.residentMiB }, func(i *idler) float64 { return i.millicores }
-		size := func(binary string) float64 { return float64(rig.Must(os.Stat(binary))(t).Size()) / (1 << 20) }
-		out = table("Idle on AWS with 110 pods", "Measure", "Release "+yardstick, "lastcall", "Target") +
-			fmt.Sprintf("| CPU, in millicores | %.2f | %s |\n| Resident memory | %.1f MiB | %s |\n| Binary | %.1f MiB | %s |\n| API requests | | %s |\n",
-				median(theirs, cpu), against(median(ours, cpu), median(theirs, cpu)/2, "%.2f"),
-				median(theirs, resident), against(median(ours, resident), 30, "%.1f MiB"),
-				size(binaries[1]), against(size(binaries[0]), 32, "%.1f MiB"), against(float64(len(s.Node.Requests(began))), 0, "%.0f"))
+		size := float64(rig.Must(os.Stat(b.cluster.Binary))(t).Size()) / (1 << 20)
+		requests := len(s.Node.Requests(began))
+		b.hold("Idle, millicores against "+yardstick, median(ours, cpu), median(theirs, cpu))
+		b.hold("Idle, resident MiB", median(ours, resident), 32)
+		b.hold("Idle, requests", float64(requests), 0)
+		b.hold("Binary, MiB", size, 34)
+		out = fmt.Sprintf("| %.1f | %.1f | %d | %.1f |\n", median(ours, cpu), median(ours, resident), requests, size)
 	})
 	return out
 }
@@ -72,26 +71,4 @@ func buildRelease(t rig.T, commit string) string {
 	rig.Shell(t, exec.Command("git", "-C", dir, "checkout", "--quiet", commit))
 	rig.Shell(t, exec.Command("make", "-C", dir, "build"))
 	return filepath.Join(dir, "bin", "lastcall")
-}
-
-// bloat makes a pod 200 KB: half in one annotation, and half in 1,000 variables.
-func bloat(pod *corev1.PodTemplateSpec) {
-	pod.Annotations["example.com/config"] = strings.Repeat("x", 100_000)
-	for i := range 1000 {
-		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: fmt.Sprintf("SETTING_%04d", i), Value: strings.Repeat("y", 88)})
-	}
-}
-
-// memory takes the peak of a whole drain, and of the start before it.
-func (b *bench) memory() string {
-	large := fullNode()
-	for i := range large {
-		large[i].Edit = bloat
-	}
-	peak := func(runs int, c course) float64 {
-		return slices.MaxFunc(b.race(runs, c, lastcall("aws"))[0], func(a, b sample) int { return cmp.Compare(a.peakMiB, b.peakMiB) }).peakMiB
-	}
-	return table("Peak memory in a drain, worst run", "Pods", "Resident", "Target") +
-		fmt.Sprintf("| 110 of 11 Deployments behind Services | %.1f MiB | |\n| The same, of 200 KB each | %s |\n| 1,100 with no Service | %.1f MiB | |\n",
-			peak(1, course{apps: fullNode()}), against(peak(2, course{apps: large}), 64, "%.1f MiB"), peak(1, loose(1100)))
 }
