@@ -417,17 +417,23 @@ func (f *fake) list(ctx context.Context, deliver func(model.Facts)) {
 			return
 		}
 	}
+	var services []model.Service
+	var controllers []model.Controller
+	var pods []model.Pod
 	f.with(func() {
 		for _, pod := range f.pods {
 			selector := labels.Set{"app": pod.Name}
-			facts.Services = append(facts.Services, model.Service{Selector: selector})
-			facts.Controllers = append(facts.Controllers,
+			services = append(services, model.Service{Selector: selector})
+			controllers = append(controllers,
 				model.Controller{Kind: model.Deployment, Name: pod.Name, Selector: selector.AsSelector(), Replicas: 1, MaxSurge: 1})
 			if pod.Labels["spare"] != "" {
-				facts.Pods = append(facts.Pods, model.Pod{Node: "elsewhere", Labels: pod.Labels, Owner: pod.Owner, Ready: true})
+				pods = append(pods, model.Pod{Node: "elsewhere", Labels: pod.Labels, Owner: pod.Owner, Ready: true})
 			}
 		}
 	})
+	facts.Services = model.NewBySelector(services...)
+	facts.Controllers = model.NewBySelector(controllers...)
+	facts.Pods = model.PodsOf(pods)
 	deliver(facts)
 }
 

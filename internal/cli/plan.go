@@ -103,8 +103,10 @@ func makeForecast(cmd *cobra.Command, client *kube.Client, nodes []model.Node, o
 	}
 	cluster := forecast.NewCluster(inventory, func(q model.Query) model.Facts { return client.Read(ctx, q) })
 	var doomed []forecast.Doomed
+	named := map[string]bool{}
 	for _, node := range nodes {
-		if !slices.ContainsFunc(doomed, func(d forecast.Doomed) bool { return d.Name == node.Name }) {
+		if !named[node.Name] {
+			named[node.Name] = true
 			doomed = append(doomed, cluster.Doom(node.Name))
 		}
 	}

@@ -294,16 +294,20 @@ func (s *stage) Follow(ctx context.Context, q model.Query, scope model.Scope, de
 func (s *stage) read(q model.Query) model.Facts {
 	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Nodes: s.cordoned}
 	if q.Resource == model.Replicas {
-		facts.Pods = s.allPods()
+		facts.Pods = model.PodsOf(s.allPods())
 	}
+	var services []model.Service
+	var controllers []model.Controller
 	for _, name := range slices.Sorted(maps.Keys(s.replicas)) {
 		app := labels.Set{"app": name}
 		if !s.unserved[name] {
-			facts.Services = append(facts.Services, model.Service{Name: name, Selector: app})
+			services = append(services, model.Service{Name: name, Selector: app})
 		}
-		facts.Controllers = append(facts.Controllers, model.Controller{
+		controllers = append(controllers, model.Controller{
 			Kind: model.Deployment, Name: name, Selector: app.AsSelector(), Replicas: s.replicas[name], MaxSurge: 1, MaxUnavailable: s.replicas[name] / 2,
 		})
 	}
+	facts.Services = model.NewBySelector(services...)
+	facts.Controllers = model.NewBySelector(controllers...)
 	return facts
 }

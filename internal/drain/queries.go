@@ -68,7 +68,8 @@ func (d *Drain) scope(q model.Query) model.Scope {
 			pods = append(pods, s.Pod.Pod)
 		}
 	}
-	return model.Scope{NodeVersion: d.cfg.View.Node.Version, Includes: func(facts model.Facts) bool { return workload.Involves(pods, facts) }}
+	own := model.PodsOf(pods)
+	return model.Scope{NodeVersion: d.cfg.View.Node.Version, Includes: func(facts model.Facts) bool { return workload.Involves(own, facts) }}
 }
 
 // widenScopes has a new pod's workload followed too, from the next step.

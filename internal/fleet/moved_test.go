@@ -36,7 +36,8 @@ func (s *shop) read(context.Context, model.Query) model.Facts {
 		s.controllers[i].Replicas = s.replicas
 	}
 	return model.Facts{
-		Reply: model.Reply{Outcome: model.Accepted}, Controllers: s.controllers, Pods: s.pods(), Services: []model.Service{{Selector: labels.Set{"app": "x"}}},
+		Reply: model.Reply{Outcome: model.Accepted}, Controllers: model.NewBySelector(s.controllers...), Pods: model.PodsOf(s.pods()),
+		Services: model.NewBySelector(model.Service{Selector: labels.Set{"app": "x"}}),
 	}
 }
 

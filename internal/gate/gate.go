@@ -102,7 +102,7 @@ func (g *Gate) decide(ctx context.Context, review model.EvictionReview) (verdict
 		if facts.Outcome != model.Accepted {
 			return unconcerned, &model.CallError{Reply: facts.Reply}
 		}
-		if !isNeeded(pod, facts.Services) {
+		if !isNeeded(pod, facts.Services.All()) {
 			return unconcerned, nil
 		}
 	}

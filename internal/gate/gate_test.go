@@ -61,7 +61,7 @@ func (s *stage) Node(context.Context, string) (node model.Node, err error) {
 }
 
 func (s *stage) Read(context.Context, model.Query) model.Facts {
-	return model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Services: s.services}
+	return model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Services: model.NewBySelector(s.services...)}
 }
 
 func (s *stage) RequestEviction(_ context.Context, _ model.Pod, request model.EvictionRequest) error {

@@ -24,6 +24,9 @@ const (
 	// watchDelay spares the server a watch where the list settles the matter.
 	// Nothing is missed, as the watch starts from the list's version.
 	watchDelay = 100 * time.Millisecond
+	// The rest between two answers of a watch grows with its set, as their cost does.
+	restPerObject = 50 * time.Microsecond
+	maxAnswerRest = 100 * time.Millisecond
 	// maxSelector keeps a URL within the 8 KB that proxies take, once it is escaped.
 	maxSelector = 4096
 )
@@ -81,6 +84,17 @@ func (c *Client) followByWatch(ctx context.Context, q model.Query, scope model.S
 		uid:    func(object fact) model.UID { return model.UID(object.name) },
 	}).start(ctx)
 	set := map[string]fact{}
+	// An answer is the whole set, so the events of a burst share one. untold is nil
+	// unless there is news, and else fires when the answer before has had its rest.
+	var untold <-chan time.Time
+	var rested time.Time
+	tell := func(listed bool) {
+		facts := gather(slices.Collect(maps.Values(set)))
+		facts.Listed = listed
+		deliver(facts)
+		untold = nil
+		rested = time.Now().Add(time.Duration(len(set)) * restPerObject)
+	}
 	for {
 		var change model.Change[fact]
 		select {
@@ -89,18 +103,23 @@ func (c *Client) followByWatch(ctx context.Context, q model.Query, scope model.S
 		case <-scope.Relist:
 			f.Refresh()
 			continue
+		case <-untold:
+			tell(false)
+			continue
 		case change = <-f.Changes():
 		}
-		if reply := model.ReplyOf(change.Err); reply.Outcome.Refusal() {
+		reply := model.ReplyOf(change.Err)
+		if reply.Outcome.Refusal() {
 			deliver(model.Facts{Reply: reply})
 			return
 		}
 		news := isNews(set, change, matters)
 		c.apply(ctx, q, set, change)
-		if news {
-			facts := gather(slices.Collect(maps.Values(set)))
-			facts.Listed = change.Type == model.Listed
-			deliver(facts)
+		switch {
+		case change.Type == model.Listed:
+			tell(true)
+		case news && untold == nil:
+			untold = time.After(min(time.Until(rested), maxAnswerRest))
 		}
 	}
 }
@@ -167,7 +186,7 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 		return model.Facts{Reply: model.ReplyOf(err), Job: job}
 	case model.Rollouts:
 		rollouts, err := c.rollouts(ctx, q.Namespace)
-		return model.Facts{Reply: model.ReplyOf(err), Controllers: rollouts}
+		return model.Facts{Reply: model.ReplyOf(err), Controllers: model.NewBySelector(rollouts...)}
 	case model.Homebound:
 		pods, err := c.homebound(ctx, q.Name)
 		return model.Facts{Reply: model.ReplyOf(err), Homebound: pods}
@@ -260,27 +279,36 @@ func toFact(object runtime.Object) (fact, bool) {
 	}
 }
 
-func (f fact) addTo(facts *model.Facts) {
-	switch {
-	case f.service != nil:
-		facts.Services = append(facts.Services, *f.service)
-	case f.budget != nil:
-		facts.Budgets = append(facts.Budgets, *f.budget)
-	case f.controller != nil:
-		facts.Controllers = append(facts.Controllers, *f.controller)
-	case f.pod != nil:
-		facts.Pods = append(facts.Pods, *f.pod)
-	default:
-		facts.Nodes = append(facts.Nodes, f.name)
-	}
-}
-
 // gather returns the objects as an answer, in order of name.
 func gather(objects []fact) model.Facts {
-	facts := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}
 	slices.SortFunc(objects, func(a, b fact) int { return strings.Compare(a.name, b.name) })
-	for _, object := range objects {
-		object.addTo(&facts)
+	var (
+		services    []model.Service
+		budgets     []model.Budget
+		controllers []model.Controller
+		pods        []*model.Pod
+		nodes       []string
+	)
+	for _, f := range objects {
+		switch {
+		case f.service != nil:
+			services = append(services, *f.service)
+		case f.budget != nil:
+			budgets = append(budgets, *f.budget)
+		case f.controller != nil:
+			controllers = append(controllers, *f.controller)
+		case f.pod != nil:
+			pods = append(pods, f.pod)
+		default:
+			nodes = append(nodes, f.name)
+		}
 	}
-	return facts
+	return model.Facts{
+		Reply:       model.Reply{Outcome: model.Accepted},
+		Services:    model.NewBySelector(services...),
+		Budgets:     model.NewBySelector(budgets...),
+		Controllers: model.NewBySelector(controllers...),
+		Pods:        model.NewByLabel(pods),
+		Nodes:       nodes,
+	}
 }

@@ -38,12 +38,7 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 		}
 		return err == nil
 	}
-	answer := func(q model.Query, add func(*model.Facts)) {
-		facts := inventory.Facts[q]
-		add(&facts)
-		facts.Outcome = model.Accepted
-		inventory.Facts[q] = facts
-	}
+	accepted := model.Reply{Outcome: model.Accepted}
 
 	var err error
 	inventory.Nodes, err = c.Nodes(ctx, "")
@@ -65,12 +60,15 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 
 	for _, r := range []model.Resource{model.Replicas, model.Services, model.Budgets, model.Deployments, model.StatefulSets} {
 		source := c.source(model.Query{Resource: r}, "")
+		byNamespace := map[string][]fact{}
 		inventory.Listed[r] = listed(string(r), each(ctx, c, source.request, source.empty, func(object item) {
-			if fact, ok := toFact(object); ok {
+			fact, ok := toFact(object)
+			if ok {
 				if fact.service != nil {
 					addBalancer(fact.service, object.(*corev1.Service))
 				}
-				answer(model.Query{Resource: r, Namespace: object.(metav1.Object).GetNamespace()}, fact.addTo)
+				namespace := object.(metav1.Object).GetNamespace()
+				byNamespace[namespace] = append(byNamespace[namespace], fact)
 			}
 			if pod, ok := object.(*corev1.Pod); ok {
 				inventory.Demands[model.UID(pod.UID)] = toDemand(pod)
@@ -79,9 +77,12 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 		if len(failures) > 0 {
 			return inventory, failures[0]
 		}
+		for namespace, objects := range byNamespace {
+			inventory.Facts[model.Query{Resource: r, Namespace: namespace}] = gather(objects)
+		}
 	}
 	inventory.Listed[model.Jobs] = listed("Jobs", each(ctx, c, everywhere(c.batch, "jobs"), &batchv1.Job{}, func(job *batchv1.Job) {
-		answer(model.Query{Resource: model.Jobs, Namespace: job.Namespace, Name: job.Name}, func(f *model.Facts) { f.Job = toJob(job) })
+		inventory.Facts[model.Query{Resource: model.Jobs, Namespace: job.Namespace, Name: job.Name}] = model.Facts{Reply: accepted, Job: toJob(job)}
 	}))
 
 	volumes := map[string]corev1.PersistentVolume{}
@@ -89,8 +90,8 @@ func (c *Client) Inventory(ctx context.Context) (model.Inventory, error) {
 		func(volume *corev1.PersistentVolume) { volumes[volume.Name] = *volume },
 	)) && listed("claims", each(ctx, c, everywhere(c.core, "persistentvolumeclaims"), &corev1.PersistentVolumeClaim{},
 		func(claim *corev1.PersistentVolumeClaim) {
-			answer(model.Query{Resource: model.Claims, Namespace: claim.Namespace, Name: claim.Name},
-				func(f *model.Facts) { f.Claim = toClaim(claim, new(volumes[claim.Spec.VolumeName])) })
+			q := model.Query{Resource: model.Claims, Namespace: claim.Namespace, Name: claim.Name}
+			inventory.Facts[q] = model.Facts{Reply: accepted, Claim: toClaim(claim, new(volumes[claim.Spec.VolumeName]))}
 		}))
 
 	hasQuotas := listed("quotas", each(ctx, c, everywhere(c.core, "resourcequotas"), &corev1.ResourceQuota{}, func(quota *corev1.ResourceQuota) {

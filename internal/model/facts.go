@@ -70,10 +70,10 @@ type Facts struct {
 	Reply
 	// Listed means that the answer comes from a list, and not from a watch event.
 	Listed      bool
-	Services    []Service
-	Budgets     []Budget
-	Controllers []Controller
-	Pods        []Pod
+	Services    BySelector[Service]
+	Budgets     BySelector[Budget]
+	Controllers BySelector[Controller]
+	Pods        Pods
 	Nodes       []string
 	Homebound   []UID
 	Claim       Claim

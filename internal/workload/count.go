@@ -84,9 +84,9 @@ func (g Group) has(pod *model.Pod) bool {
 func Serving(pod model.Pod) bool { return pod.Ready && !pod.Terminating() }
 
 // Among counts the members of the group among pods for which a condition holds.
-func (g Group) Among(pods []model.Pod, holds func(model.Pod) bool) (n int) {
-	for i := range pods {
-		if g.has(&pods[i]) && holds(pods[i]) {
+func (g Group) Among(pods model.Pods, holds func(model.Pod) bool) (n int) {
+	for _, pod := range pods.Near(g.Selector) {
+		if g.has(pod) && holds(*pod) {
 			n++
 		}
 	}
@@ -94,10 +94,9 @@ func (g Group) Among(pods []model.Pod, holds func(model.Pod) bool) (n int) {
 }
 
 // Count counts the members of a group among pods.
-func (g Group) Count(pods []model.Pod, from Viewpoint) Count {
+func (g Group) Count(pods model.Pods, from Viewpoint) Count {
 	var c Count
-	for i := range pods {
-		pod := &pods[i]
+	for _, pod := range pods.Near(g.Selector) {
 		if !g.has(pod) {
 			continue
 		}

@@ -42,7 +42,7 @@ func revisionOwns(c *model.Controller, pod *model.Pod) bool {
 }
 
 func withRolloutPace(read model.Reader, namespace string, revision model.Controller) *model.Controller {
-	for _, r := range read(model.Query{Resource: model.Rollouts, Namespace: namespace}).Controllers {
+	for _, r := range read(model.Query{Resource: model.Rollouts, Namespace: namespace}).Controllers.All() {
 		if r.UID == revision.UID {
 			revision.MaxSurge = r.MaxSurge
 			revision.MaxUnavailable = r.MaxUnavailable

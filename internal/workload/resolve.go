@@ -3,8 +3,6 @@ package workload
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -15,12 +13,10 @@ func Resolve(read model.Reader, pods ...model.Pod) Workload {
 	first := &pods[0]
 	r := ReplacerOf(*first)
 	owner := func(c *model.Controller) bool { return r.owns(c, first) }
-	w := r.resolve(read, first.Namespace, owner)
-	for _, s := range read(model.Query{Resource: model.Services, Namespace: first.Namespace}).Services {
-		if selectsAny(labels.ValidatedSetSelector(s.Selector), pods) {
-			w.Services = append(w.Services, s)
-		}
-	}
+	peers := r.controllers(read, first.Namespace)
+	w := r.resolve(read, first.Namespace, peers.Near(*first), owner)
+	w.peers = peers.All()
+	w.Services = selecting(read(model.Query{Resource: model.Services, Namespace: first.Namespace}).Services, pods)
 	w.Budgets = BudgetsOf(read, pods...)
 	return w
 }
@@ -28,44 +24,52 @@ func Resolve(read model.Reader, pods ...model.Pod) Workload {
 // ResolveID returns the workload of that name, as far as its controller goes.
 func ResolveID(read model.Reader, id ID) Workload {
 	named := func(c *model.Controller) bool { return ControllerID(id.Namespace, c) == id }
-	return replacerOfKind(id.Kind).resolve(read, id.Namespace, named)
+	r := replacerOfKind(id.Kind)
+	peers := r.controllers(read, id.Namespace).All()
+	w := r.resolve(read, id.Namespace, peers, named)
+	w.peers = peers
+	return w
 }
 
-// resolve returns a workload with nothing but its controller, if that is found.
-func (r *Replacer) resolve(read model.Reader, namespace string, wanted func(*model.Controller) bool) Workload {
+func (r *Replacer) controllers(read model.Reader, namespace string) (controllers model.BySelector[model.Controller]) {
 	if r.resource == "" {
-		return Workload{}
+		return controllers
 	}
-	controllers := read(model.Query{Resource: r.resource, Namespace: namespace}).Controllers
+	return read(model.Query{Resource: r.resource, Namespace: namespace}).Controllers
+}
+
+// resolve returns a workload with nothing but its controller, if that is among some.
+func (r *Replacer) resolve(read model.Reader, namespace string, controllers []model.Controller, wanted func(*model.Controller) bool) Workload {
 	for i := range controllers {
-		switch c := &controllers[i]; {
+		c := &controllers[i]
+		switch {
 		case !wanted(c):
 		case r.complete != nil:
-			return Workload{Controller: r.complete(read, namespace, *c), peers: controllers}
+			return Workload{Controller: r.complete(read, namespace, *c)}
 		default:
-			return Workload{Controller: c, peers: controllers}
+			return Workload{Controller: c}
 		}
 	}
 	return Workload{}
 }
 
 // BudgetsOf returns the budgets that select any of some pods of one namespace.
-func BudgetsOf(read model.Reader, pods ...model.Pod) (budgets []model.Budget) {
-	for _, b := range read(model.Query{Resource: model.Budgets, Namespace: pods[0].Namespace}).Budgets {
-		if selectsAny(b.Selector, pods) {
-			budgets = append(budgets, b)
-		}
-	}
-	return budgets
+func BudgetsOf(read model.Reader, pods ...model.Pod) []model.Budget {
+	return selecting(read(model.Query{Resource: model.Budgets, Namespace: pods[0].Namespace}).Budgets, pods)
 }
 
-func selectsAny[S labels.Selector](selector S, pods []model.Pod) bool {
-	for i := range pods {
-		if selector.Matches(labels.Set(pods[i].Labels)) {
-			return true
+// selecting returns the objects that select any of some pods.
+func selecting[T model.Selecting](objects model.BySelector[T], pods []model.Pod) (found []T) {
+	for _, object := range objects.Near(pods...) {
+		selector := object.PodSelector()
+		for i := range pods {
+			if selector.Matches(pods[i].LabelSet()) {
+				found = append(found, object)
+				break
+			}
 		}
 	}
-	return false
+	return found
 }
 
 // ClaimQuery asks for one of a pod's claims.
@@ -84,11 +88,14 @@ func ClaimsOf(read model.Reader, pod model.Pod) (claims []model.Claim) {
 	return claims
 }
 
-// Involves reports whether the facts hold a part of some pod's workload.
-func Involves(pods []model.Pod, facts model.Facts) bool {
-	read := func(model.Query) model.Facts { return facts }
-	return slices.ContainsFunc(pods, func(pod model.Pod) bool {
-		w := Resolve(read, pod)
-		return w.Controller != nil || w.HasServiceOrBudget()
+// Involves reports whether the facts hold a budget or a controller that selects any of some pods.
+func Involves(pods model.Pods, facts model.Facts) bool {
+	return selectsAny(facts.Budgets, pods) || selectsAny(facts.Controllers, pods)
+}
+
+func selectsAny[T model.Selecting](objects model.BySelector[T], pods model.Pods) bool {
+	return slices.ContainsFunc(objects.All(), func(object T) bool {
+		selector := object.PodSelector()
+		return slices.ContainsFunc(pods.Near(selector), func(pod *model.Pod) bool { return selector.Matches(pod.LabelSet()) })
 	})
 }

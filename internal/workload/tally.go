@@ -18,7 +18,7 @@ type Tally struct {
 	// covers holds, by namespace and selector, the wider selector that is listed.
 	covers map[string]map[string]string
 	// replicas holds the latest answers, which outlast their watches.
-	replicas map[model.Query][]model.Pod
+	replicas map[model.Query]model.Pods
 	answers  int
 	// doubts holds when each list that lags behind the node's own watch is to be made again.
 	doubts map[model.Query]time.Time
@@ -55,7 +55,7 @@ func NewTally() *Tally {
 		gaps:     map[*Meter]*gap{},
 		pods:     map[model.UID]*localPod{},
 		covers:   map[string]map[string]string{},
-		replicas: map[model.Query][]model.Pod{},
+		replicas: map[model.Query]model.Pods{},
 		doubts:   map[model.Query]time.Time{},
 	}
 }

@@ -54,7 +54,7 @@ func (t *Tally) followReplicas(u *update, m *Meter) {
 
 	// A list shows where things stand, and not how they got there.
 	at := u.Now
-	lags := t.replicaCount(m, t.lags)(m.Groups()[0]) > 0
+	lags := t.replicaCount(m, func(pod model.Pod) bool { return t.lags(&pod) })(m.Groups()[0]) > 0
 	if !m.Calibrated() || (g.lagged && !lags && listed) {
 		at = t.bridge(u, m)
 	}
@@ -187,7 +187,7 @@ func (t *Tally) replicaCount(m *Meter, counts func(model.Pod) bool) ReplicaCount
 // drain may have begun with it.
 func (t *Tally) servedBefore(m *Meter) ReplicaCount {
 	elsewhere := t.replicaCount(m, func(pod model.Pod) bool { return pod.Serves() && t.pods[pod.UID] == nil })
-	return func(g Group) int { return elsewhere(g) + g.Among(m.Pods, model.Pod.Serves) }
+	return func(g Group) int { return elsewhere(g) + g.Among(model.PodsOf(m.Pods), model.Pod.Serves) }
 }
 
 // lastLeft is when an outage began that is under way when the replicas are first listed.
@@ -204,13 +204,13 @@ func (t *Tally) lastLeft(m *Meter) (last time.Time) {
 }
 
 // lags reports whether a pod that has stopped serving, or running, is still listed as doing so.
-func (t *Tally) lags(listed model.Pod) bool {
+func (t *Tally) lags(listed *model.Pod) bool {
 	local := t.pods[listed.UID]
-	return local != nil && ((Serving(listed) && !local.serving) || (listed.Ready && !listed.Finished && !local.runs))
+	return local != nil && ((Serving(*listed) && !local.serving) || (listed.Ready && !listed.Finished && !local.runs))
 }
 
 func (t *Tally) checkLag(u *update, q model.Query) {
-	if !slices.ContainsFunc(t.replicas[q], t.lags) {
+	if !slices.ContainsFunc(t.replicas[q].All(), t.lags) {
 		delete(t.doubts, q)
 		return
 	}

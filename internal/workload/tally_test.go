@@ -39,14 +39,14 @@ func (s *scene) read(q model.Query) model.Facts {
 	facts := s.facts
 	facts.Outcome = model.Accepted
 	facts.Listed = s.relisted
-	facts.Pods = slices.SortedFunc(maps.Values(s.listed), model.ByName)
+	facts.Pods = model.PodsOf(slices.SortedFunc(maps.Values(s.listed), model.ByName))
 	return facts
 }
 
 // serve puts a Deployment behind a Service, with a pod on each of the nodes.
 func (s *scene) serve(maxUnavailable int, nodes ...string) {
-	s.facts.Controllers = []model.Controller{*rolling(len(nodes), maxUnavailable)}
-	s.facts.Services = []model.Service{{Name: "web", Selector: web}}
+	s.facts.Controllers = model.NewBySelector(*rolling(len(nodes), maxUnavailable))
+	s.facts.Services = model.NewBySelector(model.Service{Name: "web", Selector: web})
 	for i, node := range nodes {
 		s.begin(replica(fmt.Sprint("web-", i), node))
 	}
@@ -82,7 +82,7 @@ func (s *scene) stop(uid model.UID) {
 // consume is serve with no Service.
 func (s *scene) consume(nodes ...string) {
 	s.serve(0, nodes...)
-	s.facts.Services = nil
+	s.facts.Services = model.NewBySelector[model.Service]()
 }
 
 func starting(p *model.Pod) { p.Ready = false }
@@ -158,7 +158,7 @@ func TestHarm(t *testing.T) {
 		}},
 		{"A Service for the primary alone degrades the workload", func(s *scene) {
 			s.serve(1, "b", "b")
-			s.facts.Services = append(s.facts.Services, model.Service{Name: "primary", Selector: labels.Set{"role": "primary"}})
+			s.facts.Services = model.NewBySelector(s.facts.Services.All()[0], model.Service{Name: "primary", Selector: labels.Set{"role": "primary"}})
 			s.begin(replica("web-primary", "a", func(p *model.Pod) { p.Labels["role"] = "primary" }))
 			s.at(0, "the drain begins")
 			s.at(1, "the primary is evicted", func() { s.evict("web-primary") })
@@ -189,7 +189,7 @@ func TestHarm(t *testing.T) {
 			s.at(1, "web-0 is evicted", func() { s.evict("web-0") })
 		}},
 		{"With no Service, a pod that nothing replaces is harm", func(s *scene) {
-			s.facts.Controllers = []model.Controller{*rolling(2, 0)}
+			s.facts.Controllers = model.NewBySelector(*rolling(2, 0))
 			s.begin(replica("web-0", "a"))
 			s.begin(replica("web-1", "a", pinned))
 			s.begin(replica("bare", "a", func(p *model.Pod) { p.Owner = model.Owner{} }))
@@ -256,7 +256,7 @@ func TestHarm(t *testing.T) {
 		}},
 		{"That holds behind a Service too", func(s *scene) {
 			s.facts.Job = model.Retries{Counted: true}
-			s.facts.Services = []model.Service{{Name: "web", Selector: web}}
+			s.facts.Services = model.NewBySelector(model.Service{Name: "web", Selector: web})
 			s.begin(replica("job-0", "a", owned(model.Job)))
 			s.begin(replica("job-1", "b", owned(model.Job)))
 			s.at(0, "the drain begins")

@@ -24,7 +24,11 @@ type Workload struct {
 
 // Unwanted reports whether the controller is missing, or wants no pod of any revision.
 func (w Workload) Unwanted() bool {
-	return w.Controller == nil || !slices.ContainsFunc(w.peers, func(c model.Controller) bool { return c.Name == w.Controller.Name && c.Replicas > 0 })
+	if w.Controller == nil {
+		return true
+	}
+	wantsPods := func(c model.Controller) bool { return c.Name == w.Controller.Name && c.Replicas > 0 }
+	return w.Controller.Replicas == 0 && !slices.ContainsFunc(w.peers, wantsPods)
 }
 
 // HasServiceOrBudget reports whether anything says that the workload should stay up.
@@ -114,7 +118,7 @@ func (w Workload) Floors() []Group {
 
 // Endpoints returns the pods behind a Service, of which one must serve.
 func Endpoints(s model.Service) Group {
-	return Group{Selector: labels.SelectorFromValidatedSet(s.Selector), Need: 1}
+	return Group{Selector: s.PodSelector(), Need: 1}
 }
 
 // floor returns how many pods a budget wants healthy. Its status alone will

@@ -104,10 +104,10 @@ func TestCount(t *testing.T) {
 		if c.want.Placed > 0 && c.pod.Node != "" {
 			c.want.Hosts = []string{"spare"}
 		}
-		assert.Equal(t, c.want, Workload{Controller: rolling(1, 0)}.Replicas().Count([]model.Pod{c.pod}, from), name)
+		assert.Equal(t, c.want, Workload{Controller: rolling(1, 0)}.Replicas().Count(model.PodsOf([]model.Pod{c.pod}), from), name)
 	}
 
-	count := Workload{Controller: rolling(3, 0)}.Replicas().Count([]model.Pod{replica("db-10", "a"), replica("db-9", "a"), replica("db-2", "b")}, from)
+	count := Workload{Controller: rolling(3, 0)}.Replicas().Count(model.PodsOf([]model.Pod{replica("db-10", "a"), replica("db-9", "a"), replica("db-2", "b")}), from)
 	assert.Equal(t, 2, count.LeavingAfter("db-2"))
 	assert.Equal(t, 2, count.Ahead("db-10"))
 	assert.Equal(t, 1, count.HereAfter("db-9"))
@@ -117,7 +117,7 @@ func TestALongNamedDeploymentOwnsItsPods(t *testing.T) {
 	c := rolling(1, 0)
 	c.Name = strings.Repeat("w", maxName)
 	pod := replica("p", "a", func(p *model.Pod) { p.Owner.Name = c.Name[:maxName-2] + "-1" })
-	assert.Equal(t, c, Resolve(func(model.Query) model.Facts { return model.Facts{Controllers: []model.Controller{*c}} }, pod).Controller)
+	assert.Equal(t, c, Resolve(func(model.Query) model.Facts { return model.Facts{Controllers: model.NewBySelector(*c)} }, pod).Controller)
 }
 
 func TestPinned(t *testing.T) {

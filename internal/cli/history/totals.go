@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
 
@@ -56,21 +57,20 @@ func less(total, overlap workload.Seconds) workload.Seconds {
 
 // merge returns the harm of outages that may overlap. At each moment the worst counts.
 func merge(outages []workload.Outage) workload.Harm {
-	var times []time.Time
+	harmed := covered(outages)
+	down := covered(slices.DeleteFunc(slices.Clone(outages), func(o workload.Outage) bool { return o.Verdict != workload.Down }))
+	return workload.Harm{Down: workload.InSeconds(down), Degraded: workload.InSeconds(harmed - down)}
+}
+
+// covered returns for how long at least one of some outages lasts. It sorts them.
+func covered(outages []workload.Outage) (total time.Duration) {
+	slices.SortFunc(outages, func(a, b workload.Outage) int { return a.From.Compare(b.From) })
+	var counted time.Time
 	for _, o := range outages {
-		times = append(times, o.From, o.To)
-	}
-	slices.SortFunc(times, time.Time.Compare)
-	var merged workload.Outages
-	var last time.Time
-	for _, last = range times {
-		verdict := workload.OK
-		for _, o := range outages {
-			if !last.Before(o.From) && last.Before(o.To) {
-				verdict = workload.Worse(verdict, o.Verdict)
-			}
+		if o.To.After(counted) {
+			total += o.To.Sub(backoff.Latest(o.From, counted))
+			counted = o.To
 		}
-		merged = merged.At(last, verdict)
 	}
-	return merged.Harm(last)
+	return total
 }

@@ -18,7 +18,7 @@ type Cluster struct {
 	selectors memo[string, labels.Selector]
 	nodes     map[string]model.Node
 	// pods holds the inventory's by node, and taken what they have of it.
-	pods  map[string][]model.Pod
+	pods  map[string][]*model.Pod
 	taken occupancy
 }
 
@@ -43,7 +43,7 @@ func (m *memo[K, V]) get(key K, work func() V) V {
 func NewCluster(inventory model.Inventory, live model.Reader) *Cluster {
 	c := &Cluster{
 		inventory: inventory, live: live, nodes: map[string]model.Node{},
-		pods: map[string][]model.Pod{}, taken: occupancy{},
+		pods: map[string][]*model.Pod{}, taken: occupancy{},
 	}
 	c.answers.values = map[model.Query]model.Facts{}
 	c.selectors.values = map[string]labels.Selector{}
@@ -51,7 +51,7 @@ func NewCluster(inventory model.Inventory, live model.Reader) *Cluster {
 		c.nodes[node.Name] = node
 	}
 	for _, facts := range inventory.Facts {
-		for _, pod := range facts.Pods {
+		for _, pod := range facts.Pods.All() {
 			c.pods[pod.Node] = append(c.pods[pod.Node], pod)
 			if !pod.Finished {
 				c.taken.add(pod.Node, inventory.Demands[pod.UID])
@@ -63,7 +63,12 @@ func NewCluster(inventory model.Inventory, live model.Reader) *Cluster {
 
 // Doom returns one of the inventory's nodes.
 func (c *Cluster) Doom(node string) Doomed {
-	return Doomed{node, slices.SortedFunc(slices.Values(c.pods[node]), model.ByName)}
+	d := Doomed{Name: node}
+	for _, pod := range c.pods[node] {
+		d.Pods = append(d.Pods, *pod)
+	}
+	slices.SortFunc(d.Pods, model.ByName)
+	return d
 }
 
 // Unread returns, for each resource that the forecasts so far could not read, the reason.
@@ -96,7 +101,9 @@ func (c *Cluster) answer(q model.Query) (facts model.Facts) {
 	case !c.inventory.Listed[q.Resource]:
 		return c.live(q)
 	case q.Selector != "":
-		facts.Pods = selected(c.inventory.Facts[podsOf(q.Namespace, labels.Everything())].Pods, c.selector(q))
+		selector := c.selector(q)
+		all := c.inventory.Facts[podsOf(q.Namespace, labels.Everything())].Pods
+		facts.Pods = model.NewByLabel(selected(all.Near(selector), selector))
 	default:
 		facts = c.inventory.Facts[q]
 	}
@@ -115,10 +122,10 @@ func (c *Cluster) selector(q model.Query) labels.Selector {
 	})
 }
 
-func selected(pods []model.Pod, selector labels.Selector) (matching []model.Pod) {
-	for i := range pods {
-		if selector.Matches(labels.Set(pods[i].Labels)) {
-			matching = append(matching, pods[i])
+func selected(pods []*model.Pod, selector labels.Selector) (matching []*model.Pod) {
+	for _, pod := range pods {
+		if selector.Matches(pod.LabelSet()) {
+			matching = append(matching, pod)
 		}
 	}
 	return matching
@@ -131,9 +138,9 @@ func (c *Cluster) siblings(pod model.Pod) (pods []model.Pod) {
 	if controller := workload.Resolve(c.read, pod).Controller; controller != nil {
 		selector = controller.Selector
 	}
-	for _, other := range c.read(podsOf(pod.Namespace, selector)).Pods {
-		if !other.Finished && !other.Terminating() && workload.IDOf(other) == id {
-			pods = append(pods, other)
+	for _, other := range c.read(podsOf(pod.Namespace, selector)).Pods.All() {
+		if !other.Finished && !other.Terminating() && workload.IDOf(*other) == id {
+			pods = append(pods, *other)
 		}
 	}
 	return pods

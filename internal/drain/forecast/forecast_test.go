@@ -71,8 +71,8 @@ func (s *shop) forecast() Forecast {
 	s.controller.Replicas = len(pods)
 	inventory.Facts, inventory.Listed = map[model.Query]model.Facts{}, map[model.Resource]bool{}
 	for resource, facts := range map[model.Resource]model.Facts{
-		model.Replicas: {Pods: pods}, model.Services: {Services: s.services}, model.Budgets: {Budgets: s.budgets},
-		model.Deployments: {Controllers: []model.Controller{s.controller}},
+		model.Replicas: {Pods: model.PodsOf(pods)}, model.Services: {Services: model.NewBySelector(s.services...)}, model.Budgets: {Budgets: model.NewBySelector(s.budgets...)},
+		model.Deployments: {Controllers: model.NewBySelector(s.controller)},
 	} {
 		inventory.Facts[model.Query{Resource: resource, Namespace: "shop"}], inventory.Listed[resource] = facts, true
 	}

@@ -99,10 +99,10 @@ func (c *Cluster) startup(pod model.Pod) (took time.Duration, known bool) {
 }
 
 // created returns the replacements that exist in a namespace.
-func (w *world) created(namespace string) (pods []model.Pod) {
+func (w *world) created(namespace string) (pods []*model.Pod) {
 	for _, r := range w.replacements {
 		if r.created && r.Namespace == namespace {
-			pods = append(pods, r.Pod)
+			pods = append(pods, new(r.Pod))
 		}
 	}
 	return pods

@@ -110,7 +110,7 @@ func (w *world) avoided(pod model.Pod, d model.Demand) func(model.Node) bool {
 		if _, selects := term.Selector.Requirements(); !selects {
 			continue
 		}
-		for _, other := range w.view(podsOf(pod.Namespace, term.Selector)).Pods {
+		for _, other := range w.view(podsOf(pod.Namespace, term.Selector)).Pods.All() {
 			if value, labelled := w.nodes[other.Node].Labels[term.TopologyKey]; labelled && !other.Finished {
 				occupied[domain{term.TopologyKey, value}] = true
 			}

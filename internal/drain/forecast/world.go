@@ -24,7 +24,8 @@ type world struct {
 
 	now    time.Time
 	future []event
-	// leaving are the pods of the doomed nodes, as they are now.
+	// began holds the pods of the doomed nodes by namespace, and leaving holds them as they are now.
+	began        map[string][]model.Pod
 	leaving      map[model.UID]*leaver
 	replacements []*replacement
 	room         room
@@ -47,7 +48,7 @@ type leaver struct {
 func (c *Cluster) newWorld(doomed []Doomed, o Options) *world {
 	w := &world{
 		Cluster: c, Options: o, doomed: doomed, now: o.Window.Start, room: newRoom(),
-		leaving: map[model.UID]*leaver{}, views: map[string]map[model.Query]model.Facts{},
+		began: map[string][]model.Pod{}, leaving: map[model.UID]*leaver{}, views: map[string]map[model.Query]model.Facts{},
 		cordoned: slices.Clone(c.read(model.Query{Resource: model.CordonedNodes}).Nodes),
 	}
 	for _, node := range doomed {
@@ -55,6 +56,7 @@ func (c *Cluster) newWorld(doomed []Doomed, o Options) *world {
 		for _, pod := range node.Pods {
 			l := &leaver{Pod: pod, began: pod, replaced: pod.Release != nil || (pod.Terminating() && replacedAtOnce(pod))}
 			w.leaving[pod.UID] = l
+			w.began[pod.Namespace] = append(w.began[pod.Namespace], pod)
 			if pod.Terminating() {
 				w.after(w.StopsIn(pod, pod.GraceLeft(w.now)), func() { w.stop(l) })
 			}
@@ -114,7 +116,8 @@ func (w *world) Read(now time.Time, q model.Query) (facts model.Facts, changes t
 	return w.view(q), changes
 }
 
-// view answers a query as the world is now.
+// view answers a query as the world is now. As a real drain's watches do, it leaves
+// out budgets and Deployments that have no pod on a doomed node.
 func (w *world) view(q model.Query) model.Facts {
 	if facts, current := w.views[q.Namespace][q]; current {
 		return facts
@@ -124,22 +127,24 @@ func (w *world) view(q model.Query) model.Facts {
 	case model.CordonedNodes:
 		facts.Nodes = w.cordoned
 	case model.Replicas:
-		facts.Pods = slices.Concat(facts.Pods, selected(w.created(q.Namespace), w.selector(q)))
-		for i := range facts.Pods {
-			if l := w.leaving[facts.Pods[i].UID]; l != nil {
-				facts.Pods[i] = l.Pod
+		pods := slices.Concat(facts.Pods.All(), selected(w.created(q.Namespace), w.selector(q)))
+		for i, pod := range pods {
+			l := w.leaving[pod.UID]
+			if l != nil {
+				pods[i] = new(l.Pod)
 			}
 		}
+		facts.Pods = model.NewByLabel(pods)
 	case model.Budgets:
-		facts.Budgets = slices.Clone(facts.Budgets)
-		for i, budget := range facts.Budgets {
-			facts.Budgets[i].Allowed = w.allowed(budget)
+		budgets := slices.Clone(facts.Budgets.Near(w.began[q.Namespace]...))
+		for i, budget := range budgets {
+			budgets[i].Allowed = w.allowed(budget)
 		}
-	case model.Deployments, model.Revisions:
-		facts.Controllers = slices.Clone(facts.Controllers)
-		for i, c := range facts.Controllers {
-			facts.Controllers[i].Failure = cmp.Or(c.Failure, w.failure(workload.ControllerID(q.Namespace, &c)))
-		}
+		facts.Budgets = model.NewBySelector(budgets...)
+	case model.Deployments:
+		facts.Controllers = w.withFailures(q.Namespace, facts.Controllers.Near(w.began[q.Namespace]...))
+	case model.Revisions: // A budget may span Rollouts, so none is left out.
+		facts.Controllers = w.withFailures(q.Namespace, facts.Controllers.All())
 	default:
 	}
 	if w.views[q.Namespace] == nil {
@@ -147,6 +152,15 @@ func (w *world) view(q model.Query) model.Facts {
 	}
 	w.views[q.Namespace][q] = facts
 	return facts
+}
+
+func (w *world) withFailures(namespace string, controllers []model.Controller) model.BySelector[model.Controller] {
+	controllers = slices.Clone(controllers)
+	for i := range controllers {
+		c := &controllers[i]
+		c.Failure = cmp.Or(c.Failure, w.failure(workload.ControllerID(namespace, c)))
+	}
+	return model.NewBySelector(controllers...)
 }
 
 // serving counts a namespace's pods from the answers of a reader.
@@ -165,9 +179,7 @@ func (w *world) allowed(b model.Budget) int {
 // spare is how many healthy pods the budget has beyond its floor, which may be negative.
 func (w *world) spare(b model.Budget) int {
 	pods := workload.Group{Selector: b.Selector}
-	if !slices.ContainsFunc(w.doomed, func(n Doomed) bool {
-		return pods.Among(n.Pods, func(p model.Pod) bool { return p.Namespace == b.Namespace }) > 0
-	}) {
+	if !slices.ContainsFunc(w.began[b.Namespace], func(p model.Pod) bool { return !p.Finished && b.Selector.Matches(p.LabelSet()) }) {
 		return b.Allowed
 	}
 	before := serving(w.read, b.Namespace)(pods)

@@ -26,7 +26,7 @@ func checkExclusion(snap *snapshot) (exclude, decided bool) {
 		}
 		facts, servicesState := snap.load(model.Query{Resource: model.Services, Namespace: s.Namespace})
 		state = max(state, servicesState)
-		for _, service := range facts.Services {
+		for _, service := range facts.Services.Near(s.Pod.Pod) {
 			endpoints := workload.Endpoints(service)
 			if !service.Local || !endpoints.Selector.Matches(labels.Set(s.Labels)) {
 				continue

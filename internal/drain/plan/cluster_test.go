@@ -327,13 +327,18 @@ func (c *cluster) read(q model.Query) model.Facts {
 	}
 	if q.Resource == model.Replicas {
 		selector, _ := labels.Parse(q.Selector) // A bad one fails the test, as nil.
+		var pods []model.Pod
 		for _, r := range c.pods {
 			if selector.Matches(labels.Set(r.Labels)) {
-				facts.Pods = append(facts.Pods, r.Pod)
+				pods = append(pods, r.Pod)
 			}
 		}
+		facts.Pods = model.PodsOf(pods)
 		return facts
 	}
+	var services []model.Service
+	var budgets []model.Budget
+	var controllers []model.Controller
 	for _, m := range c.manifests {
 		set := labels.Set{"app": m.Name}
 		switch {
@@ -341,7 +346,7 @@ func (c *cluster) read(q model.Query) model.Facts {
 			if m.Rollout {
 				set[model.RevisionLabel] = "1"
 			}
-			facts.Services = append(facts.Services, model.Service{Name: m.Name, Selector: set, Local: m.Local})
+			services = append(services, model.Service{Name: m.Name, Selector: set, Local: m.Local})
 		case q.Resource == model.Budgets && m.budgeted():
 			b := model.Budget{
 				Ref: model.Ref{Namespace: "ns", Name: m.Name}, Selector: set.AsSelector(), MinAvailable: new(intstr.FromInt(m.MinAvailable)),
@@ -357,7 +362,7 @@ func (c *cluster) read(q model.Query) model.Facts {
 			if m.MaxUnavailable > 0 {
 				b.MinAvailable, b.MaxUnavailable = nil, new(intstr.FromInt(m.MaxUnavailable))
 			}
-			facts.Budgets = append(facts.Budgets, b)
+			budgets = append(budgets, b)
 		case m.Rollout && (q.Resource == model.Rollouts || q.Resource == model.Revisions), !m.Rollout && string(q.Resource) == string(m.Kind)+"s":
 			controller := model.Controller{
 				Kind: m.Kind, Name: m.Name, Selector: set.AsSelector(), Replicas: len(m.Nodes),
@@ -369,8 +374,11 @@ func (c *cluster) read(q model.Query) model.Facts {
 			if m.Rollout {
 				controller.Kind, controller.UID, controller.Revision = model.Rollout, model.UID("rollout-"+m.Name), "1"
 			}
-			facts.Controllers = append(facts.Controllers, controller)
+			controllers = append(controllers, controller)
 		}
 	}
+	facts.Services = model.NewBySelector(services...)
+	facts.Controllers = model.NewBySelector(controllers...)
+	facts.Budgets = model.NewBySelector(budgets...)
 	return facts
 }

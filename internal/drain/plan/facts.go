@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -93,15 +92,25 @@ func (f *Facts) Learn(now time.Time, q model.Query, facts model.Facts) {
 		r.freshUntil = now.Add(max(life, f.queue.RestAfter(listAsked, now)))
 		r.relisting = time.Time{}
 	}
-	for _, b := range facts.Budgets {
-		wasSpent := func(old model.Budget) bool { return old.Ref == b.Ref && old.Allowed == 0 }
-		if b.Allowed > 0 && slices.ContainsFunc(r.Budgets, wasSpent) {
+	f.noteOpened(r.Budgets.All(), facts.Budgets.All())
+	r.sightings = r.sightings.after(now, facts.Pods.All())
+	r.Facts = facts
+	f.answers++
+}
+
+// noteOpened tells the queue of the budgets that were spent, and have room now.
+func (f *Facts) noteOpened(before, after []model.Budget) {
+	spent := map[model.Ref]bool{}
+	for _, b := range before {
+		if b.Allowed == 0 {
+			spent[b.Ref] = true
+		}
+	}
+	for _, b := range after {
+		if b.Allowed > 0 && spent[b.Ref] {
 			f.queue.BudgetOpened(b.Ref)
 		}
 	}
-	r.sightings = r.sightings.after(now, facts.Pods)
-	r.Facts = facts
-	f.answers++
 }
 
 // Read returns the latest answer to a query. Its Outcome is empty until there is one.

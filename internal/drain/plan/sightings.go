@@ -20,9 +20,8 @@ type sighting struct {
 }
 
 // after returns the sightings once an answer with these pods has come.
-func (s sightings) after(now time.Time, pods []model.Pod) (next sightings) {
-	for i := range pods {
-		pod := &pods[i]
+func (s sightings) after(now time.Time, pods []*model.Pod) (next sightings) {
+	for _, pod := range pods {
 		seen, known := s[pod.UID]
 		switch {
 		case pod.Ready && !known:

@@ -31,19 +31,22 @@ type snapshot struct {
 	queries, late []model.Query
 	covers        map[string]map[string]string
 	namespaces    map[string]*namespace
+	// members is the space in which one group after another is counted.
+	members []model.Pod
 	// alarm is for when the next of the awaited answers is late.
 	alarm backoff.Alarm
 }
 
 // namespace is what a snapshot has loaded of one.
 type namespace struct {
+	// own are the node's pods in it.
+	own model.ByLabel[*PodStatus]
 	// workloads has those of the node's pods. It is nil until they are loaded.
 	workloads map[model.UID]resolved
 	// awaited means that some of them may yet be answered, and forbidden that
 	// something never will be.
 	awaited, forbidden bool
-	// pods and counts remember the work of loadCount.
-	pods   map[string][]model.Pod
+	// counts remembers the work of loadCount.
 	counts map[groupKey]replicaCount
 }
 
@@ -108,9 +111,18 @@ func (s *snapshot) load(q model.Query) (model.Facts, readState) {
 	return facts, unavailable
 }
 
+// openNamespace returns one that the node has a pod in.
 func (s *snapshot) openNamespace(name string) *namespace {
-	if s.namespaces[name] == nil {
-		s.namespaces[name] = &namespace{pods: map[string][]model.Pod{}, counts: map[groupKey]replicaCount{}}
+	if len(s.namespaces) > 0 {
+		return s.namespaces[name]
+	}
+	own := map[string][]*PodStatus{}
+	for i := range s.pods {
+		pod := &s.pods[i]
+		own[pod.Namespace] = append(own[pod.Namespace], pod)
+	}
+	for name, pods := range own {
+		s.namespaces[name] = &namespace{own: model.NewByLabel(pods), counts: map[groupKey]replicaCount{}}
 	}
 	return s.namespaces[name]
 }
@@ -151,9 +163,8 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 	common := state
 
 	var selectors []labels.Selector
-	for i := range s.pods {
-		pod := &s.pods[i]
-		if pod.Namespace != name || pod.Decision == LeaveAlone {
+	for _, pod := range ns.own.All() {
+		if pod.Decision == LeaveAlone {
 			continue
 		}
 		state = common
@@ -197,20 +208,18 @@ func (s *snapshot) loadCount(pod *Pod, g workload.Group, minReady time.Duration)
 		ns.forbidden = ns.forbidden || replicas.Outcome.Refusal() || cordoned.Outcome.Refusal()
 		return replicaCount{}, state
 	}
-	if ns.pods[query.Selector] == nil {
-		ns.pods[query.Selector] = s.withOwnPods(query, replicas.Pods)
-	}
+	members := s.withOwnPods(query, g.Selector)
 	from := workload.Viewpoint{Node: pod.Node, Going: cordoned.Nodes, NoNewNodes: !s.in.Window.AwaitsNodes(s.in.Now)}
 	if minReady > 0 {
 		from.Settled = s.in.Now.Add(-minReady)
 	}
-	count := replicaCount{g.Count(ns.pods[query.Selector], from), []model.Query{cordonedNodes, query}}
+	count := replicaCount{g.Count(members, from), []model.Query{cordonedNodes, query}}
 	hosts, going := s.loadHosts(count.Hosts)
 	count.restsOn = append(count.restsOn, hosts...)
 	if len(going) > 0 {
 		from.Going = slices.Concat(from.Going, going)
 		slices.Sort(from.Going)
-		count.Count = g.Count(ns.pods[query.Selector], from)
+		count.Count = g.Count(members, from)
 	}
 	for _, ready := range count.Settling {
 		s.alarm.Set(ready.Add(minReady))
@@ -244,23 +253,24 @@ func (s *snapshot) loadHosts(nodes []string) (asked []model.Query, going []strin
 	return asked, going
 }
 
-// withOwnPods puts this node's pods in as the progress has them.
-func (s *snapshot) withOwnPods(q model.Query, listed []model.Pod) []model.Pod {
-	sightings := s.in.Progress.Facts.readings[q].sightings
-	pods := make([]model.Pod, 0, len(listed)) // Ours are mostly among them.
-	for i := range listed {
-		if s.in.Progress.Pod(listed[i].UID) == nil {
-			pods = append(pods, listed[i])
-			sightings.correct(&pods[len(pods)-1])
+// withOwnPods returns the pods of an answer that a selector matches, with this
+// node's as the progress has them. They last until the next call.
+func (s *snapshot) withOwnPods(q model.Query, selector labels.Selector) model.Pods {
+	answer := s.in.Progress.Facts.readings[q]
+	pods := s.members[:0]
+	for _, listed := range answer.Pods.Near(selector) {
+		if selector.Matches(listed.LabelSet()) && s.in.Progress.Pod(listed.UID) == nil {
+			pods = append(pods, *listed)
+			answer.sightings.correct(&pods[len(pods)-1])
 		}
 	}
-	for i := range s.pods {
-		own := &s.pods[i]
-		if own.Namespace == q.Namespace {
+	for _, own := range s.namespaces[q.Namespace].own.Near(selector) {
+		if selector.Matches(own.LabelSet()) {
 			pod := own.current()
 			pod.Ready = pod.Ready && !hasReturned(own) // It goes down with the machine, and so keeps no floor.
 			pods = append(pods, pod)
 		}
 	}
-	return pods
+	s.members = pods
+	return model.PodsOf(pods)
 }

@@ -88,6 +88,9 @@ func (w *world) StopsIn(p model.Pod, grace time.Duration) time.Duration {
 func (w *world) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
 	facts, replicas := model.Facts{Reply: model.Reply{Outcome: model.Accepted}}, map[string]int{}
 	var changes backoff.Alarm
+	var services []model.Service
+	var controllers []model.Controller
+	var pods []model.Pod
 	for uid, a := range w.apps {
 		if a.Labels == nil {
 			continue
@@ -97,16 +100,19 @@ func (w *world) Read(now time.Time, q model.Query) (model.Facts, time.Time) {
 			replacement := a.Pod
 			replacement.UID, replacement.Node = uid+"'", "spare"
 			replacement.Ready = a.replacedAfter > 0 && !changes.WaitUntil(now, at.Add(a.replacedAfter))
-			facts.Pods = append(facts.Pods, replacement)
+			pods = append(pods, replacement)
 		}
 	}
 	for name, n := range replicas {
 		selector := labels.Set{"app": name}
-		facts.Services = append(facts.Services, model.Service{Name: name, Selector: selector})
-		facts.Controllers = append(facts.Controllers, model.Controller{
+		services = append(services, model.Service{Name: name, Selector: selector})
+		controllers = append(controllers, model.Controller{
 			Kind: model.Deployment, Name: name, Selector: selector.AsSelector(), Replicas: n, MaxSurge: 1, Recreate: name == "recreate",
 		})
 	}
+	facts.Services = model.NewBySelector(services...)
+	facts.Controllers = model.NewBySelector(controllers...)
+	facts.Pods = model.PodsOf(pods)
 	return facts, changes.At
 }
 
