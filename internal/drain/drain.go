@@ -192,6 +192,7 @@ func (d *Drain) Advance() Status {
 
 func (d *Drain) advance() Status {
 	d.replan()
+	d.cfg.Loop.Weigh(len(d.plan.Pods))
 	d.alarm = backoff.Alarm{At: d.plan.Wake}
 	if d.plan.Exclude && d.excluded.IsZero() {
 		d.excluded = d.now()

@@ -190,6 +190,8 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 	case model.Homebound:
 		pods, err := c.homebound(ctx, q.Name)
 		return model.Facts{Reply: model.ReplyOf(err), Homebound: pods}
+	case model.Room:
+		return model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Ample: c.hasRoom(ctx, q.Name)}
 	case model.Hosts:
 		going, err := c.ifGoing(ctx, q.Name)
 		return model.Facts{Reply: model.ReplyOf(err), Listed: err == nil, Nodes: going}

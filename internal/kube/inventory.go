@@ -150,15 +150,20 @@ func toDemand(p *corev1.Pod) model.Demand {
 		matches, _ := affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}}) // A bad term matches nothing.
 		return matches && !tainted
 	}
-	for _, container := range p.Spec.Containers {
-		for _, port := range container.Ports {
-			if port.HostPort != 0 {
-				d.HostPorts = append(d.HostPorts, model.HostPort{Protocol: string(port.Protocol), Number: port.HostPort})
-			}
-		}
-	}
+	d.HostPorts = hostPorts(p)
 	for _, term := range requiredAntiAffinity(p) {
 		d.Avoids = append(d.Avoids, model.AntiAffinity{Selector: toSelector(term.LabelSelector), TopologyKey: term.TopologyKey})
 	}
 	return d
+}
+
+func hostPorts(p *corev1.Pod) (ports []model.HostPort) {
+	for _, container := range p.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 {
+				ports = append(ports, model.HostPort{Protocol: string(port.Protocol), Number: port.HostPort})
+			}
+		}
+	}
+	return ports
 }

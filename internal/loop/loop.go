@@ -12,11 +12,14 @@ const (
 	inboxSize = 256
 	// restShare is how much of a step's own cost the loop then spends on
 	// gathering events, so that a burst of them is not planned one by one.
-	restShare = 9
-	maxRest   = 25 * time.Millisecond
+	restShare = 19
+	// A step may be slow only for want of a core, so the rest has a limit too. That
+	// grows with the pods that a step goes through, and ends well within policy.Lateness.
+	restPerPod                 = 150 * time.Microsecond
+	minRestLimit, maxRestLimit = 25 * time.Millisecond, 175 * time.Millisecond
 	// freeRest is how much of that a loop that has been idle does without. The
 	// first steps of a drain follow each other at once.
-	freeRest = 100 * time.Millisecond
+	freeRest = 200 * time.Millisecond
 	// WriteLimit ends a write that cannot be working any more: the API server
 	// gives up on a request after a minute.
 	WriteLimit = 65 * time.Second
@@ -31,6 +34,8 @@ type Loop struct {
 	workers sync.WaitGroup
 	// news counts the events so far, but for those that Repeat brought.
 	news int
+	// pods is how many a step goes through.
+	pods int
 }
 
 // New returns a loop that lasts until ctx ends, or until Stop.
@@ -53,6 +58,9 @@ func (l *Loop) Now() time.Time { return l.now }
 
 func (l *Loop) tick() { l.now = time.Now().UTC().Round(0) }
 
+// Weigh says how many pods a step goes through from now on.
+func (l *Loop) Weigh(pods int) { l.pods = pods }
+
 // Run calls step, which returns the latest time for the next call. It returns
 // once the loop and all its work have ended.
 func (l *Loop) Run(step func() (wake time.Time)) {
@@ -65,12 +73,13 @@ func (l *Loop) Run(step func() (wake time.Time)) {
 		wake := step()
 		cost := time.Since(began)
 		timer.Reset(wake.Sub(l.now) - cost)
-		// What a step owes beyond maxRest is forgiven.
-		rested = began.Add(min(max(0, rested.Sub(began))+cost*restShare, freeRest+cost+maxRest))
-		if l.receive(timer.C) {
-			timer.Reset(time.Until(rested) - freeRest)
-			for l.receive(timer.C) {
-			}
+		limit := min(max(time.Duration(l.pods)*restPerPod, minRestLimit), maxRestLimit)
+		owed := max(0, rested.Sub(began)) + cost*restShare
+		rested = began.Add(min(owed, freeRest+cost+limit))
+
+		l.receive(timer.C)
+		timer.Reset(time.Until(rested) - freeRest)
+		for l.receive(timer.C) {
 		}
 	}
 	l.workers.Wait()

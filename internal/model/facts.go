@@ -30,12 +30,14 @@ const (
 	Jobs Resource = "Jobs"
 	// Homebound are the pods of the named node that no other node would ever accept.
 	Homebound Resource = "nodes for its pods"
+	// Room says whether other nodes can plainly take all the pods of the named one.
+	Room Resource = "room for its pods"
 )
 
 // Watched reports whether the resource is followed for as long as a pod waits
 // on it. The others are read once. A host is followed by lists alone.
 func (r Resource) Watched() bool {
-	return r != Services && r != StatefulSets && r != Rollouts && r != Claims && r != Jobs && r != Homebound
+	return r == Budgets || r == Deployments || r == Revisions || r == Replicas || r == CordonedNodes || r == Hosts
 }
 
 // Optional reports whether a workload can be kept up without the resource, as
@@ -78,6 +80,8 @@ type Facts struct {
 	Homebound   []UID
 	Claim       Claim
 	Job         Retries
+	// Ample is the answer about Room.
+	Ample bool
 }
 
 // Reader answers a query with what is known now.

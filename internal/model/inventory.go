@@ -1,6 +1,8 @@
 package model
 
 import (
+	"math"
+
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -31,6 +33,28 @@ func (a Amounts) Add(other Amounts, times int64) {
 	for name, amount := range other {
 		a[name] += amount * times
 	}
+}
+
+// Holds returns how often some requests fit into the amounts.
+func (a Amounts) Holds(requests Amounts) int {
+	times := int64(math.MaxInt32)
+	for name, amount := range requests {
+		if amount > 0 {
+			times = min(times, max(0, a[name])/amount)
+		}
+	}
+	return int(times)
+}
+
+// Largest returns the most that any of some pods requests of each resource.
+func Largest(demands []Demand) Amounts {
+	largest := Amounts{}
+	for _, d := range demands {
+		for name, amount := range d.Requests {
+			largest[name] = max(largest[name], amount)
+		}
+	}
+	return largest
 }
 
 // Demand is what a pod asks of the scheduler and of its namespace's quota.

@@ -20,7 +20,7 @@ type signature struct {
 	label, value string
 }
 
-func (s signature) matches(pod model.Pod) bool {
+func (s signature) matches(pod *model.Pod) bool {
 	value, labelled := pod.Labels[s.label]
 	return (s.owner != "" && pod.Owner.Kind == s.owner) || (labelled && (s.value == "" || value == s.value))
 }
@@ -42,8 +42,9 @@ var (
 
 // OperatorOf returns the zero Operator for an ordinary pod.
 func OperatorOf(pod model.Pod) Operator {
-	for _, known := range operators {
-		if known.matches(pod) {
+	for i := range operators {
+		known := &operators[i]
+		if known.matches(&pod) {
 			return known.Operator
 		}
 	}
@@ -55,5 +56,5 @@ func OperatorOf(pod model.Pod) Operator {
 func mountsAClaim(_, user model.Pod) bool { return len(user.Claims) > 0 }
 
 func runsItsMachine(hotplug, user model.Pod) bool {
-	return hotplug.Owner.UID == user.UID || (hotplug.Owner.Kind != "Pod" && launcher.matches(user))
+	return hotplug.Owner.UID == user.UID || (hotplug.Owner.Kind != "Pod" && launcher.matches(&user))
 }

@@ -27,6 +27,8 @@ type Tally struct {
 // gap is what a meter has had to go without.
 type gap struct {
 	resolved bool
+	// queries answer for its groups, once it has been followed.
+	queries []model.Query
 	// unread says what is missing for a verdict.
 	unread string
 	// late means that the replicas were listed after the event.

@@ -31,9 +31,14 @@ func (t *Tally) followReplicas(u *update, m *Meter) {
 	g := t.gaps[m]
 	read := u.reader(g)
 	listed := false
-	for _, group := range m.Groups() {
-		t.chooseCover(u, m.ID.Namespace, group)
-		q := t.query(m.ID.Namespace, group)
+	if g.queries == nil {
+		for _, group := range m.Groups() {
+			t.chooseCover(u, m.ID.Namespace, group)
+			g.queries = append(g.queries, t.query(m.ID.Namespace, group))
+		}
+		g.queries = slices.Compact(g.queries)
+	}
+	for _, q := range g.queries {
 		facts := read(q)
 		if facts.Outcome == model.Accepted {
 			t.replicas[q] = facts.Pods

@@ -98,6 +98,7 @@ func (c *Cluster) answer(q model.Query) (facts model.Facts) {
 		if c.nodes[q.Name].Going() {
 			facts.Nodes = []string{q.Name}
 		}
+	case q.Resource == model.Room: // A triage takes no time here, so there is none to save.
 	case !c.inventory.Listed[q.Resource]:
 		return c.live(q)
 	case q.Selector != "":

@@ -5,11 +5,9 @@ package plan
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
-	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
 )
@@ -51,7 +49,7 @@ func Next(in Input) Plan {
 	strategies := chooseStrategies(snap)
 	exclude, exclusionDecided := checkExclusion(snap)
 
-	n := &node{Input: &in, pods: pods, front: frontWave(pods), excluded: in.Excluded, triageEnd: triageEnd(&in, strategies)}
+	n := &node{Input: &in, pods: pods, front: frontWave(pods), excluded: in.Excluded, triageEnd: triageEnd(snap, strategies)}
 	if exclude && n.excluded.IsZero() {
 		n.excluded = in.Now
 	}
@@ -84,6 +82,11 @@ func (p *Plan) Pending() int { return count(p.Pods, (*PodStatus).Pending) }
 // overrides that they ask to.
 func chooseStrategies(snap *snapshot) []strategy {
 	st := strategist{now: snap.in.Now, snapshot: snap, givebacks: map[workload.ID]*giveback{}}
+	for _, pod := range snap.in.Progress.pods {
+		if pod.release.undone != "" {
+			st.givenBack = append(st.givenBack, pod)
+		}
+	}
 	strategies := make([]strategy, len(snap.pods))
 	for i := range snap.pods {
 		if snap.pods[i].Decision == Evict {
@@ -155,21 +158,6 @@ func frontWave(pods []PodStatus) int64 {
 		}
 	}
 	return front
-}
-
-// triageTimeout bounds how long other pods leave room elsewhere to the
-// workloads that would be down.
-const triageTimeout = 2 * FactTimeout
-
-// triageEnd is zero unless such a workload may yet ask for room. The scheduler
-// takes pods of one priority in the order of their creation.
-func triageEnd(in *Input, strategies []strategy) time.Time {
-	mayAsk := slices.ContainsFunc(strategies, func(st strategy) bool { return st.unplaced || st.need == needsFacts })
-	end := backoff.Latest(in.Cordoned, in.Progress.Queue.LastOutage()).Add(triageTimeout)
-	if in.Rules.Surge == policy.SurgeAuto && mayAsk && in.Now.Before(end) {
-		return end
-	}
-	return time.Time{}
 }
 
 func oldestUnconfirmed(pods []PodStatus) (oldest time.Time) {

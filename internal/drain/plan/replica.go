@@ -20,18 +20,10 @@ type replica struct {
 
 	// asked means that it waits for all replicas, needed or not.
 	asked bool
-	// need and count are those of its replicas.
-	need  int
-	count workload.Count
-	// floors are its budgets and its Services.
-	floors  []floor
-	restsOn []model.Query
-}
-
-// floor is a budget or a Service, and how its pods stand.
-type floor struct {
-	workload.Group
-	count workload.Count
+	// need is how many of its replicas have to serve.
+	need int
+	// standing is nil until it is loaded.
+	*standing
 }
 
 // worthCounting reports whether the other replicas could change what is done with the pod.
@@ -42,36 +34,18 @@ func (r *replica) worthCounting() bool {
 }
 
 // load counts the replica's groups.
-func (r *replica) load(snap *snapshot) readState {
+func (r *replica) load(snap *snapshot, w *resolved) readState {
 	var minReady time.Duration
 	if r.Controller != nil && !policy.Reached(r.now, r.Policy.SpareEnd) {
 		minReady = r.Controller.MinReady
 	}
-	replicas := r.Replicas()
-	count, state := snap.loadCount(r.Pod, replicas, minReady)
-	r.count = count.Count
-	r.need = replicas.Need
+	r.standing = snap.loadStanding(r.Pod, w, minReady)
+	r.need = r.usualNeed
 	r.asked = r.Policy.WantsSurge && r.obstacle == "" && r.release.undone == ""
 	if r.asked {
 		r.need = r.Controller.Replicas
 	}
-
-	r.restOn(count.restsOn)
-	for _, group := range r.Floors() {
-		members, floorState := snap.loadCount(r.Pod, group, minReady)
-		state = max(state, floorState)
-		r.floors = append(r.floors, floor{r.Deflate(group, members.Count), members.Count})
-		r.restOn(members.restsOn)
-	}
-	return state
-}
-
-func (r *replica) restOn(queries []model.Query) {
-	for _, q := range queries {
-		if !slices.Contains(r.restsOn, q) {
-			r.restsOn = append(r.restsOn, q)
-		}
-	}
+	return r.state
 }
 
 // replicas is how many pods the workload should have.

@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"maps"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -42,7 +42,7 @@ type namespace struct {
 	// own are the node's pods in it.
 	own model.ByLabel[*PodStatus]
 	// workloads has those of the node's pods. It is nil until they are loaded.
-	workloads map[model.UID]resolved
+	workloads map[*Pod]*resolved
 	// awaited means that some of them may yet be answered, and forbidden that
 	// something never will be.
 	awaited, forbidden bool
@@ -50,23 +50,16 @@ type namespace struct {
 	counts map[groupKey]replicaCount
 }
 
+// resolved is a workload, which the pods of one owner share if they have the same labels.
 type resolved struct {
 	workload.Workload
-	state readState
+	state  readState
+	labels labels.Set
+	// covered means that its selectors are among those to share a list.
+	covered bool
+	// standing is the latest that was loaded.
+	standing *standing
 }
-
-type groupKey struct {
-	selector, owner string
-	minReady        time.Duration
-}
-
-// replicaCount is a group's count, and the queries that it rests on.
-type replicaCount struct {
-	workload.Count
-	restsOn []model.Query
-}
-
-var cordonedNodes = model.Query{Resource: model.CordonedNodes}
 
 func newSnapshot(in *Input, pods []PodStatus) *snapshot {
 	return &snapshot{
@@ -144,7 +137,7 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 	if ns.workloads != nil {
 		return ns
 	}
-	ns.workloads = map[model.UID]resolved{}
+	ns.workloads = make(map[*Pod]*resolved, len(ns.own.All()))
 
 	var state readState
 	read := func(q model.Query) model.Facts {
@@ -163,14 +156,22 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 	common := state
 
 	var selectors []labels.Selector
+	latest := map[model.Owner]*resolved{}
 	for _, pod := range ns.own.All() {
 		if pod.Decision == LeaveAlone {
 			continue
 		}
-		state = common
-		w := workload.Resolve(read, pod.Pod.Pod)
-		ns.workloads[pod.UID] = resolved{w, state}
-		if w.HasServiceOrBudget() || pod.IsReleased() || pod.Policy.WantsSurge {
+		w := latest[pod.Owner]
+		if w == nil || !maps.Equal(w.labels, pod.Labels) {
+			state = common
+			w = &resolved{Workload: workload.Resolve(read, pod.Pod.Pod), labels: pod.Labels}
+			w.state = state
+			latest[pod.Owner] = w
+		}
+		ns.workloads[pod.Pod] = w
+		counts := w.HasServiceOrBudget() || pod.IsReleased() || pod.Policy.WantsSurge
+		if counts && !w.covered {
+			w.covered = true
 			selectors = append(selectors, w.Selectors()...)
 		}
 	}
@@ -178,99 +179,4 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 		s.covers[name] = workload.Cover(selectors)
 	}
 	return ns
-}
-
-// loadCount counts one of a pod's groups. It does so only once the node is
-// cordoned: of two nodes that go at once, at least one then sees the other. A pod
-// is staying once it has been Ready for minReady.
-func (s *snapshot) loadCount(pod *Pod, g workload.Group, minReady time.Duration) (replicaCount, readState) {
-	if s.in.Now.Before(s.in.Cordoned) {
-		s.alarm.Set(s.in.Cordoned)
-		return replicaCount{}, awaited
-	}
-	ns := s.openNamespace(pod.Namespace)
-	query := g.Query(pod.Namespace)
-	key := groupKey{selector: query.Selector, minReady: minReady}
-	if g.Owner != nil {
-		key.owner = string(g.Owner.Kind) + "/" + g.Owner.Name
-	}
-	if count, counted := ns.counts[key]; counted {
-		return count, known
-	}
-	if wider, covered := s.covers[pod.Namespace][query.Selector]; covered {
-		query.Selector = wider
-	}
-
-	replicas, replicasState := s.load(query)
-	cordoned, cordonedState := s.load(cordonedNodes)
-	state := max(replicasState, cordonedState)
-	if state != known {
-		ns.forbidden = ns.forbidden || replicas.Outcome.Refusal() || cordoned.Outcome.Refusal()
-		return replicaCount{}, state
-	}
-	members := s.withOwnPods(query, g.Selector)
-	from := workload.Viewpoint{Node: pod.Node, Going: cordoned.Nodes, NoNewNodes: !s.in.Window.AwaitsNodes(s.in.Now)}
-	if minReady > 0 {
-		from.Settled = s.in.Now.Add(-minReady)
-	}
-	count := replicaCount{g.Count(members, from), []model.Query{cordonedNodes, query}}
-	hosts, going := s.loadHosts(count.Hosts)
-	count.restsOn = append(count.restsOn, hosts...)
-	if len(going) > 0 {
-		from.Going = slices.Concat(from.Going, going)
-		slices.Sort(from.Going)
-		count.Count = g.Count(members, from)
-	}
-	for _, ready := range count.Settling {
-		s.alarm.Set(ready.Add(minReady))
-	}
-	ns.counts[key] = count
-	return count, known
-}
-
-// maxHosts is how many of a group's nodes have to prove to be staying, for the
-// rest to be taken on trust.
-const maxHosts = 16
-
-// loadHosts finds the nodes that are going though they are not cordoned. No list
-// can select those, so each is asked about by name. One that has no answer yet
-// counts as staying: the recount waits for it, before any pod goes on its word.
-func (s *snapshot) loadHosts(nodes []string) (asked []model.Query, going []string) {
-	for _, node := range nodes {
-		q := model.Query{Resource: model.Hosts, Name: node}
-		if len(asked)-len(going) == maxHosts {
-			break
-		}
-		if slices.Contains(asked, q) {
-			continue
-		}
-		facts := s.subscribe(q)
-		if !facts.Outcome.Refusal() {
-			asked = append(asked, q)
-			going = append(going, facts.Nodes...)
-		}
-	}
-	return asked, going
-}
-
-// withOwnPods returns the pods of an answer that a selector matches, with this
-// node's as the progress has them. They last until the next call.
-func (s *snapshot) withOwnPods(q model.Query, selector labels.Selector) model.Pods {
-	answer := s.in.Progress.Facts.readings[q]
-	pods := s.members[:0]
-	for _, listed := range answer.Pods.Near(selector) {
-		if selector.Matches(listed.LabelSet()) && s.in.Progress.Pod(listed.UID) == nil {
-			pods = append(pods, *listed)
-			answer.sightings.correct(&pods[len(pods)-1])
-		}
-	}
-	for _, own := range s.namespaces[q.Namespace].own.Near(selector) {
-		if selector.Matches(own.LabelSet()) {
-			pod := own.current()
-			pod.Ready = pod.Ready && !hasReturned(own) // It goes down with the machine, and so keeps no floor.
-			pods = append(pods, pod)
-		}
-	}
-	s.members = pods
-	return model.PodsOf(pods)
 }

@@ -62,6 +62,8 @@ type strategist struct {
 	snapshot *snapshot
 	// givebacks holds, by controller, the state of giving its released pods back.
 	givebacks map[workload.ID]*giveback
+	// givenBack are the pods that this drain has given back.
+	givenBack []*Pod
 }
 
 // dependsOnWorkload reports whether a pod's workload can make a difference to it.
@@ -88,7 +90,7 @@ func (st *strategist) choose(s *PodStatus) strategy {
 	if claimsAwaited || ns.awaited {
 		return awaitsFacts
 	}
-	w := ns.workloads[s.UID]
+	w := ns.workloads[s.Pod]
 	r := &replica{
 		PodStatus: s,
 		Workload:  w.Workload,
@@ -104,7 +106,7 @@ func (st *strategist) choose(s *PodStatus) strategy {
 	counts := w.state == known && r.worthCounting()
 	state := w.state
 	if counts {
-		state = r.load(st.snapshot)
+		state = r.load(st.snapshot, w)
 	}
 	switch {
 	case state == awaited:

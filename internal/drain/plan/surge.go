@@ -88,8 +88,8 @@ func (st *strategist) openGiveback(r *replica) *giveback {
 		return back
 	}
 	back := &giveback{short: r.Controller.Replicas - r.count.Owned}
-	for _, pod := range st.snapshot.in.Progress.pods {
-		if pod.release.undone == "" || workload.IDOf(pod.Pod) != id {
+	for _, pod := range st.givenBack {
+		if workload.IDOf(pod.Pod) != id {
 			continue
 		}
 		back.reason = pod.release.undone

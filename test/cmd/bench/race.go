@@ -116,10 +116,11 @@ func removePods(s *rig.Scene, fields string) {
 	require.NoError(s.T, s.CoreV1().Pods(s.Name).DeleteCollection(context.Background(), *metav1.NewDeleteOptions(0), metav1.ListOptions{FieldSelector: fields}))
 }
 
-// sweep keeps a scene's pods from slowing the next run.
+// sweep keeps a scene's pods and nodes from slowing the next run.
 func sweep(s *rig.Scene) {
 	ctx, now, all := context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}
 	require.NoError(s.T, s.AppsV1().Deployments(s.Name).DeleteCollection(ctx, now, all))
 	require.NoError(s.T, s.AppsV1().ReplicaSets(s.Name).DeleteCollection(ctx, now, all))
 	removePods(s, "")
+	require.NoError(s.T, s.CoreV1().Nodes().DeleteCollection(ctx, now, metav1.ListOptions{LabelSelector: "scene=" + s.Name}))
 }

@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/workload"
+)
+
+// Room is plain only if a glance shows it: the answer saves a drain a fraction of a second.
+const (
+	roomTimeout = 250 * time.Millisecond
+	// roomPage is how many nodes are looked through, and roomNodes of how many the pods are added up.
+	roomPage  = "50"
+	roomNodes = 4
+)
+
+// hasRoom reports whether a few other nodes have a place for each of a node's pods,
+// were each as large as the largest. A read that fails shows no room.
+func (c *Client) hasRoom(ctx context.Context, name string) bool {
+	ctx, stop := context.WithTimeout(ctx, roomTimeout)
+	defer stop()
+	var leaving []model.Demand
+	constrained := false
+	_, err := list(ctx, c, notOlderThan(c.podsOn(name), "0"), &corev1.Pod{}, func(p *corev1.Pod) {
+		pod := toPod(p)
+		if workload.Tracked(pod) {
+			leaving = append(leaving, toDemand(p))
+			constrained = constrained || needsMoreThanRoom(p)
+		}
+	})
+	if err != nil || constrained {
+		return false
+	}
+
+	schedulable := c.core.Get().Resource("nodes").Param("fieldSelector", "spec.unschedulable=false").Param("limit", roomPage)
+	nodes, _, err := listAll(ctx, c, schedulable, &corev1.Node{}, toNode)
+	if err != nil {
+		return false
+	}
+	nodes = slices.DeleteFunc(nodes, func(node model.Node) bool {
+		refused := slices.ContainsFunc(leaving, func(d model.Demand) bool { return !d.Admits(node) })
+		return refused || node.Name == name || node.Going() || !node.Ready()
+	})
+
+	largest := model.Largest(leaving)
+	places := 0
+	for _, node := range nodes[:min(len(nodes), roomNodes)] {
+		free, err := c.freeOn(ctx, node)
+		if err != nil {
+			return false
+		}
+		places += free.Holds(largest)
+		if places >= len(leaving) {
+			return true
+		}
+	}
+	return false
+}
+
+// needsMoreThanRoom reports whether the scheduler could keep a pod off a node that admits it and has room.
+func needsMoreThanRoom(p *corev1.Pod) bool {
+	affinity := p.Spec.Affinity
+	byOtherPods := len(requiredAntiAffinity(p)) > 0 || (affinity != nil && affinity.PodAffinity != nil)
+	spreads := slices.ContainsFunc(p.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
+	claims := slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+	return byOtherPods || spreads || claims || len(p.Spec.ResourceClaims) > 0 || len(hostPorts(p)) > 0
+}
+
+// freeOn returns what the pods of a node have left of it.
+func (c *Client) freeOn(ctx context.Context, node model.Node) (model.Amounts, error) {
+	free := model.Amounts{}
+	free.Add(node.Allocatable, 1)
+	_, err := list(ctx, c, notOlderThan(c.podsOn(node.Name), "0"), &corev1.Pod{}, func(p *corev1.Pod) {
+		if !toPod(p).Finished {
+			free.Add(toDemand(p).Requests, -1)
+		}
+	})
+	return free, err
+}
