@@ -23,15 +23,22 @@ const (
 	// compare integers, so the time is in seconds since 1970.
 	nodeLabel    = "lastcall/node"
 	startedLabel = "lastcall/started"
-	// drainPage keeps a page of the largest records to a few megabytes.
-	drainPage = "50"
+	// drainPage keeps a page of the largest records to about 30 MB.
+	drainPage = "200"
+	// prunePage is as many as the server deletes well within a call's time.
+	prunePage = "50"
 )
 
 type drainObject struct {
 	metav1.TypeMeta
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     record.Spec       `json:"spec"`
-	Status   record.Status     `json:"status"`
+	Metadata drainMetadata `json:"metadata"`
+	Spec     record.Spec   `json:"spec"`
+	Status   record.Status `json:"status"`
+}
+
+type drainMetadata struct {
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels"`
 }
 
 func (o drainObject) stored() record.Stored {
@@ -70,7 +77,7 @@ func (c *Client) Drain(ctx context.Context, name string) (record.Stored, error) 
 func (c *Client) CreateDrain(ctx context.Context, s record.Stored) error {
 	return sendJSON(ctx, c, drains(c.core.Post()).SetHeader("Content-Type", runtime.ContentTypeJSON), drainObject{
 		TypeMeta: metav1.TypeMeta{APIVersion: drainVersion, Kind: "Drain"},
-		Metadata: metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{
+		Metadata: drainMetadata{Name: s.Name, Labels: map[string]string{
 			nodeLabel: nodeLabelValue(s.Node), startedLabel: strconv.FormatInt(s.Started.Unix(), 10),
 		}},
 		Spec: s.Spec, Status: s.Status,
@@ -116,7 +123,7 @@ func (c *Client) PruneDrains(ctx context.Context, before time.Time) (deleted int
 	// The server deletes a collection one by one, and a long call would be cut off.
 	for {
 		list, err := getJSON[struct{ Items []struct{} }](ctx, c,
-			drains(c.core.Delete()).Param("labelSelector", fmt.Sprint(startedLabel, "<", max(0, before.Unix()))).Param("limit", drainPage))
+			drains(c.core.Delete()).Param("labelSelector", fmt.Sprint(startedLabel, "<", max(0, before.Unix()))).Param("limit", prunePage))
 		if deleted += len(list.Items); err != nil || len(list.Items) == 0 {
 			return deleted, err
 		}

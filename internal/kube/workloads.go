@@ -52,7 +52,7 @@ func toSelector(s *metav1.LabelSelector) labels.Selector {
 	if err != nil {
 		return labels.Nothing()
 	}
-	return selector
+	return model.Printed(selector)
 }
 
 // failedCreate is the reason of a controller that cannot create a pod.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/backoff"
 )
 
 const (
@@ -13,10 +15,10 @@ const (
 	// restShare is how much of a step's own cost the loop then spends on
 	// gathering events, so that a burst of them is not planned one by one.
 	restShare = 19
-	// A step may be slow only for want of a core, so the rest has a limit too. That
-	// grows with the pods that a step goes through, and ends well within policy.Lateness.
-	restPerPod                 = 150 * time.Microsecond
-	minRestLimit, maxRestLimit = 25 * time.Millisecond, 175 * time.Millisecond
+	// minRestLimit is the least of a Pace's Limit, and maxRest the most of either of its times.
+	// That is well within policy.Lateness.
+	minRestLimit = 25 * time.Millisecond
+	maxRest      = 175 * time.Millisecond
 	// freeRest is how much of that a loop that has been idle does without. The
 	// first steps of a drain follow each other at once.
 	freeRest = 200 * time.Millisecond
@@ -34,8 +36,7 @@ type Loop struct {
 	workers sync.WaitGroup
 	// news counts the events so far, but for those that Repeat brought.
 	news int
-	// pods is how many a step goes through.
-	pods int
+	pace Pace
 }
 
 // New returns a loop that lasts until ctx ends, or until Stop.
@@ -58,8 +59,16 @@ func (l *Loop) Now() time.Time { return l.now }
 
 func (l *Loop) tick() { l.now = time.Now().UTC().Round(0) }
 
-// Weigh says how many pods a step goes through from now on.
-func (l *Loop) Weigh(pods int) { l.pods = pods }
+// Pace says how long the events that follow a step are gathered for the next.
+type Pace struct {
+	// Limit caps the rest that a step has earned, as it may be slow only for want of a core.
+	Limit time.Duration
+	// Least is a rest whatever the step has cost. It puts off no wake.
+	Least time.Duration
+}
+
+// SetPace is for the step under way.
+func (l *Loop) SetPace(p Pace) { l.pace = p }
 
 // Run calls step, which returns the latest time for the next call. It returns
 // once the loop and all its work have ended.
@@ -70,15 +79,18 @@ func (l *Loop) Run(step func() (wake time.Time)) {
 	for l.ctx.Err() == nil {
 		began := time.Now()
 		l.tick()
+		l.pace = Pace{}
 		wake := step()
 		cost := time.Since(began)
-		timer.Reset(wake.Sub(l.now) - cost)
-		limit := min(max(time.Duration(l.pods)*restPerPod, minRestLimit), maxRestLimit)
+		woken := began.Add(wake.Sub(l.now))
 		owed := max(0, rested.Sub(began)) + cost*restShare
+		limit := min(max(l.pace.Limit, minRestLimit), maxRest)
 		rested = began.Add(min(owed, freeRest+cost+limit))
+		gathered := backoff.Earliest(woken, began.Add(min(l.pace.Least, maxRest)))
 
+		timer.Reset(time.Until(woken))
 		l.receive(timer.C)
-		timer.Reset(time.Until(rested) - freeRest)
+		timer.Reset(time.Until(backoff.Latest(gathered, rested.Add(-freeRest))))
 		for l.receive(timer.C) {
 		}
 	}

@@ -195,10 +195,10 @@ func byOrdinal(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp
 // pod may count on those after it to serve, and on none before it.
 
 // HereAfter counts the Ready pods of this node that come after the named one.
-func (c Count) HereAfter(name string) int { return countAfter(c.Here, name) }
+func (c *Count) HereAfter(name string) int { return countAfter(c.Here, name) }
 
 // LeavingAfter is HereAfter for all nodes that are going.
-func (c Count) LeavingAfter(name string) int { return countAfter(c.Leaving, name) }
+func (c *Count) LeavingAfter(name string) int { return countAfter(c.Leaving, name) }
 
 func countAfter(sorted []string, name string) int {
 	i, found := slices.BinarySearchFunc(sorted, name, byOrdinal)
@@ -209,7 +209,7 @@ func countAfter(sorted []string, name string) int {
 }
 
 // Ahead counts the pods that go before the named one, or are going already.
-func (c Count) Ahead(name string) int {
+func (c *Count) Ahead(name string) int {
 	before, _ := slices.BinarySearchFunc(c.Leaving, name, byOrdinal)
 	ahead := before + len(c.Withdrawn) + c.Stopping
 	if slices.Contains(c.Withdrawn, name) {
@@ -219,7 +219,7 @@ func (c Count) Ahead(name string) int {
 }
 
 // Moving counts the pods that have to leave their nodes, or are doing so.
-func (c Count) Moving() int { return len(c.Leaving) + len(c.Withdrawn) + c.Stopping }
+func (c *Count) Moving() int { return len(c.Leaving) + len(c.Withdrawn) + c.Stopping }
 
 const (
 	// AssumedStartup stands in where no pod of a workload shows how long it took.
@@ -229,7 +229,7 @@ const (
 )
 
 // UsualStartup returns the median of the times that the pods took to become Ready.
-func (c Count) UsualStartup() time.Duration {
+func (c *Count) UsualStartup() time.Duration {
 	if len(c.startups) == 0 {
 		return AssumedStartup
 	}

@@ -20,9 +20,16 @@ func (q *Queue) LastOutage() time.Time { return q.outage }
 // BusyUntil returns how long its slowest answers have the server count as busy.
 func (q *Queue) BusyUntil() time.Time { return q.busyUntil }
 
+// SlowUntil is BusyUntil for the answers that took long enough to be planned for.
+func (q *Queue) SlowUntil() time.Time { return q.slowUntil }
+
 // Served takes in how long the server needed for an answer.
 func (q *Queue) Served(asked, now time.Time) {
-	q.busyUntil = backoff.Latest(q.busyUntil, now.Add(q.RestAfter(asked, now)))
+	until := now.Add(q.RestAfter(asked, now))
+	q.busyUntil = backoff.Latest(q.busyUntil, until)
+	if !q.IsQuick(now.Sub(backoff.Latest(asked, q.outage))) {
+		q.slowUntil = backoff.Latest(q.slowUntil, until)
+	}
 }
 
 // RestAfter returns for how long one answer has the server count as busy.

@@ -17,6 +17,7 @@ type Queue struct {
 	// outage is when the server was last found to be away.
 	outage    time.Time
 	busyUntil time.Time
+	slowUntil time.Time
 	latencies map[callKind]latency
 	rehearsal rehearsal
 }

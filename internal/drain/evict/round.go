@@ -83,7 +83,11 @@ func (r *Round) Remove(t Target) {
 	}
 }
 
-func (r *Round) slotEnd(h *History) time.Time { return h.Called.Add(r.queue.timing.SlotTime) }
+// slotEnd is when a call is taken to be hanging. On a slow server it is only in the
+// queue, which one more call would lengthen.
+func (r *Round) slotEnd(h *History) time.Time {
+	return backoff.Latest(h.Called.Add(r.queue.timing.SlotTime), r.queue.slowUntil)
+}
 
 func (r *Round) holdsSlot(h *History) bool { return h.calling() && r.now.Before(r.slotEnd(h)) }
 

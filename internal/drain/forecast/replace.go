@@ -102,7 +102,7 @@ func (c *Cluster) startup(pod model.Pod) (took time.Duration, known bool) {
 func (w *world) created(namespace string) (pods []*model.Pod) {
 	for _, r := range w.replacements {
 		if r.created && r.Namespace == namespace {
-			pods = append(pods, new(r.Pod))
+			pods = append(pods, &r.Pod)
 		}
 	}
 	return pods

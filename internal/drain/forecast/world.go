@@ -126,12 +126,12 @@ func (w *world) view(q model.Query) model.Facts {
 	switch q.Resource {
 	case model.CordonedNodes:
 		facts.Nodes = w.cordoned
-	case model.Replicas:
+	case model.Replicas: // The pods are the world's own, so an answer is of use only until it next changes.
 		pods := slices.Concat(facts.Pods.All(), selected(w.created(q.Namespace), w.selector(q)))
 		for i, pod := range pods {
 			l := w.leaving[pod.UID]
 			if l != nil {
-				pods[i] = new(l.Pod)
+				pods[i] = &l.Pod
 			}
 		}
 		facts.Pods = model.NewByLabel(pods)

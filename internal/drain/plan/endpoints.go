@@ -16,6 +16,8 @@ const (
 	// slowCordon is how much longer than others a pod waits for a cordon that is
 	// on its way, to be able to leave its endpoints.
 	slowCordon = 4 * time.Second
+	// maxLeaving is all the pods that a kubelet takes by default.
+	maxLeaving = 110
 )
 
 // cordonPatience returns when a pod goes as an endpoint, for want of a cordon.
@@ -31,6 +33,13 @@ func cordonPatience(in *Input, p *policy.Policy) time.Time {
 func awaitsRestore(c *candidate) (time.Time, bool) { return time.Time{}, c.mustBeRestored() }
 
 func (c *candidate) mustBeRestored() bool { return c.Phase.outOfEndpoints() && !c.strategy.withdraws }
+
+// awaitsPace keeps more pods from leaving their endpoints than the server can evict.
+// The kubelet would make them Ready again first, at the cost of several writes each,
+// and the server would never catch up. That is worth a pod's spare time, and no more.
+func awaitsPace(c *candidate) (time.Time, bool) {
+	return c.Policy.SpareEnd, c.strategy.withdraws && !c.hasBegunToLeave() && c.leaving >= maxLeaving
+}
 
 // awaitsNeighbours lets nodes that go together see each other. One that had not
 // seen our cordon may have a write under way, which takes as long as that did.
@@ -54,7 +63,7 @@ func awaitsNeighbours(c *candidate) (time.Time, bool) {
 // without, like any fact, except by a pod whose replacement is under way.
 func awaitsRecount(c *candidate) (time.Time, bool) {
 	_, holding := leavesEndpoints(c)
-	withdrawsNext := holding && c.withdrawal.first.IsZero() && !c.Phase.outOfEndpoints()
+	withdrawsNext := holding && !c.hasBegunToLeave()
 	evictsNext := !holding && !c.Calls.Underway() && !c.Policy.Gated
 	last := c.Policy.WaitsEnd()
 	if c.strategy.withdraws {

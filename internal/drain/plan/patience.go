@@ -74,9 +74,22 @@ func (r *replica) dueAt(waits bool) time.Time {
 	case r.anyFloor(r.lacks):
 		return p.LastCall
 	default:
-		counted := r.count.LatestReady.Add(budgetLag)
-		return backoff.Earliest(backoff.Latest(p.Cutoff, counted), p.LastCall)
+		return r.dueOnceCounted(r.count.LatestReady)
 	}
+}
+
+// dueOnceCounted returns when a pod goes past budgets that are not known to lack anything.
+// They have to have counted the pod that became Ready last, and a server that is slow to
+// say so is no reason to break one.
+func (r *replica) dueOnceCounted(latestReady time.Time) time.Time {
+	if !r.Policy.Hard() {
+		return time.Time{}
+	}
+	due := backoff.Latest(r.Policy.Cutoff, latestReady.Add(budgetLag))
+	if len(r.Budgets) > 0 {
+		due = backoff.Latest(due, r.slowUntil)
+	}
+	return backoff.Earliest(due, r.Policy.LastCall)
 }
 
 // lastStart returns when a pod has to start, to be Ready by this one's last call.
@@ -126,14 +139,14 @@ func (r *replica) vacancies() int {
 func (r *replica) takesReplicas(f floor) bool { return f.count.Members >= r.count.Members }
 
 // expects reports whether a group has a pod on its way, to a node or on one.
-func (r *replica) expects(c workload.Count) bool { return c.Unplaced > 0 || r.hasStarting(c) }
+func (r *replica) expects(c *workload.Count) bool { return c.Unplaced > 0 || r.hasStarting(c) }
 
-func (r *replica) hasStarting(c workload.Count) bool {
+func (r *replica) hasStarting(c *workload.Count) bool {
 	return len(c.Settling) > 0 || slices.ContainsFunc(c.Starting, r.isStarting)
 }
 
 // mayGrow reports whether a group can gain a pod while this one runs on.
-func (r *replica) mayGrow(c workload.Count) bool { return r.expects(c) || c.Ahead(r.Name) > 0 }
+func (r *replica) mayGrow(c *workload.Count) bool { return r.expects(c) || c.Ahead(r.Name) > 0 }
 
 // atOnce is how many replicas that cannot be replaced first may be away together.
 func (r *replica) atOnce() int { return max(1, r.replicas()-r.need) }

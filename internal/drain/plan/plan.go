@@ -104,6 +104,11 @@ func decide(n *node, strategies []strategy) (actions []model.Action, relists []m
 	round := n.Progress.Queue.Begin(n.Now, n.Cordoned, count(n.pods, decided(Evict)))
 	lists := relister{asked: map[model.Query]bool{}}
 	var rehearsal casting
+	for i := range n.pods {
+		if strategies[i].withdraws && n.pods[i].hasBegunToLeave() {
+			n.leaving++
+		}
+	}
 	c := &candidate{node: n}
 	for i := range n.pods {
 		s := &n.pods[i]
@@ -116,6 +121,9 @@ func decide(n *node, strategies []strategy) (actions []model.Action, relists []m
 		reason, wait := firstReason(c)
 		s.Wait = wait
 		s.Obstacle = c.strategy.obstacle
+		if c.strategy.withdraws && c.leavesNow() && !c.hasBegunToLeave() {
+			n.leaving++
+		}
 		lists.check(c)
 		if reason == nil {
 			if c.slippedBack() {

@@ -122,6 +122,9 @@ func (p *Pod) Altered() bool {
 	return p.release.sent || p.release.held || p.Phase.outOfEndpoints() || p.Withdrawn != "" || p.withdrawal.impossible
 }
 
+// hasBegunToLeave reports whether a pod has been withdrawn, though the kubelet may have undone that.
+func (p *Pod) hasBegunToLeave() bool { return p.Phase.outOfEndpoints() || !p.withdrawal.first.IsZero() }
+
 // OverriddenEarlier reports whether an earlier process deleted the pod past a refusal.
 func (p *Pod) OverriddenEarlier() bool { return p.overriddenEarlier }
 

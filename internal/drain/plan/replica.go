@@ -15,8 +15,10 @@ type replica struct {
 	workload.Workload
 	// began is when the drain did.
 	began, now time.Time
-	obstacle   string
-	pinned     bool
+	// slowUntil is how long the API server counts as slow.
+	slowUntil time.Time
+	obstacle  string
+	pinned    bool
 
 	// asked means that it waits for all replicas, needed or not.
 	asked bool
@@ -58,7 +60,7 @@ func (r *replica) replicas() int {
 
 // assured counts the pods that meet a need: those that are staying. One that waits
 // for all replicas also counts on those of its node that leave after it.
-func (r *replica) assured(c workload.Count) int {
+func (r *replica) assured(c *workload.Count) int {
 	if r.asked {
 		return r.nearby(c)
 	}
@@ -66,11 +68,11 @@ func (r *replica) assured(c workload.Count) int {
 }
 
 // nearby is remaining, without the pods of other nodes that are going.
-func (r *replica) nearby(c workload.Count) int { return c.Staying + c.HereAfter(r.Name) }
+func (r *replica) nearby(c *workload.Count) int { return c.Staying + c.HereAfter(r.Name) }
 
 // remaining counts the pods that keep a floor if this one goes now: those that are
 // staying, and those that leave after it, if they may wait.
-func (r *replica) remaining(c workload.Count) int {
+func (r *replica) remaining(c *workload.Count) int {
 	if !r.Policy.Guarded {
 		return c.Staying
 	}

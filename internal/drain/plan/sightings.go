@@ -37,16 +37,21 @@ func (s sightings) after(now time.Time, pods []*model.Pod) (next sightings) {
 			seen.started = now
 		}
 		if next == nil {
-			next = sightings{}
+			next = make(sightings, len(s))
 		}
 		next[pod.UID] = seen
 	}
 	return next
 }
 
-// correct replaces a pod's own times with those that were seen.
-func (s sightings) correct(pod *model.Pod) {
-	seen := s[pod.UID]
+// corrected returns a pod with the times that were seen in place of its own.
+func (s sightings) corrected(listed *model.Pod) *model.Pod {
+	seen := s[listed.UID]
+	if seen.started.IsZero() && seen.ready.IsZero() {
+		return listed
+	}
+	pod := *listed
 	pod.Started = cmp.Or(seen.started, pod.Started)
 	pod.ReadySince = cmp.Or(seen.ready, pod.ReadySince)
+	return &pod
 }

@@ -32,22 +32,23 @@ type snapshot struct {
 	covers        map[string]map[string]string
 	namespaces    map[string]*namespace
 	// members is the space in which one group after another is counted.
-	members []model.Pod
+	members []*model.Pod
 	// alarm is for when the next of the awaited answers is late.
 	alarm backoff.Alarm
 }
 
 // namespace is what a snapshot has loaded of one.
 type namespace struct {
-	// own are the node's pods in it.
-	own model.ByLabel[*PodStatus]
+	// own are the node's pods in it. current has them as they count, once a group is counted.
+	own     []*PodStatus
+	current model.Pods
 	// workloads has those of the node's pods. It is nil until they are loaded.
 	workloads map[*Pod]*resolved
 	// awaited means that some of them may yet be answered, and forbidden that
 	// something never will be.
 	awaited, forbidden bool
 	// counts remembers the work of loadCount.
-	counts map[groupKey]replicaCount
+	counts map[groupKey]*replicaCount
 }
 
 // resolved is a workload, which the pods of one owner share if they have the same labels.
@@ -62,13 +63,25 @@ type resolved struct {
 }
 
 func newSnapshot(in *Input, pods []PodStatus) *snapshot {
-	return &snapshot{
+	asked := len(in.Progress.Facts.readings) // Most plans ask what the one before did.
+	s := &snapshot{
 		in:         in,
 		pods:       pods,
-		subscribed: map[model.Query]bool{},
+		subscribed: make(map[model.Query]bool, asked),
+		queries:    make([]model.Query, 0, asked),
 		covers:     map[string]map[string]string{},
 		namespaces: map[string]*namespace{},
 	}
+	for i := range pods {
+		pod := &pods[i]
+		ns := s.namespaces[pod.Namespace]
+		if ns == nil {
+			ns = &namespace{counts: map[groupKey]*replicaCount{}}
+			s.namespaces[pod.Namespace] = ns
+		}
+		ns.own = append(ns.own, pod)
+	}
+	return s
 }
 
 // subscribe adds a query to the plan, and returns the answer so far.
@@ -104,22 +117,6 @@ func (s *snapshot) load(q model.Query) (model.Facts, readState) {
 	return facts, unavailable
 }
 
-// openNamespace returns one that the node has a pod in.
-func (s *snapshot) openNamespace(name string) *namespace {
-	if len(s.namespaces) > 0 {
-		return s.namespaces[name]
-	}
-	own := map[string][]*PodStatus{}
-	for i := range s.pods {
-		pod := &s.pods[i]
-		own[pod.Namespace] = append(own[pod.Namespace], pod)
-	}
-	for name, pods := range own {
-		s.namespaces[name] = &namespace{own: model.NewByLabel(pods), counts: map[groupKey]replicaCount{}}
-	}
-	return s.namespaces[name]
-}
-
 // loadClaims returns a pod's claims, and whether any is still awaited.
 func (s *snapshot) loadClaims(pod *Pod) (claims []model.Claim, waiting bool) {
 	claims = workload.ClaimsOf(func(q model.Query) model.Facts {
@@ -133,11 +130,11 @@ func (s *snapshot) loadClaims(pod *Pod) (claims []model.Claim, waiting bool) {
 // loadWorkloads resolves the workloads of a namespace. It takes in the pods that
 // have gone too, so that the queries for replicas do not change as the drain goes on.
 func (s *snapshot) loadWorkloads(name string) *namespace {
-	ns := s.openNamespace(name)
+	ns := s.namespaces[name]
 	if ns.workloads != nil {
 		return ns
 	}
-	ns.workloads = make(map[*Pod]*resolved, len(ns.own.All()))
+	ns.workloads = make(map[*Pod]*resolved, len(ns.own))
 
 	var state readState
 	read := func(q model.Query) model.Facts {
@@ -157,7 +154,7 @@ func (s *snapshot) loadWorkloads(name string) *namespace {
 
 	var selectors []labels.Selector
 	latest := map[model.Owner]*resolved{}
-	for _, pod := range ns.own.All() {
+	for _, pod := range ns.own {
 		if pod.Decision == LeaveAlone {
 			continue
 		}

@@ -15,7 +15,7 @@ type standing struct {
 	// minReady is how long a pod has had to be Ready, to count as staying.
 	minReady time.Duration
 	// count is that of its replicas, of which it needs usualNeed.
-	count     workload.Count
+	count     *workload.Count
 	usualNeed int
 	// floors are its budgets and its Services.
 	floors  []floor
@@ -26,12 +26,13 @@ type standing struct {
 // floor is a budget or a Service, and how its pods stand.
 type floor struct {
 	workload.Group
-	count workload.Count
+	count *workload.Count
 }
 
 type groupKey struct {
-	selector, owner string
-	minReady        time.Duration
+	selector string
+	owner    model.Owner
+	minReady time.Duration
 }
 
 // replicaCount is a group's count, and the queries that it rests on.
@@ -49,12 +50,11 @@ func (s *snapshot) loadStanding(pod *Pod, w *resolved, minReady time.Duration) *
 	}
 	replicas := w.Replicas()
 	count, state := s.loadCount(pod, replicas, minReady)
-	st := &standing{minReady: minReady, count: count.Count, usualNeed: replicas.Need, state: state}
-	st.restOn(count.restsOn)
+	st := &standing{minReady: minReady, count: &count.Count, usualNeed: replicas.Need, state: state, restsOn: slices.Clip(count.restsOn)}
 	for _, group := range w.Floors() {
 		members, state := s.loadCount(pod, group, minReady)
 		st.state = max(st.state, state)
-		st.floors = append(st.floors, floor{w.Deflate(group, members.Count), members.Count})
+		st.floors = append(st.floors, floor{w.Deflate(group, members.Count), &members.Count})
 		st.restOn(members.restsOn)
 	}
 	w.standing = st
@@ -72,16 +72,16 @@ func (st *standing) restOn(queries []model.Query) {
 // loadCount counts one of a pod's groups. It does so only once the node is
 // cordoned: of two nodes that go at once, at least one then sees the other. A pod
 // is staying once it has been Ready for minReady.
-func (s *snapshot) loadCount(pod *Pod, g workload.Group, minReady time.Duration) (replicaCount, readState) {
+func (s *snapshot) loadCount(pod *Pod, g workload.Group, minReady time.Duration) (*replicaCount, readState) {
 	if s.in.Now.Before(s.in.Cordoned) {
 		s.alarm.Set(s.in.Cordoned)
-		return replicaCount{}, awaited
+		return &replicaCount{}, awaited
 	}
-	ns := s.openNamespace(pod.Namespace)
+	ns := s.namespaces[pod.Namespace]
 	query := g.Query(pod.Namespace)
 	key := groupKey{selector: query.Selector, minReady: minReady}
 	if g.Owner != nil {
-		key.owner = string(g.Owner.Kind) + "/" + g.Owner.Name
+		key.owner = model.Owner{Kind: g.Owner.Kind, Name: g.Owner.Name}
 	}
 	if count, counted := ns.counts[key]; counted {
 		return count, known
@@ -95,16 +95,16 @@ func (s *snapshot) loadCount(pod *Pod, g workload.Group, minReady time.Duration)
 	state := max(replicasState, cordonedState)
 	if state != known {
 		ns.forbidden = ns.forbidden || replicas.Outcome.Refusal() || cordoned.Outcome.Refusal()
-		return replicaCount{}, state
+		return &replicaCount{}, state
 	}
 	members := s.withOwnPods(query, g.Selector)
 	from := workload.Viewpoint{Node: pod.Node, Going: cordoned.Nodes, NoNewNodes: !s.in.Window.AwaitsNodes(s.in.Now)}
 	if minReady > 0 {
 		from.Settled = s.in.Now.Add(-minReady)
 	}
-	count := replicaCount{g.Count(members, from), []model.Query{cordonedNodes, query}}
+	count := &replicaCount{Count: g.Count(members, from)}
 	hosts, going := s.loadHosts(count.Hosts)
-	count.restsOn = append(count.restsOn, hosts...)
+	count.restsOn = slices.Concat([]model.Query{cordonedNodes, query}, hosts)
 	if len(going) > 0 {
 		from.Going = slices.Concat(from.Going, going)
 		slices.Sort(from.Going)
@@ -125,6 +125,7 @@ const maxHosts = 16
 // can select those, so each is asked about by name. One that has no answer yet
 // counts as staying: the recount waits for it, before any pod goes on its word.
 func (s *snapshot) loadHosts(nodes []string) (asked []model.Query, going []string) {
+	asked = make([]model.Query, 0, min(len(nodes), maxHosts))
 	for _, node := range nodes {
 		q := model.Query{Resource: model.Hosts, Name: node}
 		if len(asked)-len(going) == maxHosts {
@@ -142,24 +143,29 @@ func (s *snapshot) loadHosts(nodes []string) (asked []model.Query, going []strin
 	return asked, going
 }
 
-// withOwnPods returns the pods of an answer that a selector matches, with this
+// withOwnPods returns the pods of an answer that a selector may match, with this
 // node's as the progress has them. They last until the next call.
 func (s *snapshot) withOwnPods(q model.Query, selector labels.Selector) model.Pods {
 	answer := s.in.Progress.Facts.readings[q]
 	pods := s.members[:0]
 	for _, listed := range answer.Pods.Near(selector) {
-		if selector.Matches(listed.LabelSet()) && s.in.Progress.Pod(listed.UID) == nil {
-			pods = append(pods, *listed)
-			answer.sightings.correct(&pods[len(pods)-1])
+		if s.in.Progress.Pod(listed.UID) == nil {
+			pods = append(pods, answer.sightings.corrected(listed))
 		}
 	}
-	for _, own := range s.namespaces[q.Namespace].own.Near(selector) {
-		if selector.Matches(own.LabelSet()) {
-			pod := own.current()
-			pod.Ready = pod.Ready && !hasReturned(own) // It goes down with the machine, and so keeps no floor.
-			pods = append(pods, pod)
-		}
+	s.members = append(pods, s.namespaces[q.Namespace].loadCurrent().Near(selector)...)
+	return model.NewByLabel(s.members)
+}
+
+func (ns *namespace) loadCurrent() model.Pods {
+	if ns.current.All() != nil {
+		return ns.current
 	}
-	s.members = pods
-	return model.PodsOf(pods)
+	pods := make([]model.Pod, len(ns.own))
+	for i, own := range ns.own {
+		pods[i] = own.current()
+		pods[i].Ready = pods[i].Ready && !hasReturned(own) // It goes down with the machine, and so keeps no floor.
+	}
+	ns.current = model.PodsOf(pods)
+	return ns.current
 }

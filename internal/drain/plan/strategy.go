@@ -96,6 +96,7 @@ func (st *strategist) choose(s *PodStatus) strategy {
 		Workload:  w.Workload,
 		began:     st.snapshot.in.Cordoned,
 		now:       st.now,
+		slowUntil: st.snapshot.in.Progress.Queue.SlowUntil(),
 		obstacle:  w.Obstacle(s.Pod.Pod, claims),
 		pinned:    w.Pinned(s.Pod.Pod, claims),
 	}
@@ -114,9 +115,9 @@ func (st *strategist) choose(s *PodStatus) strategy {
 	case state == unavailable && r.pinned && s.Serves() && s.Policy.Guarded && s.Policy.Hard():
 		return strategy{need: needsThisPod, until: s.Policy.Cutoff}
 	case state == unavailable && s.IsReleased() && !ns.forbidden:
-		return strategy{need: needsReplacement, until: s.Policy.Cutoff} // That is under way, however slow the server.
+		return strategy{need: needsReplacement, until: s.Policy.Cutoff, dueAt: r.dueOnceCounted(time.Time{})} // That is under way, however slow the server.
 	case state == unavailable:
-		return strategy{}
+		return strategy{dueAt: r.dueOnceCounted(time.Time{})}
 	case counts:
 		return st.weigh(r)
 	case s.Policy.WantsSurge:
@@ -188,8 +189,7 @@ func (st *strategist) standBy(r *replica) strategy {
 func (st *strategist) canWithdraw(r *replica, peers policy.Peers) bool {
 	in := st.snapshot.in
 	p := &r.Policy
-	begun := r.Phase.outOfEndpoints() || !r.withdrawal.first.IsZero()
-	hasTime := begun || p.HoldFrom(st.now, peers) > 0
+	hasTime := r.hasBegunToLeave() || p.HoldFrom(st.now, peers) > 0
 	cordoned := in.Cordon == CordonLanded || (in.Cordon == CordonPending && !policy.Reached(st.now, cordonPatience(in, p)))
 	if !r.Serves() || !r.FollowsReadiness() || !r.othersServe() || !hasTime || !cordoned || r.withdrawal.impossible {
 		return false

@@ -22,6 +22,7 @@ const (
 	ForReplacement Code = "Replacement"
 	ForSibling     Code = "Sibling"
 	ForRestore     Code = "Restore"
+	ForPace        Code = "Pace"
 	ForNeighbours  Code = "Neighbours"
 	ForRecount     Code = "Recount"
 	ForHandover    Code = "Handover"
@@ -44,6 +45,7 @@ var reasons = []reason{
 	{code: ForReplacement, message: "waiting for its replacement", binds: pastCutoff, check: whileIt(needsReplacement)},
 	{code: ForSibling, message: "serving until another replica is Ready", binds: pastCutoff, check: whileIt(needsSibling)},
 	{code: ForRestore, message: "being put back into its endpoints", binds: pastCutoff, brief: true, check: awaitsRestore},
+	{code: ForPace, message: "waiting for other pods to leave", check: awaitsPace},
 	{code: ForNeighbours, message: "letting other nodes see the cordon", binds: pastCutoff, brief: true, check: awaitsNeighbours},
 	{code: ForRecount, message: "counting its replicas again", binds: pastCutoff, brief: true, check: awaitsRecount},
 	{code: ForHandover, message: "changing owners", binds: pastCutoff, brief: true, check: awaitsHandover},
@@ -119,6 +121,8 @@ type node struct {
 	// triageEnd is set while workloads that would be down are still asking for
 	// room elsewhere, which other pods are not to take.
 	triageEnd time.Time
+	// leaving counts the pods that are on their way out of their endpoints, and not yet evicted.
+	leaving int
 }
 
 // firstReason returns what a pod waits for, and nil if it is to be evicted.

@@ -17,9 +17,9 @@ import (
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-// command runs lastcall as an administrator, and returns the quickest of three runs.
+// command runs lastcall as an administrator, and returns the quickest of a few runs.
 func (b *bench) command(expect string, args ...string) (best cost) {
-	for range 3 {
+	for range (b.runs + 1) / 2 {
 		cmd := rig.Command(b.cluster.Binary, append(args, "--kubeconfig="+b.cluster.Admin)...)
 		began := time.Now()
 		require.Contains(b.t, rig.Shell(b.t, cmd), expect)
