@@ -12,6 +12,8 @@ FUZZTIME ?= 10s
 BUILD   = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # TOOL prints the path of a program, which it installs first if need be.
 TOOL    = CGO_ENABLED=0 go run -trimpath ./test/cmd/tool
+# DEFINITION prints the Drain resource's. Its durations are numbers of seconds, with fractions.
+DEFINITION = "$$($(TOOL) controller-gen)" crd:allowDangerousTypes=true paths=./internal/record/v1 output:stdout
 # By default the race detector sleeps for a second at the end of each package.
 RACE    = GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1
 # These tests mostly wait. Each starts once the cores have room, whatever -parallel allows.
@@ -54,9 +56,11 @@ lint:
 	go vet -race -tags node ./...
 	GOFLAGS=-race "$$($(TOOL) golangci-lint)" run ./...
 	"$$($(TOOL) actionlint)"
+	$(DEFINITION) | diff -u deploy/helm/drains.yaml - || { echo 'run: make manifest'; exit 1; }
 	packaging/manifest.sh "$$($(TOOL) helm)" | diff -u deploy/daemonset.yaml - || { echo 'run: make manifest'; exit 1; }
 
 manifest:
+	$(DEFINITION) > deploy/helm/drains.yaml
 	packaging/manifest.sh "$$($(TOOL) helm)" > deploy/daemonset.yaml
 
 # DEMO='-picture docs/demo.svg' redraws the README's picture.

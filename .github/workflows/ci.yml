@@ -20,7 +20,9 @@ jobs:
           fetch-depth: 0 # The version comes from the history.
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # go.mod names the oldest that will do. This takes the latest patch release.
+          go-version: "1.26"
+          check-latest: true
       - run: sudo .ci/install
       - if: matrix.target != 'test-node' && matrix.target != 'dist'
         run: make ${{ matrix.target }}

@@ -24,7 +24,9 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # go.mod names the oldest that will do. This takes the latest patch release.
+          go-version: "1.26"
+          check-latest: true
       - run: sudo .ci/install
       - name: Log in to the registry
         env:

@@ -87,7 +87,7 @@ func (m *machine) start() {
 		Lifecycle: lifecycle.Config{
 			Node: m.name, Policy: notice.Policy{MinWindow: 15 * sec}, SoftTimeout: time.Hour, APITimeout: 10 * sec,
 			RebootSettle: 5 * sec, RebootTimeout: 3 * time.Minute,
-			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule}, PlannedTaint: true, Conditions: true,
+			Taint: model.Taint{Key: "ours", Effect: model.NoSchedule}, Conditions: true,
 			Rules: policy.Rules{
 				Margin: margin, StatelessMargin: margin, OverrideBudgets: true, Surge: policy.SurgeAuto, EndpointDelay: 2 * sec, Notify: true,
 				StopTime: model.StopTime{Rule: model.StopFixed, Duration: stopTime},

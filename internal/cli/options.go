@@ -35,7 +35,7 @@ type agentOptions struct {
 	rules   policy.Rules
 	taint   model.Taint
 
-	plannedTaint, conditions bool
+	conditions bool
 
 	apiTimeout time.Duration
 	soft       softOptions
@@ -72,7 +72,7 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 		listen:     "127.0.0.1:9740",
 		policy:     notice.Policy{Actions: notice.Actions{}, MaxWindows: notice.MaxWindows{}, MinWindow: 15 * time.Second, RebalanceTTL: 30 * time.Minute},
 		taint:      model.Taint{Key: state.DefaultTaintKey, Effect: model.NoSchedule},
-		apiTimeout: 10 * time.Second, plannedTaint: true, conditions: true,
+		apiTimeout: 10 * time.Second, conditions: true,
 	}
 	flags.SortFlags = false
 	flags.StringVar(&o.node, "node-name", "", "this machine's Node; by default NODE_NAME, then the lower-cased host name")
@@ -91,7 +91,6 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 	addLBDelayFlag(flags, &o.rules)
 	flags.Var(settings.Taint(&o.taint), "taint", "taint to set with the cordon, as KEY[=VALUE][:EFFECT], or none")
 	settings.AllowEmpty(flags, "taint")
-	settings.Bool(flags, &o.plannedTaint, "planned-taint", "set that taint as PreferNoSchedule while a drain is planned for later")
 	settings.Bool(flags, &o.conditions, "node-conditions", "set the Node's conditions MaintenancePlanned, DrainInProgress and Drained")
 	o.rules.Notify = true
 	settings.Bool(flags, &o.rules.Notify, "notify", "give pods with lastcall/notify the notice, in lastcall/notice")

@@ -155,7 +155,7 @@ func (a runner) config(client *kube.Client, sinks report.Sinks, identified <-cha
 	return agent.Config{
 		Lifecycle: lifecycle.Config{
 			Node: a.node, BootID: strings.TrimSpace(string(bootID)), Policy: a.policy, Rules: a.rules, Taint: a.taint,
-			Agent: agent.NewID(), AgentName: a.name(), PlannedTaint: a.plannedTaint, Conditions: a.conditions,
+			Agent: agent.NewID(), AgentName: a.name(), Conditions: a.conditions,
 			SoftTimeout: a.soft.timeout, Windows: a.soft.windows, RebootSettle: a.soft.settle, RebootTimeout: a.soft.rebootTimeout,
 			Blockers: a.soft.blockers, APITimeout: a.apiTimeout, DryRun: a.dryRun,
 		},

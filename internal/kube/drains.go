@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lastcall-agent/lastcall/internal/record"
+	recordv1 "github.com/lastcall-agent/lastcall/internal/record/v1"
 )
 
 const (
@@ -28,22 +29,6 @@ const (
 	// prunePage is as many as the server deletes well within a call's time.
 	prunePage = "50"
 )
-
-type drainObject struct {
-	metav1.TypeMeta
-	Metadata drainMetadata `json:"metadata"`
-	Spec     record.Spec   `json:"spec"`
-	Status   record.Status `json:"status"`
-}
-
-type drainMetadata struct {
-	Name   string            `json:"name"`
-	Labels map[string]string `json:"labels"`
-}
-
-func (o drainObject) stored() record.Stored {
-	return record.Stored{Name: o.Metadata.Name, Spec: o.Spec, Status: o.Status}
-}
 
 // nodeLabelValue stands in a digest for a name that is too long for a label.
 func nodeLabelValue(node string) string {
@@ -69,15 +54,15 @@ func sendJSON[T any](ctx context.Context, c *Client, request *rest.Request, valu
 
 // Drain reads one record.
 func (c *Client) Drain(ctx context.Context, name string) (record.Stored, error) {
-	object, err := getJSON[drainObject](ctx, c, drains(c.core.Get()).Name(name))
-	return object.stored(), err
+	object, err := getJSON[recordv1.Drain](ctx, c, drains(c.core.Get()).Name(name))
+	return object.Stored(), err
 }
 
 // CreateDrain stores a new record.
 func (c *Client) CreateDrain(ctx context.Context, s record.Stored) error {
-	return sendJSON(ctx, c, drains(c.core.Post()).SetHeader("Content-Type", runtime.ContentTypeJSON), drainObject{
+	return sendJSON(ctx, c, drains(c.core.Post()).SetHeader("Content-Type", runtime.ContentTypeJSON), recordv1.Drain{
 		TypeMeta: metav1.TypeMeta{APIVersion: drainVersion, Kind: "Drain"},
-		Metadata: drainMetadata{Name: s.Name, Labels: map[string]string{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{
 			nodeLabel: nodeLabelValue(s.Node), startedLabel: strconv.FormatInt(s.Started.Unix(), 10),
 		}},
 		Spec: s.Spec, Status: s.Status,
@@ -107,10 +92,10 @@ func (c *Client) Drains(ctx context.Context, node string, since time.Time) (foun
 	for page := ""; ; {
 		list, err := getJSON[struct {
 			Metadata metav1.ListMeta
-			Items    []drainObject
+			Items    []recordv1.Drain
 		}](ctx, c, drains(c.core.Get()).Param("labelSelector", strings.Join(terms, ",")).Param("limit", drainPage).Param("continue", page))
 		for _, object := range list.Items {
-			found = append(found, object.stored())
+			found = append(found, object.Stored())
 		}
 		if page = list.Metadata.Continue; err != nil || page == "" {
 			return found, err

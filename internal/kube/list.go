@@ -5,13 +5,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 )
@@ -131,23 +130,21 @@ func eachField(message *bufio.Reader, visit func(number uint64, content io.Reade
 
 // decodeJSONList is for a proxy that does not pass protobuf on.
 func decodeJSONList[T item](reply io.Reader, empty T, visit func(T)) (metav1.ListMeta, error) {
-	var list struct {
-		Kind     string
-		Metadata metav1.ListMeta
-		Items    []json.RawMessage
+	content, err := io.ReadAll(reply)
+	if err != nil {
+		return metav1.ListMeta{}, err
 	}
-	if err := json.NewDecoder(reply).Decode(&list); err != nil {
-		return list.Metadata, err
+	decoded, err := runtime.Decode(unstructured.UnstructuredJSONScheme, content)
+	list, isList := decoded.(*unstructured.UnstructuredList)
+	if !isList || err != nil {
+		return metav1.ListMeta{}, errors.New("the reply is no list, in protobuf or in JSON")
 	}
-	if !strings.HasSuffix(list.Kind, "List") {
-		return list.Metadata, fmt.Errorf("the reply is of the kind %q, and no list", list.Kind)
-	}
-	for _, content := range list.Items {
+	for _, fields := range list.Items {
 		object := empty.DeepCopyObject().(T)
-		if err := json.Unmarshal(content, object); err != nil {
-			return list.Metadata, err
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields.Object, object); err != nil {
+			return metav1.ListMeta{}, err
 		}
 		visit(object)
 	}
-	return list.Metadata, nil
+	return metav1.ListMeta{ResourceVersion: list.GetResourceVersion(), Continue: list.GetContinue()}, nil
 }

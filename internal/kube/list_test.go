@@ -29,7 +29,9 @@ func TestAListIsDecodedWholeOrFails(t *testing.T) {
 		require.NoError(t, err)
 		for length := range len(reply) + 1 {
 			var pods []corev1.Pod
-			meta, err := decodeList(bytes.NewReader(reply[:length]), &corev1.Pod{}, func(pod *corev1.Pod) { pods = append(pods, *pod) })
+			meta, err := decodeList(bytes.NewReader(reply[:length]), &corev1.Pod{}, func(pod *corev1.Pod) {
+				pods = append(pods, corev1.Pod{ObjectMeta: pod.ObjectMeta})
+			})
 			if err == nil || length == len(reply) {
 				require.NoError(t, err, name)
 				require.Equal(t, sent.Items, pods, "%s cut to %d bytes", name, length)

@@ -42,8 +42,6 @@ type Config struct {
 	Rules     policy.Rules
 	// Taint is set with the cordon, unless it is zero.
 	Taint model.Taint
-	// PlannedTaint has it set as PreferNoSchedule while a drain is planned for later.
-	PlannedTaint bool
 	// Conditions has the node's DrainConditions kept up to date.
 	Conditions  bool
 	SoftTimeout time.Duration

@@ -89,7 +89,7 @@ func (s *step) wanted() WriteNode {
 		if !s.in.Identity.Kubelet() {
 			w.Changes.Taint = s.cfg.Taint
 		}
-	} else if s.prospect.Action == notice.Drain && s.cfg.PlannedTaint && s.cfg.Taint.Key != "" && !s.in.Identity.Kubelet() {
+	} else if s.prospect.Action == notice.Drain && s.cfg.Taint.Key != "" && !s.in.Identity.Kubelet() {
 		w.Changes.Taint = s.cfg.Taint
 		w.Changes.Taint.Effect = model.PreferNoSchedule
 	}

@@ -133,7 +133,8 @@ func (w *world) sigterm() {
 
 // announcing turns on all that tells others, and adds a pod that asks for the notice.
 func (w *world) announcing(evict model.EvictMode) {
-	w.cfg.Conditions, w.cfg.PlannedTaint, w.cfg.Rules.Notify = true, true, true
+	w.cfg.Conditions = true
+	w.cfg.Rules.Notify = true
 	w.listeners = []model.Pod{{
 		Ref: model.Ref{Name: "trainer"}, UID: "trainer", Grace: 10 * sec, Owner: model.Owner{Kind: model.Job},
 		Annotations: model.Annotations{Notify: true, Evict: evict},

@@ -29,34 +29,54 @@ const (
 
 // Key identifies a notice among all sources.
 type Key struct {
+	// Where it came from, such as aws or logind.
 	Source SourceName `json:"source"`
-	ID     ID         `json:"id"`
+	// Tells it from the source's other notices.
+	ID ID `json:"id"`
 }
 
 // Entry is a notice with its deadline settled. Entries are stored in the
 // node's state, which is how a restarted agent keeps the first deadline.
 type Entry struct {
-	Key
-	Kind   Kind   `json:"kind"`
+	Key `json:",inline"`
+	// What is to happen to the machine, such as spot or reboot.
+	Kind Kind `json:"kind"`
+	// A few words for people.
 	Detail string `json:"detail,omitempty"`
-	// Heard is when the present deadline, or the soft notice, was first seen.
+	// When the present deadline, or the soft notice, was first seen.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Heard time.Time `json:"heard"`
-	// Deadline is zero for a soft notice.
+	// When the machine goes. A soft notice has none.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Deadline time.Time `json:"deadline,omitzero"`
-	// Stated is the deadline as the source gave it, if it gave one.
+	// The deadline as the source gave it, if it gave one.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Stated time.Time `json:"stated,omitzero"`
-	// Due is when the lead of a far deadline began. It is kept because the slow
-	// pod that set the lead is the very one that the drain removes.
-	Due        time.Time     `json:"due,omitzero"`
-	Returnable bool          `json:"returnable,omitempty"`
-	Holding    bool          `json:"holding,omitempty"`
-	Unreliable bool          `json:"unreliable,omitempty"`
-	Holds      time.Duration `json:"holdsNanos,omitempty"`
-	Advisory   bool          `json:"advisory,omitempty"`
-	// Capped means that --max-window has brought Deadline forward.
+	// When the drain for a far deadline became due. It is kept, as the slow pod that
+	// set it is the very one that the drain removes.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	Due time.Time `json:"due,omitzero"`
+	// The source can let the machine go early.
+	Returnable bool `json:"returnable,omitempty"`
+	// The machine is waiting for the drain.
+	Holding bool `json:"holding,omitempty"`
+	// The machine may go long before the deadline.
+	Unreliable bool `json:"unreliable,omitempty"`
+	// The part of an unreliable window that can be counted on.
+	Holds time.Duration `json:"holdsNanos,omitempty"`
+	// It is only reported, whatever --on says.
+	Advisory bool `json:"advisory,omitempty"`
+	// --max-window has brought the deadline forward.
 	Capped bool `json:"capped,omitempty"`
-	// Stale means that the event was over when first seen. It has no Deadline,
-	// and is only reported.
+	// The event was over when first seen. It has no deadline, and is only reported.
 	Stale bool `json:"stale,omitempty"`
 }
 

@@ -1,6 +1,8 @@
 // Package notice defines the word that a machine is about to go, the sources
 // that bring it, and how many notices merge into one goal. It has no
 // Kubernetes client.
+//
+// +kubebuilder:validation:Optional
 package notice
 
 import (

@@ -1,6 +1,8 @@
 // Package record is what happened in one drain, as values. Every log line,
 // Event, message and metric about a drain derives from it, and so does the Drain
 // resource that outlives the node.
+//
+// +kubebuilder:validation:Optional
 package record
 
 import (
@@ -28,12 +30,20 @@ func ID(node string, started time.Time) string { return Digest(node, started.For
 
 // Header says which drain a record belongs to.
 type Header struct {
-	// Cause is nil in a drain that a person runs.
-	Cause   *notice.Entry `json:"notice,omitempty"`
-	Started time.Time     `json:"started"`
-	// Deadline is zero in a soft drain.
+	// The notice. It is absent in a drain that a person runs.
+	Cause *notice.Entry `json:"notice,omitempty"`
+	// When the drain began.
+	// +kubebuilder:validation:Required
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	Started time.Time `json:"started"`
+	// When the machine goes. A soft drain has none.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Deadline time.Time `json:"deadline,omitzero"`
-	// Drill means that the machine was not going.
+	// The machine was not going.
 	Drill bool `json:"drill,omitempty"`
 }
 
@@ -45,21 +55,36 @@ type Drain struct {
 
 // Course is how a drain has gone, up to the time in Updated.
 type Course struct {
+	// When this was last written: at least once a minute, until the result.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Updated time.Time `json:"updated"`
-	// Ending and Finished are zero until the drain has a result. Workloads may
-	// recover, and pods stop, after that.
-	Ending   Ending    `json:"ending,omitempty"`
+	// The result, once there is one: complete, partial, missed, failed, cancelled,
+	// unreachable or interrupted.
+	Ending Ending `json:"ending,omitempty"`
+	// When the result came. Workloads may recover, and pods stop, after that.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Finished time.Time `json:"finished,omitzero"`
-	// Followed is when the agent stopped looking at the workloads; zero if it has not, or died first.
+	// When the agent stopped looking at the workloads, if it lived to.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Followed time.Time `json:"followedUntil,omitzero"`
-	// Unmeasured says why there may be harm that Workloads does not show.
-	Unmeasured string     `json:"unmeasured,omitempty"`
-	Workloads  []Workload `json:"workloads"`
-	Pods       []Pod      `json:"pods"`
-	// Mounted are the removed pods' volumes that are still in use.
+	// Why there may be harm that the workloads do not show.
+	Unmeasured string `json:"unmeasured,omitempty"`
+	// The workloads that had a pod on the node, the worst first.
+	// +kubebuilder:validation:MaxItems=250
+	Workloads []Workload `json:"workloads"`
+	// The pods, the harmed first. One that came and went during the drain is listed
+	// for ten minutes, and then only counted.
+	// +kubebuilder:validation:MaxItems=250
+	Pods []Pod `json:"pods"`
+	// The removed pods' volumes that are still in use.
 	Mounted []string `json:"mounted,omitempty"`
-	// Forgotten sums up the pods that came and went so long ago that Pods no
-	// longer lists them. All of them have stopped.
+	// Forgotten sums up the pods that Pods no longer lists. All of them have stopped.
 	Forgotten Result `json:"-"`
 }
 
@@ -93,23 +118,30 @@ func (w Workload) String() string {
 
 // Pod is one pod's part in a drain.
 type Pod struct {
-	Namespace string      `json:"namespace"`
-	Name      string      `json:"name"`
-	UID       model.UID   `json:"uid"`
-	Workload  workload.ID `json:"workload"`
-	Fate      Fate        `json:"fate"`
-	Stop      model.Stop  `json:"stop"`
-	// Why says in a few words where it stands.
-	Why string `json:"why"`
-	Times
-	// Grace is what it was given, if we told it.
-	Grace    workload.Seconds `json:"graceSeconds,omitempty"`
+	// The pod's namespace.
+	Namespace string `json:"namespace"`
+	// The pod's name.
+	Name string `json:"name"`
+	// The pod's UID.
+	UID model.UID `json:"uid"`
+	// The workload that it belongs to.
+	Workload workload.ID `json:"workload"`
+	// One of removed, remaining (it should have stopped, and has not) and left (on purpose).
+	Fate Fate `json:"fate"`
+	// How it ended: clean, killed, lost or unknown.
+	Stop model.Stop `json:"stop"`
+	// Where it stands, in a few words.
+	Why   string `json:"why"`
+	Times `json:",inline"`
+	// The grace that lastcall gave it.
+	Grace workload.Seconds `json:"graceSeconds,omitempty"`
+	// The grace in its manifest.
 	OwnGrace workload.Seconds `json:"ownGraceSeconds"`
-	// Overridden means that it was deleted past a refusal or a silence.
+	// It was deleted, as its eviction was refused or got no answer.
 	Overridden bool `json:"overridden"`
-	// WouldBe is for a drill: overridden, lost or killed, if a real notice had done that.
+	// In a drill, what a real notice would have done to it: overridden, lost or killed.
 	WouldBe Spared `json:"wouldBe,omitempty"`
-	// Finalizers keep the object of a pod that has stopped.
+	// The finalizers that keep its object, though it has stopped.
 	Finalizers []string `json:"finalizers,omitempty"`
 }
 
@@ -133,13 +165,28 @@ type Spared string
 // SparedOverride is a delete past a refusal. The other values are those of a model.Stop.
 const SparedOverride Spared = "overridden"
 
-// Times are when a pod was first seen to be out of its ReplicaSet, out of its
-// endpoints, terminating, and ended.
+// Times are when each step of a pod was first seen.
 type Times struct {
-	Released  time.Time `json:"released,omitzero"`
+	// When its replacement was asked for.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	Released time.Time `json:"released,omitzero"`
+	// When it left its endpoints.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Withdrawn time.Time `json:"withdrawn,omitzero"`
-	Told      time.Time `json:"told,omitzero"`
-	Stopped   time.Time `json:"stopped,omitzero"`
+	// When it began to terminate.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	Told time.Time `json:"told,omitzero"`
+	// When its containers had ended.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	Stopped time.Time `json:"stopped,omitzero"`
 }
 
 func (p Pod) String() string { return p.Namespace + "/" + p.Name }

@@ -27,9 +27,13 @@ const Heartbeat = time.Minute
 
 // Place says where a node is.
 type Place struct {
-	Cluster      string `json:"cluster,omitempty"`
-	Pool         string `json:"pool,omitempty"`
-	Zone         string `json:"zone,omitempty"`
+	// The agent's --cluster-name.
+	Cluster string `json:"cluster,omitempty"`
+	// The node's pool, by its platform's label.
+	Pool string `json:"pool,omitempty"`
+	// The node's zone.
+	Zone string `json:"zone,omitempty"`
+	// The node's type of machine.
 	InstanceType string `json:"instanceType,omitempty"`
 }
 
@@ -69,33 +73,46 @@ type Stored struct {
 
 // Spec says which drain it was.
 type Spec struct {
-	ID   string `json:"drainID"`
-	Node string `json:"node"`
-	Place
-	Header
-	// DryRun means that nothing was done, and that the rest is a forecast.
+	// Identifies the drain, in messages too.
+	ID string `json:"drainID"`
+	// The name of the node.
+	// +kubebuilder:validation:Required
+	// +kubebuilder:validation:MaxLength=253
+	Node   string `json:"node"`
+	Place  `json:",inline"`
+	Header `json:",inline"`
+	// Nothing was done, and the status is a forecast.
 	DryRun bool `json:"dryRun,omitempty"`
 }
 
 // Status says how it went.
 type Status struct {
-	// Phase is the ending, or else "unfinished" or "dry-run", and Summary the harm in words.
-	Phase   string `json:"phase"`
+	// The ending, or else unfinished or dry-run.
+	Phase string `json:"phase"`
+	// The harm in words.
 	Summary string `json:"summary"`
 	Totals  Totals `json:"totals"`
-	Course
+	Course  `json:",inline"`
 }
 
 // Totals count the workloads and pods that the lists had no room for too.
 type Totals struct {
+	// All workloads of the drain.
 	Workloads int `json:"workloads"`
-	Down      int `json:"down"`
-	Degraded  int `json:"degraded"`
-	Pods      int `json:"pods"`
-	Killed    int `json:"killed"`
-	Lost      int `json:"lost"`
-	AtRisk    int `json:"atRisk,omitempty"`
-	Spared    int `json:"spared,omitempty"`
+	// The workloads that had nobody serving.
+	Down int `json:"down"`
+	// The workloads that were short of pods.
+	Degraded int `json:"degraded"`
+	// All pods of the drain.
+	Pods int `json:"pods"`
+	// The pods that outlasted their grace.
+	Killed int `json:"killed"`
+	// The pods that went with the machine.
+	Lost int `json:"lost"`
+	// The workloads that may have lost requests, though they were not down.
+	AtRisk int `json:"atRisk,omitempty"`
+	// The pods that a drill spared, and a real notice would not have.
+	Spared int `json:"spared,omitempty"`
 }
 
 // Name returns the name of a drain's resource.

@@ -14,8 +14,10 @@ const proxyLag = time.Second
 
 // Finding is what is wrong with a workload, and the change that mends it.
 type Finding struct {
+	// What is wrong.
 	Cause string `json:"cause,omitempty"`
-	Fix   string `json:"fix,omitempty"`
+	// The change that mends it.
+	Fix string `json:"fix,omitempty"`
 }
 
 // And returns both findings as one.

@@ -53,11 +53,13 @@ func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * fl
 
 // Harm is what a drain costs one workload.
 type Harm struct {
+	// One of ok, degraded (short of its need) and down (nobody serving).
 	Verdict Verdict `json:"verdict"`
-	// Down and Degraded do not overlap.
-	Down     Seconds `json:"downSeconds"`
+	// For how long it was down.
+	Down Seconds `json:"downSeconds"`
+	// For how long it was degraded, and not down.
 	Degraded Seconds `json:"degradedSeconds"`
-	// Ongoing means that its end is not in sight, so that the seconds are the least.
+	// Its end is not in sight, so that the seconds are the least.
 	Ongoing bool `json:"ongoing,omitempty"`
 }
 

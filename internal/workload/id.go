@@ -9,10 +9,13 @@ import (
 
 // ID names a workload as its owner knows it.
 type ID struct {
-	Namespace string          `json:"namespace"`
-	Kind      model.OwnerKind `json:"kind"`
-	Name      string          `json:"name"`
-	// Revision is set for a Rollout.
+	// The workload's namespace.
+	Namespace string `json:"namespace"`
+	// Its kind, such as Deployment.
+	Kind model.OwnerKind `json:"kind"`
+	// Its name.
+	Name string `json:"name"`
+	// For a Rollout, the hash of one revision.
 	Revision string `json:"revision,omitempty"`
 }
 

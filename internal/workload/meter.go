@@ -184,13 +184,14 @@ func (m *Meter) judgeServing(s Sample) Verdict {
 
 // Reading is one workload's part in a drain.
 type Reading struct {
-	ID
-	Harm
-	// Need is how many pods have to serve. It is 0 without a Service or a budget.
-	Need    int     `json:"need"`
+	ID   `json:",inline"`
+	Harm `json:",inline"`
+	// How many pods have to serve. It is 0 without a Service or a budget.
+	Need int `json:"need"`
+	// When it was down or degraded. A stored record has the first eight.
 	Outages Outages `json:"outages,omitempty"`
-	// Finding is about how its pods were stopped. AtRisk means that requests may have failed for that.
-	Finding
+	Finding `json:",inline"`
+	// Requests may have failed, because of how its pods were stopped.
 	AtRisk bool `json:"atRisk,omitempty"`
 }
 

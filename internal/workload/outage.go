@@ -9,9 +9,17 @@ import (
 
 // Outage is a stretch of time in which a workload is down or degraded.
 type Outage struct {
-	Verdict Verdict   `json:"verdict"`
-	From    time.Time `json:"from"`
-	// To is zero while it lasts.
+	// Either down or degraded.
+	Verdict Verdict `json:"verdict"`
+	// When it began.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	From time.Time `json:"from"`
+	// When it ended, if it has.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	To time.Time `json:"to,omitzero"`
 }
 

@@ -1,6 +1,8 @@
 // Package workload knows what a pod is part of: how many replicas that needs,
 // how many are staying, how its controller replaces a pod, and what harm a drain
 // does to it. It does no I/O and reads no clock.
+//
+// +kubebuilder:validation:Optional
 package workload
 
 import (

@@ -120,7 +120,7 @@ func TestAKubeletsCredentialSetsConditionsAndCannotNotify(t *testing.T) {
 func TestAnnouncementsCanBeTurnedOff(t *testing.T) {
 	s, node := scene(t)
 	s.Deploy(trainer())
-	node.Run("--notify=false", "--node-conditions=false", "--planned-taint=false")
+	node.Run("--notify=false", "--node-conditions=false", "--taint=none")
 	request(node, 48*time.Hour)
 	node.AwaitPhase(state.Noticed)
 	assert.Empty(t, node.NodeChanges())

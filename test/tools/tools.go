@@ -82,6 +82,7 @@ func bundles() []bundle {
 			module: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2",
 		},
 		{name: "actionlint-1.7.12", programs: []string{"actionlint"}, conda: []string{"actionlint=1.7.12"}, module: "github.com/rhysd/actionlint/cmd/actionlint@v1.7.12"},
+		{name: "controller-gen-0.23.0", programs: []string{"controller-gen"}, module: "sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0", exact: true},
 		{name: "nfpm-2.48.0", programs: []string{"nfpm"}, module: "github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0"},
 		{name: "ec2-metadata-mock-1.13.0", programs: []string{"ec2-metadata-mock"}, module: "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0"},
 	}

@@ -5,17 +5,22 @@ package screen
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"text/tabwriter"
 	"unicode/utf8"
 
+	"github.com/mitchellh/go-wordwrap"
 	"golang.org/x/term"
 
 	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
-const defaultWidth = 80
+const (
+	defaultWidth   = 80
+	minFirstColumn = 16
+)
 
 // Color is an ANSI colour.
 type Color int
@@ -79,19 +84,10 @@ func (s Screen) Clear() {
 }
 
 // Fold returns the lines that Wrap prints.
-func (s Screen) Fold(label string, indent int, paragraph string) (lines []string) {
-	line, used := label, indent
-	for i, word := range strings.Fields(text.Plain(paragraph)) {
-		size := utf8.RuneCountInString(word)
-		switch {
-		case i > 0 && used+1+size > s.width:
-			lines, line, used = append(lines, line), strings.Repeat(" ", indent), indent
-		case i > 0:
-			line, used = line+" ", used+1
-		}
-		line, used = line+word, used+size
-	}
-	return append(lines, line)
+func (s Screen) Fold(label string, indent int, paragraph string) []string {
+	words := strings.Join(strings.Fields(text.Plain(paragraph)), " ")
+	folded := wordwrap.WrapString(words, uint(max(1, s.width-indent)))
+	return strings.Split(label+strings.ReplaceAll(folded, "\n", "\n"+strings.Repeat(" ", indent)), "\n")
 }
 
 // Table prints rows in columns. On a terminal, the first column gives up its
@@ -99,25 +95,27 @@ func (s Screen) Fold(label string, indent int, paragraph string) (lines []string
 func (s Screen) Table(rows [][]string) { s.Print(s.Columns(rows)...) }
 
 // Columns returns the lines that Table prints.
-func (s Screen) Columns(rows [][]string) (lines []string) {
-	widths := map[int]int{}
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
+func (s Screen) Columns(rows [][]string) []string {
+	lines := align(rows, math.MaxInt)
+	if !s.terminal {
+		return lines
 	}
-	room := s.width
-	for i := 1; i < len(widths); i++ {
-		room -= widths[i] + 2
+	var first, whole int
+	for i, line := range lines {
+		first = max(first, utf8.RuneCountInString(rows[i][0]))
+		whole = max(whole, utf8.RuneCountInString(line))
 	}
+	return align(rows, max(first-(whole-s.width), minFirstColumn))
+}
+
+// align returns rows in columns, of which the first is no wider than given.
+func align(rows [][]string, first int) (lines []string) {
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		for i, cell := range row {
-			if cell = text.Plain(cell); i == 0 && s.terminal {
-				cell = Squeeze(cell, max(room, 16))
-			}
-			fmt.Fprint(w, cell, "\t")
+		fmt.Fprint(w, Squeeze(text.Plain(row[0]), first), "\t")
+		for _, cell := range row[1:] {
+			fmt.Fprint(w, text.Plain(cell), "\t")
 		}
 		fmt.Fprintln(w)
 	}

@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"slices"
 	"sort"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -79,16 +79,15 @@ func (c *Cluster) Forecast(nodes []Doomed, o Options) Forecast {
 		return c.lose(nodes, o)
 	}
 	parts := make([]Forecast, len(nodes))
-	var next atomic.Int32
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < len(nodes); i = int(next.Add(1)) - 1 {
-				parts[i] = c.lose(nodes[i:i+1], o)
-			}
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range nodes {
+		workers.Go(func() error {
+			parts[i] = c.lose(nodes[i:i+1], o)
+			return nil
 		})
 	}
-	workers.Wait()
+	_ = workers.Wait() // None fails.
 	var f Forecast
 	for _, part := range parts {
 		f.Workloads = append(f.Workloads, part.Workloads...)

@@ -105,8 +105,7 @@ func TestWarmPool(t *testing.T) {
 
 func TestSystemMaintenanceCanReboot(t *testing.T) {
 	event := []byte(`[{"EventId":"e","Code":"system-maintenance","State":"active"}]`)
-	assert.Equal(t, notice.Drain, notice.Actions{}.For(new(options).parseMaintenance(event).Notices[0].Kind))
-	assert.Equal(t, notice.Freeze, (&options{systemMaintenance: notice.Freeze}).parseMaintenance(event).Notices[0].Kind)
+	assert.Equal(t, notice.Drain, notice.Actions{}.For(parseMaintenance(event).Notices[0].Kind))
 }
 
 func TestTheWindowOfAScaleIn(t *testing.T) {
@@ -136,7 +135,7 @@ func FuzzSpot(f *testing.F) {
 func FuzzRebalance(f *testing.F) {
 	noticetest.Fuzz(f, parseRebalance, `{"noticeTime":"2030-03-04T05:00:00Z"}`)
 }
-func FuzzMaintenance(f *testing.F) { noticetest.Fuzz(f, new(options).parseMaintenance, maintenance) }
+func FuzzMaintenance(f *testing.F) { noticetest.Fuzz(f, parseMaintenance, maintenance) }
 func FuzzLifecycle(f *testing.F) {
 	noticetest.Fuzz(f, new(lifecycle).parse, "InService", "Warmed:Running")
 }

@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -44,7 +43,7 @@ func parseRebalance(body []byte) notice.Report {
 	return notice.Report{Notices: []notice.Notice{{ID: "rebalance", Kind: notice.Rebalance}}}
 }
 
-func (o *options) parseMaintenance(body []byte) notice.Report {
+func parseMaintenance(body []byte) notice.Report {
 	var entries []json.RawMessage
 	if json.Unmarshal(body, &entries) != nil || entries == nil {
 		return notice.Report{Err: metadata.Unexpected(body)}
@@ -53,7 +52,7 @@ func (o *options) parseMaintenance(body []byte) notice.Report {
 	for _, entry := range entries {
 		var event struct{ EventID, Code, State, NotBefore metadata.Text }
 		err := json.Unmarshal(entry, &event)
-		kind := o.maintenanceKind(event.Code)
+		kind := maintenanceKind(event.Code)
 		switch state := strings.ToLower(string(event.State)); {
 		case state == "completed", state == "canceled", state == "cancelled":
 		case err != nil, event.EventID == "", kind == "", state != "active":
@@ -68,14 +67,14 @@ func (o *options) parseMaintenance(body []byte) notice.Report {
 	return r
 }
 
-func (o *options) maintenanceKind(code metadata.Text) notice.Kind {
+func maintenanceKind(code metadata.Text) notice.Kind {
 	switch code {
 	case "instance-reboot", "system-reboot":
 		return notice.Reboot
 	case "instance-stop", "instance-retirement":
 		return notice.Maintenance
 	case "system-maintenance": // Network work, or power work, which reboots. The code does not say which.
-		return cmp.Or(o.systemMaintenance, notice.Reboot)
+		return notice.Reboot
 	default:
 		return ""
 	}

@@ -21,9 +21,8 @@ const (
 
 // options are the platform's flags.
 type options struct {
-	ipv6, terminate   bool
-	hook              string
-	systemMaintenance notice.Kind
+	ipv6, terminate bool
+	hook            string
 	// lifecycleWindow is the time that Auto Scaling gives, which the metadata
 	// does not state. It is zero unless somebody knows.
 	lifecycleWindow time.Duration
@@ -49,7 +48,6 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	settings.Bool(flags, &o.ipv6, "aws-ipv6", "use EC2's IPv6 metadata endpoint")
 	flags.Var(settings.Duration(&o.lifecycleWindow, time.Second), "aws-lifecycle-window", "time to drain in when Auto Scaling takes the instance (default 5m, or 15m in an EKS managed group)")
 	flags.StringVar(&o.hook, "aws-lifecycle-hook", "", "lifecycle hook to keep alive during the drain and complete after it")
-	flags.Var(settings.OneOf(&o.systemMaintenance, notice.Reboot, notice.Freeze), "aws-system-maintenance", "the kind of a system-maintenance event: reboot (default) or freeze")
 	settings.Bool(flags, &o.terminate, "aws-terminate", "after a soft drain, terminate the instance in its Auto Scaling group")
 }
 
@@ -86,7 +84,7 @@ func (o *options) sources(shared notice.Options) []notice.Source {
 	return []notice.Source{
 		notice.Poll("aws", spotEvery, spot.fetch("spot/instance-action", parseSpot)),
 		notice.Poll("aws-rebalance", slowEvery, slow.fetch("events/recommendations/rebalance", parseRebalance)),
-		notice.Poll("aws-maintenance", slowEvery, slow.fetch("events/maintenance/scheduled", o.parseMaintenance)),
+		notice.Poll("aws-maintenance", slowEvery, slow.fetch("events/maintenance/scheduled", parseMaintenance)),
 		scaling,
 	}
 }

@@ -3,12 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/lastcall-agent/lastcall/internal/kube"
 	"github.com/lastcall-agent/lastcall/internal/model"
@@ -16,6 +16,9 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/workload"
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
+
+// writers is how many objects are created at once.
+const writers = 8
 
 // command runs lastcall as an administrator, and returns the quickest of a few runs.
 func (b *bench) command(expect string, args ...string) (best cost) {
@@ -40,9 +43,10 @@ func (b *bench) holdLinear(work string, tenth, whole cost, seconds float64) {
 
 func (b *bench) history() string {
 	client := rig.Must(kube.Connect(kube.Options{Kubeconfig: b.cluster.Admin}))(b.t)
+	ctx := context.Background()
 	stored := 0
 	over := func(records int) cost {
-		inParallel(stored, records, func(i int) { assert.NoError(b.t, client.CreateDrain(context.Background(), pastDrain(i))) })
+		workqueue.ParallelizeUntil(ctx, writers, records-stored, func(i int) { assert.NoError(b.t, client.CreateDrain(ctx, pastDrain(stored+i))) })
 		stored = records
 		return b.command(fmt.Sprint(records, " drains"), "history", "--since=30d")
 	}
@@ -86,18 +90,4 @@ func (b *bench) plan() string {
 	const work = "`plan` for 2,000 nodes of 20 pods"
 	b.holdLinear(work, tenth, whole, 10)
 	return tenth.row("`plan` for 200 nodes of 20 pods") + whole.row(work)
-}
-
-// inParallel calls f with each number from one up to another, a few at a time.
-func inParallel(from, to int, f func(int)) {
-	const parallel = 8
-	var workers sync.WaitGroup
-	for first := range parallel {
-		workers.Go(func() {
-			for i := from + first; i < to; i += parallel {
-				f(i)
-			}
-		})
-	}
-	workers.Wait()
 }

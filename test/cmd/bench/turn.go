@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/state"
@@ -17,7 +18,7 @@ const largestCluster = 5000
 
 // turn measures what it costs to ask for a soft drain's turn in the largest cluster.
 func (b *bench) turn() string {
-	inParallel(0, largestCluster, func(i int) {
+	workqueue.ParallelizeUntil(context.Background(), writers, largestCluster, func(i int) {
 		_, err := b.cluster.CoreV1().Nodes().Create(context.Background(), bystander(i), metav1.CreateOptions{})
 		assert.NoError(b.t, err)
 	})
