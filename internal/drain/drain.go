@@ -11,7 +11,6 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/drain/journal"
 	"github.com/lastcall-agent/lastcall/internal/drain/plan"
 	"github.com/lastcall-agent/lastcall/internal/drain/policy"
-	"github.com/lastcall-agent/lastcall/internal/loop"
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/notice"
 	"github.com/lastcall-agent/lastcall/internal/record"
@@ -26,11 +25,6 @@ const (
 	// lastWait is how long a call is still waited for once the deadline has moved
 	// closer, and how long an eviction may go on once the drain is called off.
 	lastWait = 500 * time.Millisecond
-	// restPerPod and busyShare set the pace. The rest is up to a third of what an answer took.
-	restPerPod = 200 * time.Microsecond
-	busyShare  = 12
-	// openingTime is how long a drain's first calls follow each other without that rest.
-	openingTime = time.Second
 )
 
 // Drain is one drain of a node. Its owner tells it of pods, and calls Advance
@@ -195,17 +189,6 @@ func (d *Drain) Advance() Status {
 	}
 	d.cfg.Loop.SetPace(d.pace())
 	return *d.status
-}
-
-// pace keeps the cost of planning in proportion. Each plan goes through every pod, so a
-// crowded node plans less often. So does any node while the server is slow: its events
-// then trickle in, and a plan for each would gain nothing.
-func (d *Drain) pace() loop.Pace {
-	p := loop.Pace{Limit: time.Duration(len(d.plan.Pods)) * restPerPod}
-	if d.now().Sub(d.opened) > openingTime {
-		p.Least = d.progress.Queue.BusyUntil().Sub(d.now()) / busyShare
-	}
-	return p
 }
 
 func (d *Drain) advance() Status {

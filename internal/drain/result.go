@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/lastcall-agent/lastcall/internal/backoff"
@@ -102,9 +101,13 @@ func (d *Drain) measure() {
 
 // isEvicting reports whether a pod's first eviction is due, or under way.
 func (d *Drain) isEvicting() bool {
-	return slices.ContainsFunc(d.plan.Pods, func(s plan.PodStatus) bool {
-		return s.Decision == plan.Evict && s.Phase < plan.Evicted && !s.Refused()
-	})
+	for i := range d.plan.Pods {
+		s := &d.plan.Pods[i]
+		if s.Decision == plan.Evict && s.Phase < plan.Evicted && !s.Refused() {
+			return true
+		}
+	}
+	return false
 }
 
 // settle ends the measuring.

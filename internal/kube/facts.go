@@ -84,15 +84,15 @@ func (c *Client) followByWatch(ctx context.Context, q model.Query, scope model.S
 		uid:    func(object fact) model.UID { return model.UID(object.name) },
 	}).start(ctx)
 	set := map[string]fact{}
-	// An answer is the whole set, so the events of a burst share one. untold is nil
+	// An answer is the whole set, so the events of a burst share one. answerDue is nil
 	// unless there is news, and else fires when the answer before has had its rest.
-	var untold <-chan time.Time
+	var answerDue <-chan time.Time
 	var rested time.Time
-	tell := func(listed bool) {
+	answer := func(listed bool) {
 		facts := gather(slices.Collect(maps.Values(set)))
 		facts.Listed = listed
 		deliver(facts)
-		untold = nil
+		answerDue = nil
 		rested = time.Now().Add(time.Duration(len(set)) * restPerObject)
 	}
 	for {
@@ -103,8 +103,8 @@ func (c *Client) followByWatch(ctx context.Context, q model.Query, scope model.S
 		case <-scope.Relist:
 			f.Refresh()
 			continue
-		case <-untold:
-			tell(false)
+		case <-answerDue:
+			answer(false)
 			continue
 		case change = <-f.Changes():
 		}
@@ -117,9 +117,9 @@ func (c *Client) followByWatch(ctx context.Context, q model.Query, scope model.S
 		c.apply(ctx, q, set, change)
 		switch {
 		case change.Type == model.Listed:
-			tell(true)
-		case news && untold == nil:
-			untold = time.After(min(time.Until(rested), maxAnswerRest))
+			answer(true)
+		case news && answerDue == nil:
+			answerDue = time.After(min(time.Until(rested), maxAnswerRest))
 		}
 	}
 }
@@ -191,7 +191,9 @@ func (c *Client) Read(ctx context.Context, q model.Query) model.Facts {
 		pods, err := c.homebound(ctx, q.Name)
 		return model.Facts{Reply: model.ReplyOf(err), Homebound: pods}
 	case model.Room:
-		return model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Ample: c.hasRoom(ctx, q.Name)}
+		ctx, stop := context.WithTimeout(ctx, roomTimeout)
+		defer stop()
+		return model.Facts{Reply: model.Reply{Outcome: model.Accepted}, Ample: c.HasRoom(ctx, q.Name)}
 	case model.Hosts:
 		going, err := c.ifGoing(ctx, q.Name)
 		return model.Facts{Reply: model.ReplyOf(err), Listed: err == nil, Nodes: going}

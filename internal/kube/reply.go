@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
+	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
 // classify turns client-go's error into a *model.CallError. alive says whether
@@ -28,10 +28,7 @@ func classify(err error, alive bool) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return &model.CallError{Reply: model.NoAnswer(alive)}
 	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // The URL's query differs each time, and is noise.
-	}
-	return &model.CallError{Reply: model.Reply{Outcome: model.Unreachable, Message: "cannot reach the API server: " + err.Error()}}
+	return &model.CallError{Reply: model.Reply{Outcome: model.Unreachable, Message: "cannot reach the API server: " + text.WithoutURL(err).Error()}}
 }
 
 // webhookDenial is the only sign that a reply is an admission webhook's.

@@ -2,10 +2,12 @@ package kube
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lastcall-agent/lastcall/internal/model"
 	"github.com/lastcall-agent/lastcall/internal/workload"
@@ -19,17 +21,18 @@ const (
 	roomNodes = 4
 )
 
-// hasRoom reports whether a few other nodes have a place for each of a node's pods,
-// were each as large as the largest. A read that fails shows no room.
-func (c *Client) hasRoom(ctx context.Context, name string) bool {
-	ctx, stop := context.WithTimeout(ctx, roomTimeout)
-	defer stop()
+// HasRoom reports whether a few other nodes have a place for each of a node's pods,
+// were each as large as the largest. No order of scheduling can then leave one out.
+// A read that fails shows no room.
+func (c *Client) HasRoom(ctx context.Context, name string) bool {
 	var leaving []model.Demand
+	pool := labels.Set{}
 	constrained := false
 	_, err := list(ctx, c, notOlderThan(c.podsOn(name), "0"), &corev1.Pod{}, func(p *corev1.Pod) {
 		pod := toPod(p)
 		if workload.Tracked(pod) {
 			leaving = append(leaving, toDemand(p))
+			maps.Copy(pool, p.Spec.NodeSelector)
 			constrained = constrained || needsMoreThanRoom(p)
 		}
 	})
@@ -37,7 +40,8 @@ func (c *Client) hasRoom(ctx context.Context, name string) bool {
 		return false
 	}
 
-	schedulable := c.core.Get().Resource("nodes").Param("fieldSelector", "spec.unschedulable=false").Param("limit", roomPage)
+	schedulable := c.core.Get().Resource("nodes").Param("fieldSelector", "spec.unschedulable=false").
+		Param("labelSelector", pool.String()).Param("limit", roomPage)
 	nodes, _, err := listAll(ctx, c, schedulable, &corev1.Node{}, toNode)
 	if err != nil {
 		return false

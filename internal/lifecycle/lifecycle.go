@@ -77,7 +77,7 @@ type State struct {
 	soft       softState
 	turn       turnState
 	reboot     rebootState
-	lookout    lookoutState
+	peers      peerWatch
 	// clearing is the job that removes a spent request for a reboot or a drill.
 	clearing   job
 	node       nodeState
@@ -153,7 +153,7 @@ func Step(before State, now time.Time, in Input) (State, []Effect) {
 			s.answerGate()
 			s.writeConditions()
 			s.yieldTurn()
-			s.keepLookout()
+			s.watchPeers()
 			s.reportIfStuck()
 			s.clearRequest()
 			s.putPodsBack()

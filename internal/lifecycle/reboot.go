@@ -51,7 +51,7 @@ type rebootState struct {
 }
 
 // RebootStalled reports whether this node's reboot, or another's, holds up all soft drains.
-func (s State) RebootStalled() bool { return s.reboot.Stalled || s.lookout.stalled }
+func (s State) RebootStalled() bool { return s.reboot.Stalled || s.peers.stalled }
 
 // prepareReboot begins a reboot for which a turn has been granted.
 func (s *step) prepareReboot(moved []state.Moved) {
@@ -228,7 +228,7 @@ func (s *step) endReboot(step state.RebootStep, failure string) Stage {
 // leaveReboot puts the node back in service, unless it was drained for another cause too.
 func (s *step) leaveReboot() Stage {
 	s.turn.until, s.turn.next = time.Time{}, time.Time{}
-	s.lookout.until = s.now.Add(lookoutLinger)
+	s.peers.until = s.now.Add(surveyLinger)
 	if !s.staysDrained() {
 		s.soft = softState{}
 		return Restoring

@@ -115,7 +115,9 @@ func (e TurnAnswered) apply(s *step) {
 	case e.Err != nil, t.wanted.IsZero():
 	case t.request.Claim != fleet.Start && s.Stage != Draining && !s.reboot.HoldsTurn(): // It skipped the checks that a new drain has to pass.
 	case e.Turn.For > 0:
-		t.granted, t.until, t.next = t.asked, t.asked.Add(e.Turn.For), t.asked.Add(e.Turn.For/3)
+		t.granted = t.asked
+		t.until = t.asked.Add(e.Turn.For)
+		t.next = t.asked.Add(e.Turn.For / 3)
 		if t.lock == "" {
 			s.soft.wait = state.Wait{}
 		}

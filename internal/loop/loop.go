@@ -15,10 +15,8 @@ const (
 	// restShare is how much of a step's own cost the loop then spends on
 	// gathering events, so that a burst of them is not planned one by one.
 	restShare = 19
-	// minRestLimit is the least of a Pace's Limit, and maxRest the most of either of its times.
-	// That is well within policy.Lateness.
-	minRestLimit = 25 * time.Millisecond
-	maxRest      = 175 * time.Millisecond
+	// usualLimit is that of a Pace that names no longer one.
+	usualLimit = 25 * time.Millisecond
 	// freeRest is how much of that a loop that has been idle does without. The
 	// first steps of a drain follow each other at once.
 	freeRest = 200 * time.Millisecond
@@ -84,9 +82,9 @@ func (l *Loop) Run(step func() (wake time.Time)) {
 		cost := time.Since(began)
 		woken := began.Add(wake.Sub(l.now))
 		owed := max(0, rested.Sub(began)) + cost*restShare
-		limit := min(max(l.pace.Limit, minRestLimit), maxRest)
+		limit := max(l.pace.Limit, usualLimit)
 		rested = began.Add(min(owed, freeRest+cost+limit))
-		gathered := backoff.Earliest(woken, began.Add(min(l.pace.Least, maxRest)))
+		gathered := backoff.Earliest(woken, began.Add(l.pace.Least))
 
 		timer.Reset(time.Until(woken))
 		l.receive(timer.C)

@@ -149,7 +149,8 @@ func (d Drain) Store(node string, place Place, dryRun bool) Stored {
 		s.Workloads[i].Outages = first(s.Workloads[i].Outages, maxOutages)
 	}
 	for i := range s.Pods {
-		s.Pods[i].Why, s.Pods[i].Finalizers = text.Clip(s.Pods[i].Why, maxText), first(s.Pods[i].Finalizers, 3)
+		s.Pods[i].Why = text.Clip(s.Pods[i].Why, maxText)
+		s.Pods[i].Finalizers = first(s.Pods[i].Finalizers, 3)
 	}
 	return s
 }
@@ -195,7 +196,9 @@ func (d Drain) After(earlier Course) Drain {
 		i := slices.IndexFunc(d.Pods, func(p Pod) bool { return p.UID == was.UID })
 		if i < 0 {
 			if was.Fate != Removed {
-				was.Fate, was.Stop, was.Why = Removed, model.StopUnknown, "gone while the agent was away"
+				was.Fate = Removed
+				was.Stop = model.StopUnknown
+				was.Why = "gone while the agent was away"
 			}
 			d.Pods = append(d.Pods, was)
 			continue

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/lastcall-agent/lastcall/internal/text"
 )
 
 const (
@@ -149,9 +151,7 @@ func retryAfter(header http.Header) time.Duration {
 
 // withoutAddress returns the cause of a failed request, with no part of its URL.
 func withoutAddress(err error, address *url.URL) string {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
+	err = text.WithoutURL(err)
 	if wrapped, ok := errors.AsType[*net.OpError](err); ok {
 		err = wrapped.Err
 	}

@@ -33,6 +33,15 @@ func ParseURL(s string) (*url.URL, error) {
 	return address, nil
 }
 
+// WithoutURL returns the cause of a failed HTTP request. Its URL may hold a secret, or be noise.
+func WithoutURL(err error) error {
+	wrapped, isWrapped := errors.AsType[*url.Error](err)
+	if isWrapped {
+		return wrapped.Err
+	}
+	return err
+}
+
 // ParseDuration accepts Go's durations, a bare number of seconds, and whole
 // days such as "7d". It refuses negative values.
 func ParseDuration(s string) (time.Duration, error) {

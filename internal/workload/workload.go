@@ -108,7 +108,7 @@ func (w Workload) ToRecover(ready int) int {
 
 // Floors returns what each budget asks for, and one pod for each Service.
 func (w Workload) Floors() []Group {
-	var groups []Group
+	groups := make([]Group, 0, len(w.Budgets)+len(w.Services))
 	for i, b := range w.Budgets {
 		groups = append(groups, Group{Selector: b.Selector, Need: w.floor(b), Budget: &w.Budgets[i]})
 	}

@@ -31,7 +31,7 @@ func run(t *testing.T, program string, args ...string) (string, error) {
 }
 
 func TestAlerts(t *testing.T) {
-	output, err := run(t, "promtool", "test", "rules", "../../deploy/monitoring/alerts_test.yaml")
+	output, err := run(t, "promtool", "test", "rules", "testdata/alerts_test.yaml")
 	require.NoError(t, err, output)
 }
 
@@ -45,10 +45,10 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 		handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	}
 
-	for _, path := range []string{"deploy/monitoring/dashboard.json", "deploy/monitoring/alerts.yaml", "docs/monitoring.md"} {
+	for _, path := range []string{"deploy/helm/monitoring/dashboard.json", "deploy/helm/monitoring/alerts.yaml", "docs/monitoring.md"} {
 		content, err := os.ReadFile("../../" + path)
 		require.NoError(t, err)
-		require.Equal(t, path == "deploy/monitoring/dashboard.json", json.Valid(content))
+		require.Equal(t, path == "deploy/helm/monitoring/dashboard.json", json.Valid(content))
 		names := regexp.MustCompile(`lastcall_\w+`).FindAllString(string(content), -1)
 		require.NotEmpty(t, names)
 		for _, name := range names {

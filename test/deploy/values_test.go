@@ -64,14 +64,14 @@ func TestValuesThatOtherHandlersHave(t *testing.T) {
 	var dashboard corev1.ConfigMap
 	require.NoError(t, yaml.UnmarshalStrict(byKind["ConfigMap"], &dashboard))
 	assert.Equal(t, []string{"grafana", "1"}, []string{dashboard.Namespace, dashboard.Labels["grafana_dashboard"]})
-	assert.JSONEq(t, read(t, "../../deploy/monitoring/dashboard.json"), dashboard.Data["lastcall.json"])
+	assert.JSONEq(t, read(t, "../../deploy/helm/monitoring/dashboard.json"), dashboard.Data["lastcall.json"])
 	var rule struct {
 		Metadata metav1.ObjectMeta
 		Spec     json.RawMessage
 	}
 	require.NoError(t, yaml.Unmarshal(byKind["PrometheusRule"], &rule))
 	assert.Equal(t, "monitoring", rule.Metadata.Labels["release"])
-	assert.YAMLEq(t, read(t, "../../deploy/monitoring/alerts.yaml"), string(rule.Spec))
+	assert.YAMLEq(t, read(t, "../../deploy/helm/monitoring/alerts.yaml"), string(rule.Spec))
 }
 
 func TestTheKrewManifestMatchesItsArchives(t *testing.T) {

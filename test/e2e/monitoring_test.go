@@ -62,7 +62,7 @@ func TestRealPrometheusAndAlertmanager(t *testing.T) {
 	agent := node.Start(rig.Launch{Proxy: proxy, Flags: []string{
 		"--cluster-name=prod", all.Flag, harmOnly.Flag + " on=harm", "--webhook-url=http://" + manager + "/api/v2/alerts format=alertmanager",
 	}})
-	rules := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "deploy/monitoring/alerts.yaml")))(t))
+	rules := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "deploy/helm/monitoring/alerts.yaml")))(t))
 	rig.Start(t, rig.Command(rig.Tool(t, "prometheus"), "--web.listen-address="+prometheus, "--storage.tsdb.path="+rig.TempDir(t),
 		"--config.file="+writeFile(t, "prometheus.yml", fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 1s}

@@ -3,7 +3,6 @@ package drill
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -77,12 +76,8 @@ func (p *probe) send(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	withURL, wrapped := errors.AsType[*url.Error](err)
-	if wrapped {
-		err = withURL.Err
-	}
 	if err != nil {
-		r.failure = text.Plain(err.Error())
+		r.failure = text.Plain(text.WithoutURL(err).Error())
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -39,7 +39,8 @@ func printNode(s screen.Screen, n forecast.Node) {
 	for _, p := range n.Pods {
 		row := []string{p.Namespace + "/" + p.Name, string(p.Action), "-", "-", cmp.Or(text.Clip(p.Budget, 12), "-"), timeline(length, p)}
 		if p.Grace > 0 {
-			row[2], row[3] = seconds(p.At), seconds(p.Grace)
+			row[2] = seconds(p.At)
+			row[3] = seconds(p.Grace)
 		}
 		rows = append(rows, row)
 		if p.Reason != "" && p.Budget == "" {

@@ -20,15 +20,20 @@ func (q *Queue) LastOutage() time.Time { return q.outage }
 // BusyUntil returns how long its slowest answers have the server count as busy.
 func (q *Queue) BusyUntil() time.Time { return q.busyUntil }
 
-// SlowUntil is BusyUntil for the answers that took long enough to be planned for.
+// SlowUntil is BusyUntil for the answers that took long enough to be planned for. It has
+// no cap, as the next answer may take as long again.
 func (q *Queue) SlowUntil() time.Time { return q.slowUntil }
 
 // Served takes in how long the server needed for an answer.
 func (q *Queue) Served(asked, now time.Time) {
-	until := now.Add(q.RestAfter(asked, now))
-	q.busyUntil = backoff.Latest(q.busyUntil, until)
-	if !q.IsQuick(now.Sub(backoff.Latest(asked, q.outage))) {
-		q.slowUntil = backoff.Latest(q.slowUntil, until)
+	q.busyUntil = backoff.Latest(q.busyUntil, now.Add(q.RestAfter(asked, now)))
+	q.noteIfSlow(asked, now)
+}
+
+func (q *Queue) noteIfSlow(asked, now time.Time) {
+	took := now.Sub(backoff.Latest(asked, q.outage))
+	if !q.IsQuick(took) {
+		q.slowUntil = backoff.Latest(q.slowUntil, now.Add(time.Duration(q.timing.BusyFactor)*took))
 	}
 }
 

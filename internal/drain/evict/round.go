@@ -49,8 +49,11 @@ func (r *Round) Patch(t Target, a model.Action) {
 	if !h.takesPatch() {
 		return
 	}
-	if r.now.Before(h.nextPatch) {
-		r.alarm.Set(h.nextPatch)
+	at := h.nextPatch
+	if h.openPatches > 0 {
+		at = backoff.Latest(at, r.queuedUntil(t))
+	}
+	if r.alarm.WaitUntil(r.now, at) {
 		return
 	}
 	a.Pod = *t.Pod
@@ -76,11 +79,23 @@ func (r *Round) Remove(t Target) {
 	verb := r.queue.verb(r.now, t)
 	switch {
 	case verb == model.EvictPod && deleteIsImminent(r.now, t):
+	case verb == model.EvictPod && h.InFlight() && r.now.Before(r.queuedUntil(t)):
+		r.alarm.Set(r.queuedUntil(t))
 	case verb == model.EvictPod && h.Last.Outcome == model.BudgetSpent:
 		r.lineOf(h).join(t)
 	default:
 		r.sendAt(r.queue.retryAt(t, verb, r.cordoned), t, verb)
 	}
+}
+
+// queuedUntil is how long a call with no answer is taken to be in a slow server's queue.
+// Another beside it would only make that longer.
+func (r *Round) queuedUntil(t Target) time.Time {
+	slowUntil := r.queue.slowUntil
+	if t.Policy.Due(slowUntil) {
+		return t.Policy.DueAt
+	}
+	return slowUntil
 }
 
 // slotEnd is when a call is taken to be hanging. On a slow server it is only in the

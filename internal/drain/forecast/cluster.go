@@ -63,7 +63,7 @@ func NewCluster(inventory model.Inventory, live model.Reader) *Cluster {
 
 // Doom returns one of the inventory's nodes.
 func (c *Cluster) Doom(node string) Doomed {
-	d := Doomed{Name: node}
+	d := Doomed{Name: node, Pods: make([]model.Pod, 0, len(c.pods[node]))}
 	for _, pod := range c.pods[node] {
 		d.Pods = append(d.Pods, *pod)
 	}

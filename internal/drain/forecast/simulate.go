@@ -36,7 +36,7 @@ type Call struct {
 
 // Simulation is a simulated drain that has ended.
 type Simulation struct {
-	Calls []Call
+	Calls []*Call
 	// Log is as a real drain would have kept it.
 	Log *journal.Log
 	// Final is the plan at End, when the drain was done, stuck or out of time.
@@ -184,7 +184,7 @@ func (d *simulator) call(a model.Action) model.Reply {
 	pod := progress.Pod(a.Pod.UID)
 	progress.Sent(d.in.Now, a)
 	answer, delay := d.world.Answer(d.in.Now, a)
-	d.Calls = append(d.Calls, Call{a, answer})
+	d.Calls = append(d.Calls, &Call{a, answer})
 
 	answered := progress.Answered
 	if delay > a.Timeout {

@@ -16,8 +16,8 @@ const (
 	// slowCordon is how much longer than others a pod waits for a cordon that is
 	// on its way, to be able to leave its endpoints.
 	slowCordon = 4 * time.Second
-	// maxLeaving is all the pods of the largest nodes that are usual.
-	maxLeaving = 256
+	// maxLeaving is all the pods that a kubelet takes by default.
+	maxLeaving = 110
 )
 
 // cordonPatience returns when a pod goes as an endpoint, for want of a cordon.

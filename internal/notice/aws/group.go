@@ -76,7 +76,8 @@ func (g *group) find(ctx context.Context) (*member, error) {
 	case len(found.AutoScalingInstances) == 0:
 		return nil, fmt.Errorf("instance %s is in no Auto Scaling group", *m.instance)
 	}
-	m.group, g.member = found.AutoScalingInstances[0].AutoScalingGroupName, m
+	m.group = found.AutoScalingInstances[0].AutoScalingGroupName
+	g.member = m
 	return m, nil
 }
 

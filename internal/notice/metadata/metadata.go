@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/lastcall-agent/lastcall/internal/notice"
@@ -39,10 +38,8 @@ func New(base string) *Client {
 // Do sends a request and reads the whole body, up to MaxBody, before it returns.
 func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	response, err := c.http.Do(request)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return nil, wrapped.Err
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, text.WithoutURL(err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, MaxBody+1))

@@ -1,4 +1,4 @@
-rule_files: [alerts.yaml]
+rule_files: [../../../deploy/helm/monitoring/alerts.yaml]
 tests:
   - interval: 1m
     input_series:

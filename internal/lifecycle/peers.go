@@ -11,28 +11,30 @@ import (
 )
 
 const (
-	lookoutEvery = 20 * time.Second
-	// lookoutLinger is longer than any waiting node leaves a slot free.
-	lookoutLinger = time.Minute
+	surveyEvery = 20 * time.Second
+	// surveyLinger is longer than any waiting node leaves a slot free.
+	surveyLinger = time.Minute
 )
 
-// lookoutState is the watch over other nodes' reboots. A machine that does not
+// peerWatch is the watch over other nodes' reboots. A machine that does not
 // come back cannot say so. The nodes that wait for a turn do, and as the last of
 // a roll has none behind it, so do those that have had theirs.
-type lookoutState struct {
+type peerWatch struct {
 	// until is when the watch ends, unless a slot is held by then.
 	until, next time.Time
 	// stalled means that another node's reboot has.
 	stalled bool
 }
 
-func (s *step) keepLookout() {
-	switch l := &s.lookout; {
+func (s *step) watchPeers() {
+	l := &s.peers
+	switch {
 	case s.wantsTurn(): // Every answer tells of the slots.
 	case !s.now.Before(l.until):
-		*l = lookoutState{}
+		*l = peerWatch{}
 	case !s.turn.busy && !s.turn.held && !s.waitUntil(l.next):
-		s.turn.busy, l.next = true, s.now.Add(lookoutEvery)
+		s.turn.busy = true
+		l.next = s.now.Add(surveyEvery)
 		s.do(SurveySlots{})
 	}
 }
@@ -40,13 +42,13 @@ func (s *step) keepLookout() {
 func (e SlotsSurveyed) apply(s *step) {
 	s.turn.busy = false
 	if s.hearOfOthers(e.Slots, e.Err); e.Slots.Held {
-		s.lookout.until = s.now.Add(lookoutLinger)
+		s.peers.until = s.now.Add(surveyLinger)
 	}
 }
 
 func (s *step) hearOfOthers(slots fleet.Survey, err error) {
 	if err == nil {
-		s.lookout.stalled = slots.Stalled != nil
+		s.peers.stalled = slots.Stalled != nil
 	}
 	if node := slots.Stalled; slots.Alarm {
 		stored, _ := state.Read(*node) // The survey has read it.

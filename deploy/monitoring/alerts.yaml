@@ -1,1 +1,0 @@
-../helm/monitoring/alerts.yaml
