@@ -163,9 +163,12 @@ func (a *agent) input() lifecycle.Input {
 
 func (a *agent) report(e report.Event) {
 	if e.Node == "" {
-		e.Node, e.NodeUID, e.Place = a.view.Node.Name, a.view.Node.UID, a.place
+		e.Node = a.view.Node.Name
+		e.NodeUID = a.view.Node.UID
+		e.Place = a.place
 	}
-	e.Time, e.Place.Cluster = a.loop.Now(), a.place.Cluster
+	e.Time = a.loop.Now()
+	e.Place.Cluster = a.place.Cluster
 	if e.Drill() {
 		e.Text = "drill: " + e.Text
 	}

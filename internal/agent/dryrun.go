@@ -23,7 +23,8 @@ const rehearsalTimeout = 10 * time.Second
 func (a *agent) forecast(e lifecycle.ForecastDrain) {
 	node := forecast.Doomed{Name: a.cfg.Lifecycle.Node, Pods: a.view.SortedPods()}
 	options := forecast.Options{Rules: a.cfg.Lifecycle.Rules, Window: e.Window, SoftTimeout: a.cfg.Lifecycle.SoftTimeout}
-	if options.Window.Start = a.loop.Now(); a.cfg.Rehearse {
+	options.Window.Start = a.loop.Now()
+	if a.cfg.Rehearse {
 		a.rehearse(e.Cause, node, options)
 	}
 	if rules := &options.Rules; rules.Surge != policy.SurgeOff || rules.EndpointDelay > 0 {

@@ -123,7 +123,8 @@ func (a *agent) call(timeout time.Duration, work func(context.Context) lifecycle
 // writeNode leaves a slow write to go on. Each is conditional on the version
 // that it read, and one that we have stopped waiting for does not try again.
 func (a *agent) writeNode(write lifecycle.WriteNode) {
-	cluster, node := a.cfg.Cluster, a.view.Node
+	cluster := a.cfg.Cluster
+	node := a.view.Node
 	awaited, stop := context.WithTimeout(context.Background(), writeTimeout)
 	overdue := func() {
 		a.dispatch(lifecycle.NodeWritten{Err: &model.CallError{Reply: model.NoAnswer(cluster.Alive())}})
@@ -136,7 +137,8 @@ func (a *agent) writeNode(write lifecycle.WriteNode) {
 			return write.Edit(node)
 		})
 		return func(late bool) {
-			if stop(); err == nil {
+			stop()
+			if err == nil {
 				a.view.Written(written)
 			}
 			if err == nil || !late {
@@ -165,7 +167,7 @@ func (a *agent) startDrain(e lifecycle.StartDrain) {
 		a.followed.Stop()
 		a.followed = nil
 	}
-	a.drain, a.stale = drain.New(drain.Config{
+	a.drain = drain.New(drain.Config{
 		Loop: a.loop, Cluster: a.cfg.Cluster, View: a.view, Rules: a.cfg.Lifecycle.Rules,
 		OnStep:   func(s record.Step) { a.report(report.OfStep(s)) },
 		OnRecord: func(r record.Drain) { a.save(report.Version{Drain: r, Resumed: e.Origin.Resumed}) },
@@ -173,14 +175,16 @@ func (a *agent) startDrain(e lifecycle.StartDrain) {
 			a.report(report.OfRevision(r, before))
 			a.dispatch(lifecycle.DrainRevised{Result: r.Result()})
 		},
-	}, e.Origin, e.Orders), true
+	}, e.Origin, e.Orders)
+	a.stale = true
 	for _, pod := range a.view.SortedPods() {
 		a.drain.Observe(pod)
 	}
 }
 
 func (a *agent) save(v report.Version) {
-	v.Node, v.Place = a.cfg.Lifecycle.Node, a.place
+	v.Node = a.cfg.Lifecycle.Node
+	v.Place = a.place
 	a.cfg.Sinks.Save(v)
 }
 

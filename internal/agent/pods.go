@@ -31,7 +31,10 @@ func (x *podIndex) update(v *drain.View, cfg lifecycle.Config) {
 	if x.current {
 		return
 	}
-	x.current, x.altered, x.listeners, x.occupants = true, nil, nil, lifecycle.Occupants{}
+	x.current = true
+	x.altered = nil
+	x.listeners = nil
+	x.occupants = lifecycle.Occupants{}
 	x.marked = nil
 	x.slowest, x.slowestWindow = cfg.Rules.Slowest(maps.Values(v.Pods))
 	for _, pod := range v.Pods {
@@ -59,7 +62,8 @@ func (a *agent) Observe(pod model.Pod) {
 			a.report(report.Event{Type: report.BadAnnotation, Pod: &pod, Text: problem})
 		}
 	}
-	if a.pods.problems[pod.UID] = pod.Annotations.Problems; len(pod.Annotations.Problems) == 0 {
+	a.pods.problems[pod.UID] = pod.Annotations.Problems
+	if len(pod.Annotations.Problems) == 0 {
 		delete(a.pods.problems, pod.UID)
 	}
 	d := cmp.Or(a.drain, a.followed)

@@ -19,7 +19,8 @@ const (
 
 // announce marks the Node for lastcall status. It keeps out of a drain's way.
 func (a *agent) announce(alarm *backoff.Alarm) {
-	node, boot := a.view.Node, a.cfg.Lifecycle.BootID
+	node := a.view.Node
+	boot := a.cfg.Lifecycle.BootID
 	calm := slices.Contains([]lifecycle.Stage{lifecycle.Idle, lifecycle.StandingBy, lifecycle.Waiting, lifecycle.Returning, lifecycle.Recovering}, a.state.Stage)
 	due := a.cfg.Announce && a.view.HasNode && calm && node.Annotations[state.AgentAnnotation] != boot
 	if !due || alarm.WaitUntil(a.loop.Now(), a.announced.Add(announcePause)) {

@@ -25,8 +25,10 @@ func (a *agent) listen(sources []notice.Source) {
 }
 
 func (a *agent) discover() {
-	discover, node := a.cfg.Discover, a.view.Node
-	a.cfg.Discover, a.discovering = nil, true
+	discover := a.cfg.Discover
+	node := a.view.Node
+	a.cfg.Discover = nil
+	a.discovering = true
 	a.loop.Go(func(context.Context) {
 		found := discover(node)
 		a.loop.Post(func() {
@@ -48,7 +50,8 @@ func (a *agent) relay(ctx context.Context, source notice.Source) {
 		}
 		a.cfg.Health.SetSource(source.Name, r.Err)
 		event := lifecycle.SourceReported{Source: source.Name, Report: r}
-		switch event.Report.Asked = asked; {
+		event.Report.Asked = asked
+		switch {
 		case last == nil || !sameNews(*last, r):
 			a.loop.Post(func() { a.dispatch(event) })
 		case len(r.Notices) > 0:
@@ -56,7 +59,8 @@ func (a *agent) relay(ctx context.Context, source notice.Source) {
 		default: // An idle agent's loop sleeps through polls that bring no news.
 		}
 		// An error may stand for a request that is still open.
-		if last = &r; r.Err == nil {
+		last = &r
+		if r.Err == nil {
 			asked = time.Now().Round(0)
 		}
 	})

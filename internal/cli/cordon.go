@@ -13,7 +13,8 @@ import (
 
 // operate gives a command kubectl's flags for choosing nodes and for a dry run.
 func operate(cmd *cobra.Command, run func(*kube.Client, manual.Operator, []model.Node) error) {
-	t, dryRun := newTarget(cmd), manual.NoDryRun
+	t := newTarget(cmd)
+	dryRun := manual.NoDryRun
 	ignoreNamespace(cmd)
 	cmd.Flags().VarPF(dryRunValue(&dryRun), "dry-run", "", "none, client or server").NoOptDefVal = string(manual.ClientDryRun)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -30,7 +30,10 @@ policy confines it to that. The agent finds it at ` + kube.HostKubeconfig + ".",
   lastcall credential worker-3 --valid-for 90d --api-url https://10.0.0.1:6443`,
 		Args: cobra.ExactArgs(1),
 	}
-	t, account, valid, server := &target{cmd: cmd}, model.Ref{}, 365*24*time.Hour, ""
+	t := &target{cmd: cmd}
+	account := model.Ref{}
+	valid := 365 * 24 * time.Hour
+	server := ""
 	addKubectlFlags(cmd, &t.kube)
 	cmd.Flags().StringVarP(&account.Namespace, "namespace", "n", fleet.ClusterNamespace, "the chart's namespace")
 	cmd.Flags().StringVar(&account.Name, "service-account", "lastcall", "the chart's service account")

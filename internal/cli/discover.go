@@ -28,7 +28,8 @@ func (a runner) verify(ctx context.Context, node model.Node, fail func(error)) {
 		for began := time.Now(); ; {
 			asking, cancel := context.WithTimeout(ctx, readyTimeout)
 			err := a.sources.checkMachine(asking, node)
-			if cancel(); errors.Is(err, check.ErrOtherMachine) {
+			cancel()
+			if errors.Is(err, check.ErrOtherMachine) {
 				fail(fmt.Errorf("%w; %s", err, check.NodeFix))
 			}
 			answered()

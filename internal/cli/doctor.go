@@ -30,7 +30,8 @@ In the agent's container it starts from that agent's own.`,
   sudo lastcall doctor -o json`,
 		Args: noArgs,
 	}
-	o, output := newAgentOptions(cmd.Flags()), newFormat(cmd)
+	o := newAgentOptions(cmd.Flags())
+	output := newFormat(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		commandLine, _ := os.ReadFile("/proc/1/cmdline") // Where that is hidden, it is not our agent's.
 		inherited, err := inheritFlags(cmd.Flags(), string(commandLine))

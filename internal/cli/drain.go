@@ -47,8 +47,10 @@ it keeps services up as the agent does.`,
 	addRuleFlags(flags, &d.Rules, asKubectl())
 
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
-		d.Filter.Grace, d.Filter.SkipAfter = time.Duration(*grace)*time.Second, time.Duration(*skipAfter)*time.Second
-		if d.Filter.Selects, err = kube.Selector(*podSelector); err != nil {
+		d.Filter.Grace = time.Duration(*grace) * time.Second
+		d.Filter.SkipAfter = time.Duration(*skipAfter) * time.Second
+		d.Filter.Selects, err = kube.Selector(*podSelector)
+		if err != nil {
 			return fmt.Errorf("--pod-selector is not a label selector: %w", err)
 		}
 		return nil
@@ -57,7 +59,8 @@ it keeps services up as the agent does.`,
 		outliveOutput()
 		abort, stop := insisted(cmd.Context())
 		defer stop()
-		d.Operator, d.Abort = o, abort
+		d.Operator = o
+		d.Abort = abort
 		if *records {
 			archive := report.NewRecords(abort, client, slog.New(slog.NewTextHandler(o.Err, nil)))
 			defer flush(archive.Flush, exitFlush)

@@ -28,7 +28,8 @@ workload. For one drain, draw its timeline.`,
   lastcall history worker-3 -o html > incident.html`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	t, output := &target{cmd: cmd}, newFormat(cmd, htmlFormat)
+	t := &target{cmd: cmd}
+	output := newFormat(cmd, htmlFormat)
 	addKubectlFlags(cmd, &t.kube)
 	var q history.Query
 	var keep time.Duration

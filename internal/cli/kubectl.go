@@ -31,7 +31,8 @@ func ignoreNamespace(cmd *cobra.Command) {
 }
 
 func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-	if name = strings.ReplaceAll(name, "_", "-"); name == "delete-local-data" {
+	name = strings.ReplaceAll(name, "_", "-")
+	if name == "delete-local-data" {
 		return "delete-emptydir-data"
 	}
 	return pflag.NormalizedName(name)

@@ -111,16 +111,20 @@ func newAgentOptions(flags *pflag.FlagSet) *agentOptions {
 
 // complete fills in what the flags left open, from the environment and files.
 func (o *agentOptions) complete(cmd *cobra.Command) (warnings []string, err error) {
-	o.version, o.kube.UserAgent = versionOf(cmd), userAgent(cmd)
-	if warnings, err = settings.ApplyEnv(cmd.Flags(), os.Environ()); err != nil {
+	o.version = versionOf(cmd)
+	o.kube.UserAgent = userAgent(cmd)
+	warnings, err = settings.ApplyEnv(cmd.Flags(), os.Environ())
+	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // An empty name is caught below.
-	if o.node = cmp.Or(o.node, settings.Clean(os.Getenv("NODE_NAME")), strings.ToLower(host)); o.node == "" {
+	o.node = cmp.Or(o.node, settings.Clean(os.Getenv("NODE_NAME")), strings.ToLower(host))
+	if o.node == "" {
 		return nil, errors.New("the node's name is unknown: set --node-name or NODE_NAME")
 	}
 	self := &o.rules.Self
-	self.Name, self.Namespace = cmp.Or(self.Name, os.Getenv("POD_NAME")), cmp.Or(self.Namespace, os.Getenv("POD_NAMESPACE"))
+	self.Name = cmp.Or(self.Name, os.Getenv("POD_NAME"))
+	self.Namespace = cmp.Or(self.Namespace, os.Getenv("POD_NAMESPACE"))
 	if o.kube.Context == "" {
 		o.kube.Fallbacks = kube.HostKubeconfigs()
 	}

@@ -22,7 +22,8 @@ const (
 
 // newFormat adds --output, with text, JSON and any formats of the command's own.
 func newFormat(cmd *cobra.Command, own ...format) *format {
-	f, names := new(textFormat), []string{string(textFormat)}
+	f := new(textFormat)
+	names := []string{string(textFormat)}
 	for _, name := range own {
 		names = append(names, string(name))
 	}

@@ -17,7 +17,8 @@ const pauseTerm = 10 * 365 * 24 * time.Hour
 
 // onPause gives a command the flags that find the pause, and reads that.
 func onPause(cmd *cobra.Command, run func(*kube.Client, model.Lease) (string, error)) *cobra.Command {
-	t, ref := &target{cmd: cmd}, model.Ref{Name: fleet.PauseLease}
+	t := &target{cmd: cmd}
+	ref := model.Ref{Name: fleet.PauseLease}
 	addKubectlFlags(cmd, &t.kube)
 	cmd.Flags().StringVar(&ref.Namespace, "lease-namespace", fleet.ClusterNamespace, "with another than the default, only the agents that have their Leases there")
 	cmd.Args = noArgs
@@ -54,7 +55,10 @@ deadline are acted on as ever.`,
 		if err != nil {
 			return "", err
 		}
-		lease.Holder, lease.Note, lease.Renewed, lease.Term = cmp.Or(string(who), "somebody"), cmp.Or(*reason, lease.Note), time.Now(), pauseTerm
+		lease.Holder = cmp.Or(string(who), "somebody")
+		lease.Note = cmp.Or(*reason, lease.Note)
+		lease.Renewed = time.Now()
+		lease.Term = pauseTerm
 		return fleet.Paused(lease), client.WriteLease(cmd.Context(), lease)
 	})
 }
@@ -65,7 +69,8 @@ func newResume() *cobra.Command {
 		if lease.Holder == "" {
 			return "soft drains were not paused in " + lease.Namespace, nil
 		}
-		lease.Holder, lease.Note = "", ""
+		lease.Holder = ""
+		lease.Note = ""
 		return "soft drains go on", client.WriteLease(cmd.Context(), lease)
 	})
 }

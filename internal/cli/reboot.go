@@ -26,7 +26,8 @@ Closing this stops nothing, and to run it again joins the roll under way.`,
   lastcall reboot worker-3 --now --wait=false
   lastcall reboot -l pool=metal --cancel`,
 	}
-	t, output := newTarget(cmd), newFormat(cmd)
+	t := newTarget(cmd)
+	output := newFormat(cmd)
 	cancel := cmd.Flags().Bool("cancel", false, "take the request back; a machine that is already rebooting goes on")
 	now := cmd.Flags().Bool("now", false, "do not wait for a maintenance window; every other limit holds")
 	cmd.MarkFlagsMutuallyExclusive("cancel", "now")
@@ -94,7 +95,8 @@ func follow(cmd *cobra.Command, output format, wait bool, look func() (roll.Prog
 			if err := show(cmd, output, progress, draw); err != nil || !wait {
 				return err
 			}
-			if shown = progress; progress.Over() {
+			shown = progress
+			if progress.Over() {
 				return progress.Err()
 			}
 		}

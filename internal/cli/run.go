@@ -97,7 +97,8 @@ func (a runner) run(signalled context.Context) error {
 		return err
 	}
 
-	sinks, identified := a.sinks(ctx, client), make(chan model.Identity, 1)
+	sinks := a.sinks(ctx, client)
+	identified := make(chan model.Identity, 1)
 	cfg := a.config(client, sinks, identified)
 	if beacon, err := agent.LightBeacon(cfg.Lifecycle.Agent); err != nil {
 		a.log.Warn("going on without a socket", "error", err)
@@ -110,7 +111,8 @@ func (a runner) run(signalled context.Context) error {
 	}
 	go func() { fail(a.monitor.AwaitStall(ctx)) }()
 	a.log.Info("lastcall is starting", "version", a.version, "node", a.node, "sources", names(cfg.Sources), "dry_run", a.dryRun)
-	dismissed, ended := make(chan struct{}, 1), make(chan struct{})
+	dismissed := make(chan struct{}, 1)
+	ended := make(chan struct{})
 	cfg.Dismissed = dismissed
 	go func() {
 		defer close(ended)

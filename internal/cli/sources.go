@@ -53,9 +53,11 @@ type sourceOptions struct {
 
 func (o *sourceOptions) addFlags(flags *pflag.FlagSet) {
 	o.platforms = platforms()
-	choices, listed := []notice.PlatformName{autoSource, noSource}, []string{}
+	choices := []notice.PlatformName{autoSource, noSource}
+	listed := []string{}
 	for _, p := range o.platforms {
-		choices, listed = append(choices, p.Name), append(listed, string(p.Name))
+		choices = append(choices, p.Name)
+		listed = append(listed, string(p.Name))
 	}
 	flags.Var(settings.List(&o.chosen, choices...), "source", "auto (default), none, or any of "+strings.Join(listed, ", "))
 	flags.Var(settings.BaseURL(&o.metadataURL), "metadata-url", "scheme and host that replace the cloud's own")

@@ -32,7 +32,8 @@ func newStatus() *cobra.Command {
   lastcall status -l pool=spot -o json`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	t, output := newTarget(cmd), newFormat(cmd)
+	t := newTarget(cmd)
+	output := newFormat(cmd)
 	t.all = true
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again whenever it changes, until interrupted")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -41,7 +42,8 @@ func newStatus() *cobra.Command {
 		for shown := []status.Node(nil); err == nil; nodes, err = t.nodes(ctx, client, args) {
 			var statuses []status.Node
 			began := time.Now()
-			if statuses, err = look(ctx, client, nodes); err == nil && !reflect.DeepEqual(statuses, shown) {
+			statuses, err = look(ctx, client, nodes)
+			if err == nil && !reflect.DeepEqual(statuses, shown) {
 				err = show(cmd, *output, map[string][]status.Node{"nodes": statuses}, func(s screen.Screen) {
 					if *watch {
 						s.Clear()
@@ -49,7 +51,8 @@ func newStatus() *cobra.Command {
 					status.Print(s, statuses, len(args) == 1)
 				})
 			}
-			if shown = statuses; err != nil || !*watch || !backoff.Sleep(ctx, max(watchPause, watchRest*time.Since(began))) {
+			shown = statuses
+			if err != nil || !*watch || !backoff.Sleep(ctx, max(watchPause, watchRest*time.Since(began))) {
 				break
 			}
 		}
@@ -78,7 +81,8 @@ func look(ctx context.Context, client *kube.Client, nodes []model.Node) ([]statu
 	defer cancel()
 	usage, _ := client.Usage(brief) // Many clusters have no metrics API.
 
-	statuses, reasons := make([]status.Node, len(nodes)), status.NewReasons(ctx, client)
+	statuses := make([]status.Node, len(nodes))
+	reasons := status.NewReasons(ctx, client)
 	for i, node := range nodes {
 		statuses[i] = status.Of(time.Now(), node, byNode[node.Name], usage, reasons)
 	}

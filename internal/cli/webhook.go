@@ -43,7 +43,8 @@ func (o *webhookOptions) complete() (err error) {
 		if o.template != "" {
 			return errors.New("--webhook-template and --webhook-template-file are both set: keep one")
 		}
-		if o.template, err = readFile(o.templateFile); err != nil {
+		o.template, err = readFile(o.templateFile)
+		if err != nil {
 			return fmt.Errorf("--webhook-template-file: %w", err)
 		}
 	}
@@ -54,7 +55,8 @@ func (o *webhookOptions) complete() (err error) {
 // lines returns each line of the values once, without the blank ones.
 func lines(values []string) (all []string) {
 	for line := range strings.Lines(strings.Join(values, "\n")) {
-		if line = settings.Clean(line); line != "" && !slices.Contains(all, line) {
+		line = settings.Clean(line)
+		if line != "" && !slices.Contains(all, line) {
 			all = append(all, line)
 		}
 	}

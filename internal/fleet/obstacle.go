@@ -37,7 +37,8 @@ func countNodes(r Request, nodes []model.Node, holders []string) nodeCounts {
 			continue
 		}
 		stored, _ := state.Read(node) // An unreadable state reads as idle.
-		holds, controller := slices.Contains(holders, node.Name), node.ControlPlane()
+		holds := slices.Contains(holders, node.Name)
+		controller := node.ControlPlane()
 		out := holds || stored.Phase.Out()
 		unasked := out && !asked(stored)
 		fit := node.Ready() && !out

@@ -58,7 +58,8 @@ func (t *Turns) leases(ctx context.Context) ([]model.Lease, error) {
 	leases := make([]model.Lease, t.Slots)
 	for i := range leases {
 		var err error
-		if leases[i], err = t.Cluster.Lease(ctx, model.Ref{Namespace: t.Namespace, Name: fmt.Sprint(LeasePrefix, i)}); err != nil {
+		leases[i], err = t.Cluster.Lease(ctx, model.Ref{Namespace: t.Namespace, Name: fmt.Sprint(LeasePrefix, i)})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -93,7 +94,8 @@ func (t *Turns) readSlots(ctx context.Context) ([]slot, error) {
 	for i, lease := range leases {
 		slots[i] = slot{Lease: lease, free: lease.Holder == ""}
 		if lease.Holder != "" && lease.Holder != t.Node && t.silent(lease, time.Now()) {
-			if slots[i], err = t.silentSlot(ctx, lease); err != nil {
+			slots[i], err = t.silentSlot(ctx, lease)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -139,7 +141,8 @@ func (t *Turns) otherHolders(ctx context.Context) (holders []model.Node, err err
 func (t *Turns) Yield(ctx context.Context, last state.Reboot) error {
 	return t.editOwn(ctx, func(lease model.Lease) model.Lease {
 		lease = settle(lease, last)
-		lease.Holder, lease.Note = "", ""
+		lease.Holder = ""
+		lease.Note = ""
 		return lease
 	})
 }

@@ -137,7 +137,8 @@ func HeldBack(cause string) state.Wait { return state.Wait{Reason: cause, Aside:
 // reports whether the slot was ours already.
 func (t *Turns) claimSlot(ctx context.Context, r Request, answer *Turn) (claimed model.Lease, ours bool, err error) {
 	if r.Claim != Keep {
-		if answer.Wait.Reason, err = t.pause(ctx, answer); err != nil {
+		answer.Wait.Reason, err = t.pause(ctx, answer)
+		if err != nil {
 			return claimed, false, err
 		}
 		answer.Paused = answer.Wait.Reason != ""
@@ -178,7 +179,10 @@ func (t *Turns) takeFirst(ctx context.Context, r Request, slots []slot, answer *
 			cooldown = wait
 			continue
 		}
-		s.Holder, s.Renewed, s.Term, s.Note = t.Node, time.Now(), term, ""
+		s.Holder = t.Node
+		s.Renewed = time.Now()
+		s.Term = term
+		s.Note = ""
 		if err := t.Cluster.WriteLease(ctx, s.Lease); !model.Is(err, model.Conflict) {
 			return s.Lease, err
 		}

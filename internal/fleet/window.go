@@ -30,7 +30,9 @@ type window struct {
 
 func (w window) open(t time.Time) bool {
 	t = t.In(w.zone)
-	minute, today, yesterday := t.Hour()*60+t.Minute(), w.days[t.Weekday()], w.days[(t.Weekday()+6)%7]
+	minute := t.Hour()*60 + t.Minute()
+	today := w.days[t.Weekday()]
+	yesterday := w.days[(t.Weekday()+6)%7]
 	if w.opens < w.closes {
 		return today && minute >= w.opens && minute < w.closes
 	}
@@ -74,19 +76,23 @@ func parseWindow(text string) (w window, err error) {
 		return w, errWindowForm
 	}
 	w.text = text
-	if w.days, err = parseDays(match[1]); err != nil {
+	w.days, err = parseDays(match[1])
+	if err != nil {
 		return w, err
 	}
-	if w.opens, err = parseClock(match[2], match[3], minutesPerDay-1); err != nil {
+	w.opens, err = parseClock(match[2], match[3], minutesPerDay-1)
+	if err != nil {
 		return w, err
 	}
-	if w.closes, err = parseClock(match[4], match[5], minutesPerDay); err != nil {
+	w.closes, err = parseClock(match[4], match[5], minutesPerDay)
+	if err != nil {
 		return w, err
 	}
 	if w.opens == w.closes {
 		return w, errors.New("it closes when it opens; a whole day is 00:00-24:00")
 	}
-	if w.zone, err = time.LoadLocation(match[6]); err != nil { // No name is UTC.
+	w.zone, err = time.LoadLocation(match[6])
+	if err != nil { // No name is UTC.
 		return w, fmt.Errorf("the time zone %q is unknown", match[6])
 	}
 	return w, nil

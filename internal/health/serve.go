@@ -48,7 +48,8 @@ func (m *Monitor) Serve(ctx context.Context, address string, log *slog.Logger) {
 func (m *Monitor) AwaitStall(ctx context.Context) error {
 	for found := 0; backoff.Sleep(ctx, stallEvery); {
 		stalls := m.stalls(ctx)
-		if found++; len(stalls) == 0 {
+		found++
+		if len(stalls) == 0 {
 			found = 0
 		} else if found == stallChecks {
 			return errors.New(stalls[0])

@@ -33,7 +33,8 @@ func (s *Systemd) alive(status string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if status != s.status || time.Since(s.petted) >= petEvery {
-		s.status, s.petted = status, time.Now()
+		s.status = status
+		s.petted = time.Now()
 		notify(daemon.SdNotifyWatchdog + "\nSTATUS=" + text.Plain(status))
 	}
 }

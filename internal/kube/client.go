@@ -75,7 +75,8 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 	c := &Client{config: base, clock: &serverClock{}}
 	config.Wrap(c.clock.wrap)
 	if file := config.BearerTokenFile; file != "" { // By default it is read once a minute, and not at a 401.
-		config.BearerToken, config.BearerTokenFile = "", ""
+		config.BearerToken = ""
+		config.BearerTokenFile = ""
 		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(file)))
 	}
 
@@ -93,11 +94,13 @@ func newClient(base *rest.Config, userAgent string) (*Client, error) {
 		authorizationv1.SchemeGroupVersion:  &c.authorization,
 		authenticationv1.SchemeGroupVersion: &c.authentication,
 	} {
-		config.GroupVersion, config.APIPath = &version, "/apis"
+		config.GroupVersion = &version
+		config.APIPath = "/apis"
 		if version.Group == "" {
 			config.APIPath = "/api"
 		}
-		if *client, err = rest.RESTClientForConfigAndClient(config, httpClient); err != nil {
+		*client, err = rest.RESTClientForConfigAndClient(config, httpClient)
+		if err != nil {
 			return nil, fmt.Errorf("set up the client for %s: %w", version, err)
 		}
 	}
@@ -150,7 +153,8 @@ func getAs[T any](ctx context.Context, c *Client, mediaType string, request *res
 		return result.Error()
 	})
 	if err == nil {
-		if err = json.Unmarshal(body, &out); err != nil {
+		err = json.Unmarshal(body, &out)
+		if err != nil {
 			err = fmt.Errorf("read the reply from %s: %w", request.URL().Path, err)
 		}
 	}

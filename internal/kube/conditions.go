@@ -16,7 +16,9 @@ const conditionReason = "SetByLastcall"
 
 func toConditions(all []corev1.NodeCondition) (holding []model.Condition, ofDrains []model.DrainCondition) {
 	for _, c := range all {
-		kind, holds, foreign := model.Condition(c.Type), c.Status == corev1.ConditionTrue, c.Reason != conditionReason
+		kind := model.Condition(c.Type)
+		holds := c.Status == corev1.ConditionTrue
+		foreign := c.Reason != conditionReason
 		if holds && foreign {
 			holding = append(holding, kind)
 		}

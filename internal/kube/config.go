@@ -45,7 +45,8 @@ func HostKubeconfigs() []string {
 // certificate that the kubeconfig names by path is read again as it rotates.
 func Connect(o Options) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = o.Kubeconfig, nil
+	rules.ExplicitPath = o.Kubeconfig
+	rules.MigrationRules = nil
 	o.overrides.CurrentContext = o.Context
 	if klog.V(1).Enabled() { // -v asks for the log that Silence drops.
 		klog.ClearLogger()

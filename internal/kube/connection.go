@@ -64,7 +64,8 @@ func newConnection(config *rest.Config) (*connection, *http.Client, error) {
 
 	clientFor := func(dial connrotation.DialFunc) (*http.Client, error) {
 		own := rest.CopyConfig(config)
-		own.Dial, own.WrapTransport = dial, transport.Wrappers(limitReadAhead, own.WrapTransport)
+		own.Dial = dial
+		own.WrapTransport = transport.Wrappers(limitReadAhead, own.WrapTransport)
 		return rest.HTTPClientFor(own)
 	}
 	shared, err := clientFor(c.dialer.DialContext)
@@ -80,7 +81,9 @@ func newConnection(config *rest.Config) (*connection, *http.Client, error) {
 		return nil, nil, err
 	}
 	// Priority and fairness never queues /livez, and any status will do.
-	c.shared, c.spare, c.livez = shared, spare, server.JoinPath("livez").String()
+	c.shared = shared
+	c.spare = spare
+	c.livez = server.JoinPath("livez").String()
 	return c, shared, nil
 }
 
@@ -186,7 +189,8 @@ func (c *connection) watch() {
 }
 
 func (c *connection) try(ctx context.Context, fresh bool) {
-	before, client := c.heard.Load(), c.shared
+	before := c.heard.Load()
+	client := c.shared
 	if fresh {
 		client = c.spare
 	}

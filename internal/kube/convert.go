@@ -45,12 +45,14 @@ func toPod(p *corev1.Pod) model.Pod {
 		pod.Owner = model.Owner{Kind: model.OwnerKind(owner.Kind), Name: owner.Name, UID: model.UID(owner.UID), Custom: owner.APIVersion != "apps/v1"}
 	}
 	if p.DeletionTimestamp != nil {
-		pod.DeleteAt, pod.Finalizers = p.DeletionTimestamp.Time, p.Finalizers
+		pod.DeleteAt = p.DeletionTimestamp.Time
+		pod.Finalizers = p.Finalizers
 		// The kubelet's last act is a delete with grace 0, but so is anyone's forced delete.
 		forced := p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds == 0
 		pod.Finished = pod.Finished || (forced && containersEnded(p))
 	}
-	if pod.Startup = startupOf(p); pod.Finished {
+	pod.Startup = startupOf(p)
+	if pod.Finished {
 		pod.Stop = stopOf(p)
 	}
 	for _, v := range p.Spec.Volumes {

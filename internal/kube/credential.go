@@ -32,7 +32,8 @@ func (c *Client) Credential(ctx context.Context, account model.Ref, node model.N
 		ExpirationSeconds: new(int64(valid / time.Second)),
 		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name},
 	}}
-	request.APIVersion, request.Kind = authenticationv1.SchemeGroupVersion.String(), "TokenRequest"
+	request.APIVersion = authenticationv1.SchemeGroupVersion.String()
+	request.Kind = "TokenRequest"
 	body, _ := json.Marshal(request) // It holds only strings and numbers.
 	answer, err := getJSON[authenticationv1.TokenRequest](ctx, c,
 		named(c.core.Post(), "serviceaccounts", account).SubResource("token").SetHeader("Content-Type", "application/json").Body(body))
@@ -50,10 +51,11 @@ func (c *Client) Credential(ctx context.Context, account model.Ref, node model.N
 	}
 	const name = "lastcall"
 	credential := Credential{Server: cluster.Server}
-	if credential.Kubeconfig, err = clientcmd.Write(api.Config{
+	credential.Kubeconfig, err = clientcmd.Write(api.Config{
 		Clusters: map[string]*api.Cluster{name: cluster}, AuthInfos: map[string]*api.AuthInfo{name: {Token: config.BearerToken}},
 		Contexts: map[string]*api.Context{name: {Cluster: name, AuthInfo: name}}, CurrentContext: name,
-	}); err != nil {
+	})
+	if err != nil {
 		return Credential{}, fmt.Errorf("write the kubeconfig: %w", err)
 	}
 	credential.Client, err = newClient(config, config.UserAgent)

@@ -97,7 +97,8 @@ func (c *Client) Drains(ctx context.Context, node string, since time.Time) (foun
 		for _, object := range list.Items {
 			found = append(found, object.Stored())
 		}
-		if page = list.Metadata.Continue; err != nil || page == "" {
+		page = list.Metadata.Continue
+		if err != nil || page == "" {
 			return found, err
 		}
 	}
@@ -109,7 +110,8 @@ func (c *Client) PruneDrains(ctx context.Context, before time.Time) (deleted int
 	for {
 		list, err := getJSON[struct{ Items []struct{} }](ctx, c,
 			drains(c.core.Delete()).Param("labelSelector", fmt.Sprint(startedLabel, "<", max(0, before.Unix()))).Param("limit", prunePage))
-		if deleted += len(list.Items); err != nil || len(list.Items) == 0 {
+		deleted += len(list.Items)
+		if err != nil || len(list.Items) == 0 {
 			return deleted, err
 		}
 	}

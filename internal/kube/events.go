@@ -17,7 +17,10 @@ func (c *Client) Record(ctx context.Context, e model.Event) error {
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.Node, UID: types.UID(e.UID)}
 	namespace := metav1.NamespaceDefault
 	if e.Pod != (model.Ref{}) {
-		about.Kind, about.Namespace, about.Name, namespace = "Pod", e.Pod.Namespace, e.Pod.Name, e.Pod.Namespace
+		about.Kind = "Pod"
+		about.Namespace = e.Pod.Namespace
+		about.Name = e.Pod.Name
+		namespace = e.Pod.Namespace
 	}
 	event := &corev1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, Name: "lastcall." + e.ID},

@@ -14,7 +14,8 @@ import (
 func (o *Options) KubectlFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
 	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.CurrentContext.LongName, names.ContextOverrideFlags.Namespace.LongName = "", ""
+	names.CurrentContext.LongName = ""
+	names.ContextOverrideFlags.Namespace.LongName = ""
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(&o.overrides, flags, names)
 

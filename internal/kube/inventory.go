@@ -117,7 +117,8 @@ func tighten(left model.Amounts, quota *corev1.ResourceQuota) model.Amounts {
 	if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
 		return left
 	}
-	tightest, own := model.Amounts{}, toAmounts("", quota.Status.Hard)
+	tightest := model.Amounts{}
+	own := toAmounts("", quota.Status.Hard)
 	maps.Copy(tightest, left)
 	own.Add(toAmounts("", quota.Status.Used), -1)
 	for name, amount := range own {
@@ -138,7 +139,8 @@ func toDemand(p *corev1.Pod) model.Demand {
 	d.Requests["pods"] = 1000
 	maps.Copy(d.Charges, d.Requests)
 
-	affinity, tolerations := nodeaffinity.GetRequiredNodeAffinity(p), p.Spec.Tolerations
+	affinity := nodeaffinity.GetRequiredNodeAffinity(p)
+	tolerations := p.Spec.Tolerations
 	d.Admits = func(node model.Node) bool {
 		var taints []corev1.Taint
 		for _, t := range node.Taints {

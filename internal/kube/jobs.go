@@ -44,7 +44,8 @@ func matchesDisruption(rule batchv1.PodFailurePolicyRule) bool {
 	if codes := rule.OnExitCodes; codes != nil {
 		const exitTerminated = 143
 		among := codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn
-		term, kill := slices.Contains(codes.Values, exitTerminated) == among, slices.Contains(codes.Values, exitKilled) == among
+		term := slices.Contains(codes.Values, exitTerminated) == among
+		kill := slices.Contains(codes.Values, exitKilled) == among
 		return (term && kill) || ((term || kill) && rule.Action != batchv1.PodFailurePolicyActionIgnore)
 	}
 	return slices.ContainsFunc(rule.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool {

@@ -25,7 +25,9 @@ func (c *Client) Lease(ctx context.Context, ref model.Ref) (model.Lease, error) 
 	found := model.Lease{Ref: ref, Version: lease.ResourceVersion, Note: lease.Annotations[noteAnnotation]}
 	found.LastReboot = lease.Annotations[lastRebootAnnotation]
 	if spec := lease.Spec; spec.HolderIdentity != nil && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
-		found.Holder, found.Renewed, found.Term = *spec.HolderIdentity, spec.RenewTime.Time, time.Duration(*spec.LeaseDurationSeconds)*time.Second
+		found.Holder = *spec.HolderIdentity
+		found.Renewed = spec.RenewTime.Time
+		found.Term = time.Duration(*spec.LeaseDurationSeconds) * time.Second
 	}
 	return found, nil
 }

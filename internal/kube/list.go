@@ -50,7 +50,8 @@ func list[T item](ctx context.Context, c *Client, request *rest.Request, empty T
 func each[T item](ctx context.Context, c *Client, request func() *rest.Request, empty T, visit func(T)) error {
 	for page := ""; ; {
 		meta, err := list(ctx, c, request().Param("limit", pageSize).Param("continue", page), empty, visit)
-		if page = meta.Continue; err != nil || page == "" {
+		page = meta.Continue
+		if err != nil || page == "" {
 			return err
 		}
 	}

@@ -28,7 +28,9 @@ type nodeRow struct {
 }
 
 func (r nodeRow) outline() model.Node {
-	status, roles, metadata := strings.Split(r.Cells[1], ","), strings.Split(r.Cells[2], ","), r.Object.Metadata
+	status := strings.Split(r.Cells[1], ",")
+	roles := strings.Split(r.Cells[2], ",")
+	metadata := r.Object.Metadata
 	node := model.Node{Name: r.Cells[0], Cordoned: slices.Contains(status, "SchedulingDisabled"), Labels: map[string]string{}, Annotations: map[string]string{}}
 	if slices.Contains(status, "Ready") {
 		node.Conditions = []model.Condition{"Ready"}
@@ -50,7 +52,8 @@ func (r nodeRow) outline() model.Node {
 // NodeOutlines lists every node in outline: its name, role, readiness and cordon. A
 // cordoned node has its zone and our annotations too, and with inDetail every node has.
 func (c *Client) NodeOutlines(ctx context.Context, inDetail bool) ([]model.Node, error) {
-	nodes, detailed := map[string]model.Node{}, ""
+	nodes := map[string]model.Node{}
+	detailed := ""
 	if !inDetail {
 		if err := c.outlines(ctx, "", metav1.IncludeNone, nodes); err != nil {
 			return nil, err
@@ -68,7 +71,8 @@ func (c *Client) outlines(ctx context.Context, fields string, include metav1.Inc
 		for _, row := range table.Rows {
 			nodes[row.Cells[0]] = row.outline()
 		}
-		if page = table.Metadata.Continue; err != nil || page == "" {
+		page = table.Metadata.Continue
+		if err != nil || page == "" {
 			return err
 		}
 	}

@@ -55,7 +55,9 @@ func classifyStatus(err *apierrors.StatusError) model.Reply {
 	case reply.Webhook != "" && !lasting: // A webhook picks its own code, even 404 or 409.
 		reply.Outcome = model.Deferred
 	case byBudget:
-		reply.Outcome, reply.Budget, reply.Message = model.BudgetSpent, budgetName(budget.Message), budget.Message
+		reply.Outcome = model.BudgetSpent
+		reply.Budget = budgetName(budget.Message)
+		reply.Message = budget.Message
 	case code == http.StatusTooManyRequests:
 		reply.Outcome = model.Throttled
 	// The budget was deleted while the eviction was reading it.
@@ -74,7 +76,8 @@ func classifyStatus(err *apierrors.StatusError) model.Reply {
 	case strings.Contains(status.Message, "more than one PodDisruptionBudget"): // Only the text says so.
 		reply.Outcome = model.ManyBudgets
 	case code == http.StatusUnauthorized:
-		reply.Outcome, reply.Message = model.Unreachable, "the API server rejects our credential: "+status.Message
+		reply.Outcome = model.Unreachable
+		reply.Message = "the API server rejects our credential: " + status.Message
 	case foreign && code > http.StatusInternalServerError:
 		reply.Outcome = model.Unreachable
 	default:

@@ -74,7 +74,8 @@ func stopOf(p *corev1.Pod) model.Stop {
 	}
 	// A shorter grace moves the timestamp with it, so this stays the first request's time.
 	told := p.DeletionTimestamp.Add(-seconds(*cmp.Or(p.DeletionGracePeriodSeconds, new(int64(0)))))
-	statuses, stop := slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses), model.StopClean
+	statuses := slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
+	stop := model.StopClean
 	if len(statuses) == 0 && p.Status.Phase == corev1.PodFailed && p.Status.StartTime != nil {
 		return model.StopUnknown
 	}

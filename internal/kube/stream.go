@@ -54,7 +54,8 @@ func (w *listWatch[T]) watch(ctx context.Context, version, selector string, emit
 		return errWatchClosed
 	}
 	for {
-		began, request := time.Now(), w.request()
+		began := time.Now()
+		request := w.request()
 		if selector != "" {
 			request.Param("fieldSelector", selector)
 		}

@@ -102,7 +102,8 @@ func converter[A runtime.Object, T any](convert func(A) T) func(runtime.Object) 
 }
 
 func (w *listWatch[T]) start(ctx context.Context) *listWatch[T] {
-	w.changes, w.poke = make(chan model.Change[T], watchBuffer), make(chan struct{}, 1)
+	w.changes = make(chan model.Change[T], watchBuffer)
+	w.poke = make(chan struct{}, 1)
 	go w.run(ctx)
 	return w
 }
@@ -153,7 +154,8 @@ func (w *listWatch[T]) follow(ctx context.Context) error {
 	if listed.Err != nil {
 		return listed.Err
 	}
-	w.version, w.answered = listed.version, listed.Refresh
+	w.version = listed.version
+	w.answered = listed.Refresh
 	w.send(ctx, listed.Change)
 	s := w.open(ctx, listed)
 	defer func() { s.stop() }()
@@ -161,7 +163,8 @@ func (w *listWatch[T]) follow(ctx context.Context) error {
 	// The watch runs on beside a refresh, which a busy server may keep waiting.
 	refreshing, stopRefresh := context.WithCancel(ctx)
 	defer stopRefresh()
-	poke, refreshed := w.poke, make(chan event[T], 1)
+	poke := w.poke
+	refreshed := make(chan event[T], 1)
 	var meanwhile []event[T]
 	for {
 		select {
@@ -175,7 +178,10 @@ func (w *listWatch[T]) follow(ctx context.Context) error {
 				return listed.Err
 			}
 			listed = w.update(listed, meanwhile)
-			w.version, w.answered, poke, meanwhile = listed.version, listed.Refresh, w.poke, nil
+			w.version = listed.version
+			w.answered = listed.Refresh
+			poke = w.poke
+			meanwhile = nil
 			w.send(ctx, listed.Change)
 			go w.catchUp(ctx, s, w.version)
 			s = w.open(ctx, listed)
@@ -186,7 +192,8 @@ func (w *listWatch[T]) follow(ctx context.Context) error {
 			} else if e.Err != nil {
 				return classify(e.Err, true)
 			}
-			if w.version = e.version; len(e.Objects) > 0 {
+			w.version = e.version
+			if len(e.Objects) > 0 {
 				w.send(ctx, e.Change)
 			}
 			if poke == nil {

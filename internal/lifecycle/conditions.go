@@ -12,7 +12,8 @@ import (
 // wantedConditions returns all three for as long as the node is to go or is out,
 // and none otherwise. One that somebody else has set is theirs, and is left out.
 func (s *step) wantedConditions() (wanted []model.DrainCondition) {
-	planned, message := s.prospect.Action == notice.Drain || s.prospect.Action == notice.Cordon, "a reboot is under way"
+	planned := s.prospect.Action == notice.Drain || s.prospect.Action == notice.Cordon
+	message := "a reboot is under way"
 	switch {
 	case !s.cfg.Conditions, !planned && !s.Phase().Out():
 		return nil
@@ -26,7 +27,8 @@ func (s *step) wantedConditions() (wanted []model.DrainCondition) {
 		{Type: model.DrainInProgress, True: s.Stage == Draining || s.Stage == Overdue},
 		{Type: model.Drained, True: (s.Stage == Drained && !s.drain.status.Partial) || s.Stage == Rebooting || s.Stage == Returning},
 	} {
-		c.Message, c.Since = message, s.in.ServerTime.UTC().Truncate(time.Second)
+		c.Message = message
+		c.Since = s.in.ServerTime.UTC().Truncate(time.Second)
 		for _, has := range s.in.Node.DrainConditions {
 			if has.Type == c.Type && has.True == c.True {
 				c.Since = has.Since

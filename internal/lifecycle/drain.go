@@ -93,7 +93,8 @@ func (s *step) holdDrain() {
 
 func (s *step) order(orders drain.Orders) bool {
 	if orders != s.drain.orders {
-		s.drain.orders, s.drain.awaited = orders, true
+		s.drain.orders = orders
+		s.drain.awaited = true
 		s.do(UpdateDrain{orders})
 	}
 	return s.drain.awaited

@@ -135,7 +135,8 @@ func (e Terminated) apply(s *step) { s.finishHandBack(&s.terminate, e.Err) }
 
 func (s *step) finishHandBack(j *handBack, err error) {
 	j.finish(s.now, err, maxHandBackPause)
-	switch j.done = err == nil; {
+	j.done = err == nil
+	switch {
 	case j.done:
 		s.report(report.HandedBack, j.success)
 	case !j.warned && !errors.Is(err, notice.ErrTooEarly):

@@ -106,8 +106,12 @@ func New(cfg Config) State {
 }
 
 func (s State) clone() State {
-	s.notices, s.sources, s.problems = s.notices.Clone(), maps.Clone(s.sources), maps.Clone(s.problems)
-	s.handBacks, s.pods.jobs, s.notified = maps.Clone(s.handBacks), maps.Clone(s.pods.jobs), maps.Clone(s.notified)
+	s.notices = s.notices.Clone()
+	s.sources = maps.Clone(s.sources)
+	s.problems = maps.Clone(s.problems)
+	s.handBacks = maps.Clone(s.handBacks)
+	s.pods.jobs = maps.Clone(s.pods.jobs)
+	s.notified = maps.Clone(s.notified)
 	s.answers = maps.Clone(s.answers)
 	return s
 }

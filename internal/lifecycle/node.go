@@ -40,7 +40,8 @@ type omission struct {
 }
 
 func (o *omission) begin(now time.Time, cause error) {
-	o.cause, o.since = cause, cmp.Or(o.since, now)
+	o.cause = cause
+	o.since = cmp.Or(o.since, now)
 	o.until = now.Add(backoff.Pause(now.Sub(o.since), minOmitPause, refusedPause))
 }
 
@@ -107,29 +108,35 @@ func (s *step) wanted() WriteNode {
 }
 
 func (s *step) writeNode() {
-	n, node := &s.node, s.in.Node
+	n := &s.node
+	node := s.in.Node
 	for _, o := range n.omissions() {
 		if o.cause != nil && !n.busy && !s.waitUntil(o.until) {
 			o.cause = nil
 		}
 	}
 	write := s.wanted()
-	if n.settled = !n.busy && n.needlessAt == node.Version && reflect.DeepEqual(n.needless, write); n.settled {
+	n.settled = !n.busy && n.needlessAt == node.Version && reflect.DeepEqual(n.needless, write)
+	if n.settled {
 		s.nodeIsRight()
 		return
 	}
 	edited := write.Edit(node)
 	needless := !n.busy && edited.Unchanged(node)
-	if n.settled = needless || n.refusal != ""; needless {
-		n.needless, n.needlessAt = write, node.Version
+	n.settled = needless || n.refusal != ""
+	if needless {
+		n.needless = write
+		n.needlessAt = node.Version
 		s.nodeIsRight()
 	}
 	repair := n.sent.State.Phase == write.State.Phase && n.sent.Changes == write.Changes
 	if needless || (repair && s.waitUntil(n.writtenAt.Add(repairPause))) || !s.claim(&n.job) {
 		return
 	}
-	n.sent, n.writtenAt = write, time.Time{}
-	n.taint.sent, n.label.sent = !slices.Equal(edited.Taints, node.Taints), len(edited.Labels) != len(node.Labels)
+	n.sent = write
+	n.writtenAt = time.Time{}
+	n.taint.sent = !slices.Equal(edited.Taints, node.Taints)
+	n.label.sent = len(edited.Labels) != len(node.Labels)
 	n.guard.sent = edited.Annotations[state.GuardAnnotation] != node.Annotations[state.GuardAnnotation]
 	s.do(write)
 }
@@ -137,7 +144,8 @@ func (s *step) writeNode() {
 // nodeIsRight reports what had to be left out for the rest to get through.
 func (s *step) nodeIsRight() {
 	n := &s.node
-	n.refusal, n.failingSince = "", time.Time{}
+	n.refusal = ""
+	n.failingSince = time.Time{}
 	if err := n.taint.cause; err != nil && n.changed.Taint.Key != "" {
 		s.raise(taintRefused, report.Problem, fmt.Sprintf("cannot take our taint off the node, and will keep trying; to do it by hand, run: kubectl taint node %s %s-: %v",
 			s.cfg.Node, n.changed.Taint.Key, err))
@@ -168,8 +176,12 @@ func (s *step) cordon() plan.Cordon {
 // refused, and warn of it again.
 func (s *step) retryRefusals() {
 	n := &s.node
-	n.taint, n.label, n.guard = omission{}, omission{}, omission{}
-	n.refusal, n.next, n.failingSince = "", time.Time{}, time.Time{}
+	n.taint = omission{}
+	n.label = omission{}
+	n.guard = omission{}
+	n.refusal = ""
+	n.next = time.Time{}
+	n.failingSince = time.Time{}
 	s.clear(taintRefused, labelRefused, guardRefused, nodeRefused, readoptRefused, notTerminating, notifyRefused)
 }
 
@@ -185,7 +197,8 @@ func (e NodeWritten) apply(s *step) {
 	}
 	n.refusal = ""
 	s.clear(nodeRefused)
-	before, none := n.changed.Holding(), state.NodeChanges{}
+	before := n.changed.Holding()
+	none := state.NodeChanges{}
 	if stored, err := state.Read(e.Node); err == nil {
 		n.changed = stored.Changed
 	}
@@ -203,13 +216,16 @@ func (e NodeWritten) apply(s *step) {
 // writeFailed leaves out, one at a time, the changes that may be why a write was
 // forbidden. The server does not say which field it objects to.
 func (s *step) writeFailed(err error) {
-	n, outcome, most := &s.node, model.ReplyOf(err).Outcome, maxWritePause
+	n := &s.node
+	outcome := model.ReplyOf(err).Outcome
+	most := maxWritePause
 	denied := outcome.Refusal() || outcome == model.Gone
 	if denied && s.Stage != Draining && !s.now.Before(s.goal.Cause.Deadline) {
 		most = refusedPause
 	}
 	// A webhook that is down gives a server error.
-	if n.finish(s.now, err, most); denied || outcome == model.ServerError {
+	n.finish(s.now, err, most)
+	if denied || outcome == model.ServerError {
 		n.refusal = outcome
 	}
 	for _, o := range n.omissions() {
@@ -220,7 +236,9 @@ func (s *step) writeFailed(err error) {
 		}
 	}
 	if denied {
-		n.taint.cause, n.label.cause, n.guard.cause = nil, nil, nil // It was none of them.
+		n.taint.cause = nil
+		n.label.cause = nil
+		n.guard.cause = nil // It was none of them.
 		s.raise(nodeRefused, report.Problem, "cannot write the node, and will keep trying: "+err.Error())
 	}
 }

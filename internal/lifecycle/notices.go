@@ -23,7 +23,8 @@ type sourceState struct {
 }
 
 func (e SourceReported) apply(s *step) {
-	r, source := e.Report, s.sources[e.Source]
+	r := e.Report
+	source := s.sources[e.Source]
 	if i := slices.IndexFunc(s.in.Sources, func(known notice.Source) bool { return known.Name == e.Source }); i >= 0 {
 		r = s.in.Sources[i].Fitted(r, s.in.Node)
 	}
@@ -34,13 +35,15 @@ func (e SourceReported) apply(s *step) {
 	case r.Err == nil && source.failing:
 		s.report(report.Recovered, fmt.Sprintf("source %s works again", e.Source))
 	}
-	if source.failing = r.Err != nil; !source.failing {
+	source.failing = r.Err != nil
+	if !source.failing {
 		for _, warning := range r.Warnings {
 			if !slices.Contains(source.warnings, warning) {
 				s.report(report.Problem, text.Clip(text.Plain(warning), 600))
 			}
 		}
-		source.warnings, source.limit = r.Warnings, r.Limit
+		source.warnings = r.Warnings
+		source.limit = r.Limit
 	}
 	s.sources[e.Source] = source
 }
@@ -159,7 +162,8 @@ func (s *step) intent(e notice.Entry) string {
 
 // describeGoal stands in for every other effect in a dry run.
 func (s *step) describeGoal() {
-	before, goal := s.described, s.goal
+	before := s.described
+	goal := s.goal
 	if (goal.Action != notice.ReportOnly && !goal.Confirmed) || (goal.Action == before.Action && goal.Cause.Key == before.Cause.Key) {
 		return
 	}

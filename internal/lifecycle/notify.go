@@ -49,7 +49,9 @@ func (s *step) notifyPods() {
 		return
 	}
 	for _, pod := range s.in.Listeners {
-		j, has, wanted := s.notified[pod.UID], pod.Annotations.Notice, s.noticeFor(pod)
+		j := s.notified[pod.UID]
+		has := pod.Annotations.Notice
+		wanted := s.noticeFor(pod)
 		if j.sent.Pod.UID != "" && j.sent.Pod.Version == pod.Version {
 			has = j.sent.Notice
 		}
@@ -65,7 +67,8 @@ func (e PodNotified) apply(s *step) {
 	switch refused := model.ReplyOf(e.Err).Outcome.Refusal(); {
 	case e.Err == nil, model.Is(e.Err, model.Gone):
 		j.finish(s.now, nil, 0)
-		j.sent, j.next = e.NotifyPod, s.now.Add(rewritePause)
+		j.sent = e.NotifyPod
+		j.next = s.now.Add(rewritePause)
 	case refused:
 		j.finish(s.now, e.Err, refusedPause)
 		s.raise(notifyRefused, report.Problem, "cannot write "+model.NoticeAnnotation+" of "+e.Pod.String()+

@@ -41,7 +41,8 @@ func (s *step) watchPeers() {
 
 func (e SlotsSurveyed) apply(s *step) {
 	s.turn.busy = false
-	if s.hearOfOthers(e.Slots, e.Err); e.Slots.Held {
+	s.hearOfOthers(e.Slots, e.Err)
+	if e.Slots.Held {
 		s.peers.until = s.now.Add(surveyLinger)
 	}
 }

@@ -52,7 +52,8 @@ func (s *step) podsAreOfThisBoot() bool {
 func (s *step) putPodsBack() {
 	p := &s.pods
 	if p.earlierBoot != "" && p.earlierBoot != s.in.Node.BootID {
-		p.earlierBoot, p.trustedAt = "", s.now.Add(statusTick)
+		p.earlierBoot = ""
+		p.trustedAt = s.now.Add(statusTick)
 	}
 	if s.Phase().InDrain() && !s.abandonsSoftDrain() {
 		return
@@ -82,12 +83,14 @@ func (s *step) putPodsBack() {
 }
 
 func (e PodPutBack) apply(s *step) {
-	j, refused := s.pods.jobs[e.Pod.UID], model.ReplyOf(e.Err).Outcome.Refusal()
+	j := s.pods.jobs[e.Pod.UID]
+	refused := model.ReplyOf(e.Err).Outcome.Refusal()
 	j.finish(s.now, e.Err, refusedPause)
 	switch {
 	case e.Verb == model.RestorePod:
 		// While that is refused, the kubelet does it within its tick.
-		if j.restored = e.Err == nil; j.restored {
+		j.restored = e.Err == nil
+		if j.restored {
 			s.do(Report{report.Event{Type: report.PodRestored, Pod: &e.Pod, Text: "marked Ready again"}})
 		}
 	case e.Err == nil:

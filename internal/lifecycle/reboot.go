@@ -57,7 +57,8 @@ func (s State) RebootStalled() bool { return s.reboot.Stalled || s.peers.stalled
 func (s *step) prepareReboot(moved []state.Moved) {
 	before := s.reboot.Reboot
 	s.reboot = rebootState{before: before, Reboot: state.Reboot{Started: s.serverNow(), Moved: moved, Repeats: s.repeatsAfter(before)}}
-	s.reboot.BootID, s.reboot.NodeBootID = s.cfg.BootID, s.in.Node.BootID
+	s.reboot.BootID = s.cfg.BootID
+	s.reboot.NodeBootID = s.in.Node.BootID
 	s.reachStep(state.RebootPrepared, s.cfg.SoftTimeout)
 }
 
@@ -67,15 +68,20 @@ func (s *step) serverNow() time.Time { return s.in.ServerTime.UTC().Truncate(tim
 func (s *step) reachStep(step state.RebootStep, takes time.Duration) {
 	r := &s.reboot
 	r.late = r.late || r.Overdue(s.in.ServerTime)
-	r.Step, r.Due, r.Stalled, r.since = step, s.serverNow().Add(takes+s.cfg.RebootTimeout), false, time.Time{}
+	r.Step = step
+	r.Due = s.serverNow().Add(takes + s.cfg.RebootTimeout)
+	r.Stalled = false
+	r.since = time.Time{}
 }
 
 // awaitReboot is the stage of a node that is drained, and is to reboot.
 func (s *step) awaitReboot() Stage {
-	r, t := &s.reboot, &s.turn
+	r := &s.reboot
+	t := &s.turn
 	if r.drainedAt.IsZero() {
 		// A turn from before now says nothing of a pause since, nor of a reboot at all.
-		r.drainedAt, t.next = s.now, time.Time{}
+		r.drainedAt = s.now
+		t.next = time.Time{}
 	}
 	hasTurn := s.acquireTurn()
 	switch {
@@ -91,7 +97,9 @@ func (s *step) awaitReboot() Stage {
 	case !hasTurn || t.granted.Before(r.drainedAt) || !s.drained() || !s.wantConfirmed():
 		return Drained
 	}
-	r.unsent, r.BootID, r.NodeBootID = true, s.cfg.BootID, s.in.Node.BootID
+	r.unsent = true
+	r.BootID = s.cfg.BootID
+	r.NodeBootID = s.in.Node.BootID
 	s.reachStep(state.RebootIssued, 0)
 	s.closeDrain()
 	t.next = time.Time{}
@@ -106,7 +114,8 @@ func (s *step) giveUpReboot(why string) Stage {
 
 // rebooting starts no drain whatever is heard: the node is empty, and the shutdown is our own.
 func (s *step) rebooting() Stage {
-	r, hasTurn := &s.reboot, s.acquireTurn()
+	r := &s.reboot
+	hasTurn := s.acquireTurn()
 	stored, _ := state.Read(s.in.Node) // An unreadable state is being replaced.
 	going := slices.ContainsFunc(s.notices.Entries(), func(e notice.Entry) bool { return e.Holding || e.Kind == notice.Shutdown })
 	switch overdue := r.Overdue(s.in.ServerTime); {
@@ -143,7 +152,8 @@ func (s *step) nodeHasRebooted() bool {
 
 func (s *step) returning() Stage {
 	r := &s.reboot
-	if s.acquireTurn(); s.hardDrainIsDue() {
+	s.acquireTurn()
+	if s.hardDrainIsDue() {
 		return s.completeReboot("the machine has rebooted, and has a new notice")
 	}
 	if !s.nodeHasRebooted() || !s.in.Node.Ready() || s.in.APIErr != nil {
@@ -160,7 +170,8 @@ func (s *step) returning() Stage {
 func (s *step) recovering() Stage {
 	r := &s.reboot
 	r.since = cmp.Or(r.since, s.now)
-	switch s.acquireTurn(); {
+	s.acquireTurn()
+	switch {
 	case s.hardDrainIsDue():
 		return s.completeReboot("the machine has rebooted, and has a new notice")
 	case !s.in.Node.Ready():
@@ -188,7 +199,8 @@ func (e MovedCounted) apply(s *step) {
 		return
 	}
 	r.recount = job{next: s.now.Add(backoff.Pause(s.now.Sub(r.since), minRecountPause, maxRecountPause))}
-	r.short, r.counted = record.Names{}, e.Err == nil
+	r.short = record.Names{}
+	r.counted = e.Err == nil
 	for _, id := range e.Short {
 		r.short.Add(id.String())
 	}
@@ -227,7 +239,8 @@ func (s *step) endReboot(step state.RebootStep, failure string) Stage {
 
 // leaveReboot puts the node back in service, unless it was drained for another cause too.
 func (s *step) leaveReboot() Stage {
-	s.turn.until, s.turn.next = time.Time{}, time.Time{}
+	s.turn.until = time.Time{}
+	s.turn.next = time.Time{}
 	s.peers.until = s.now.Add(surveyLinger)
 	if !s.staysDrained() {
 		s.soft = softState{}

@@ -36,7 +36,10 @@ func (s *step) load() {
 	s.notices.Resume(s.now, stored.Notices, stored.Handled, rebooted)
 	heardSince := slices.DeleteFunc(slices.Clone(s.reported), func(e notice.Entry) bool { return notice.Index(stored.Notices, e.Key) >= 0 })
 	s.reported = slices.Concat(heardSince, stored.Notices)
-	s.Stage, s.inherited, s.node.changed, s.lastResult = Resuming, stored, stored.Changed, stored.LastResult
+	s.Stage = Resuming
+	s.inherited = stored
+	s.node.changed = stored.Changed
+	s.lastResult = stored.LastResult
 	if !s.cfg.DryRun {
 		s.reboot.Reboot = stored.Reboot
 	}
@@ -95,7 +98,8 @@ func (s *step) resumeDrain(stored state.State) Stage {
 		if !s.soft.done {
 			return Restoring
 		}
-		origin.Concluded, stored.Phase = true, state.Drained
+		origin.Concluded = true
+		stored.Phase = state.Drained
 	case !slices.ContainsFunc(goal.Draining, stands):
 		if origin.Concluded {
 			return Restoring

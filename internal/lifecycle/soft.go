@@ -63,7 +63,8 @@ func (s *step) reportIfStuck() {
 func (s *step) backOff(why string) {
 	failures := s.soft.backoff.Failures
 	pause := min(firstSoftBackoff<<min(failures, 10), maxSoftBackoff)
-	s.soft.backoff, s.soft.wait = state.Backoff{Failures: failures + 1, Until: s.now.Add(pause)}, backingOff
+	s.soft.backoff = state.Backoff{Failures: failures + 1, Until: s.now.Add(pause)}
+	s.soft.wait = backingOff
 	s.reportNotice(report.DrainWaiting, s.goal.Cause, why+" and trying again in "+text.Duration(pause))
 }
 

@@ -159,7 +159,8 @@ func (s *step) draining() Stage {
 		return Draining
 	}
 
-	status, window := s.drain.status, s.drain.orders.Window
+	status := s.drain.status
+	window := s.drain.orders.Window
 	switch {
 	case window.Hard() && !status.Done && s.exitTimedOut():
 		s.exit.interrupted = true

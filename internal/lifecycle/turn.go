@@ -72,15 +72,19 @@ func (s *step) wantsTurn() bool {
 
 // acquireTurn asks for a turn as often as is due, and reports whether we have one.
 func (s *step) acquireTurn() bool {
-	t, claim := &s.turn, s.claimed()
+	t := &s.turn
+	claim := s.claimed()
 	if !s.wantsTurn() {
-		if s.waitUntil(s.soft.backoff.Until); claim == fleet.Start {
+		s.waitUntil(s.soft.backoff.Until)
+		if claim == fleet.Start {
 			s.waitBecause(s.ownObstacle())
 		}
 		return false
 	}
 	if t.wanted.IsZero() {
-		t.wanted, t.next, s.soft.wait.Aside = s.now, time.Time{}, false
+		t.wanted = s.now
+		t.next = time.Time{}
+		s.soft.wait.Aside = false
 		if claim == fleet.Start && s.in.Node.ControlPlane() {
 			t.next = s.now.Add(workersFirst)
 		}
@@ -89,7 +93,8 @@ func (s *step) acquireTurn() bool {
 		t.next = time.Time{}
 	}
 	if s.claim(&t.job) {
-		t.asked, t.request = s.now, fleet.Request{
+		t.asked = s.now
+		t.request = fleet.Request{
 			Claim: claim, Node: s.in.Node, Kind: s.goal.Cause.Kind, Reboot: s.reboot.HoldsTurn() || (claim == fleet.Start && s.asksForReboot()),
 			Asked: slices.ContainsFunc(s.goal.Draining, func(e notice.Entry) bool { return e.Kind.Asked() }),
 			Last:  s.reboot.Reboot,
@@ -100,9 +105,12 @@ func (s *step) acquireTurn() bool {
 }
 
 func (e TurnAnswered) apply(s *step) {
-	t, wasFull := &s.turn, s.turn.full
+	t := &s.turn
+	wasFull := s.turn.full
 	t.finish(s.now, e.Err, maxTurnPause)
-	t.held, t.full, t.paused = e.Err != nil || e.Turn.For > 0, e.Turn.Full, e.Turn.Paused
+	t.held = e.Err != nil || e.Turn.For > 0
+	t.full = e.Turn.Full
+	t.paused = e.Turn.Paused
 	t.lock = e.Lock
 	for _, warning := range e.Turn.Warnings {
 		if !slices.Contains(t.warnings, warning) {
@@ -130,7 +138,8 @@ func (e TurnAnswered) apply(s *step) {
 		}
 	default:
 		pause := backoff.Pause(s.now.Sub(t.wanted), minTurnPause, maxTurnPause)
-		t.until, t.next = time.Time{}, s.now.Add(pause+backoff.Jitter(s.cfg.Node+strconv.Itoa(s.now.Second()), pause/2))
+		t.until = time.Time{}
+		t.next = s.now.Add(pause + backoff.Jitter(s.cfg.Node+strconv.Itoa(s.now.Second()), pause/2))
 		// Each node that asks holds a slot for a moment, which is no news.
 		if passing := t.full && !wasFull && s.soft.wait.Reason != ""; !passing && t.request.Claim != fleet.Keep {
 			s.waitBecause(e.Turn.Wait)
@@ -147,7 +156,8 @@ func (s *step) yieldTurn() {
 	}
 	*t = turnState{job: t.job, held: t.held}
 	if t.held && !t.busy && s.node.settled {
-		t.held, t.busy = false, true
+		t.held = false
+		t.busy = true
 		s.do(YieldTurn{s.reboot.Reboot})
 	}
 }

@@ -44,7 +44,8 @@ func (s *step) asksForReboot() bool {
 func (s *step) followWants() {
 	r := &s.reboot
 	if r.Step == state.RebootPrepared && (!s.rebootIsDue() || s.calledOff() || (!s.Phase().InDrain() && !s.now.Before(s.turn.until))) {
-		*r, s.turn.until = rebootState{Reboot: r.before}, time.Time{}
+		*r = rebootState{Reboot: r.before}
+		s.turn.until = time.Time{}
 	}
 	if s.Stage != Drained || !s.rebootIsDue() {
 		r.drainedAt = time.Time{}

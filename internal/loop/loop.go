@@ -150,7 +150,8 @@ func (l *Loop) Write(awaited context.Context, overdue func(), work func(context.
 	var answered, late bool
 	stop := context.AfterFunc(awaited, func() {
 		l.Post(func() {
-			if late = !answered; late {
+			late = !answered
+			if late {
 				overdue()
 			}
 		})

@@ -116,11 +116,14 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 		}
 	}
 	if h.Evict == "" && (annotations[KarpenterAnnotation] == "true" || annotations[autoscalerAnnotation] == "false") {
-		h.Evict, h.Borrowed = EvictLate, true
+		h.Evict = EvictLate
+		h.Borrowed = true
 	}
 	// Karpenter takes Go's notation alone, and ignores any other value.
 	if lasts, err := time.ParseDuration(annotations[KarpenterAnnotation]); h.Evict == "" && err == nil && lasts > 0 {
-		h.Evict, h.Borrowed, h.LateFor = EvictLate, true, lasts
+		h.Evict = EvictLate
+		h.Borrowed = true
+		h.LateFor = lasts
 	}
 	if value, present := annotations[OrderAnnotation]; present {
 		if order, err := strconv.ParseInt(strings.TrimSpace(value), 10, 32); err == nil {
@@ -134,7 +137,8 @@ func ParseAnnotations(annotations map[string]string) Annotations {
 	}
 	h.Surge = choice(SurgeAnnotation)
 	h.Override = choice(OverrideAnnotation)
-	h.Notify, h.Notice = choice(NotifyAnnotation) == Yes, annotations[NoticeAnnotation]
+	h.Notify = choice(NotifyAnnotation) == Yes
+	h.Notice = annotations[NoticeAnnotation]
 	h.Request = parseMark[EvictionRequest](annotations[RequestAnnotation])
 	h.Answer = parseMark[EvictionAnswer](annotations[AnswerAnnotation])
 	h.Marked = annotations[RequestAnnotation] != "" || annotations[AnswerAnnotation] != ""

@@ -106,10 +106,13 @@ func (n Node) Zone() string { return n.Labels[ZoneLabel] }
 
 // Clone returns a copy whose labels, annotations and taints can be edited.
 func (n Node) Clone() Node {
-	labels, annotations := map[string]string{}, map[string]string{}
+	labels := map[string]string{}
+	annotations := map[string]string{}
 	maps.Copy(labels, n.Labels)
 	maps.Copy(annotations, n.Annotations)
-	n.Labels, n.Annotations, n.Taints = labels, annotations, slices.Clone(n.Taints)
+	n.Labels = labels
+	n.Annotations = annotations
+	n.Taints = slices.Clone(n.Taints)
 	return n
 }
 

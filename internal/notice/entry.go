@@ -135,7 +135,10 @@ func (e Entry) Indefinite() string {
 // settle gives a notice that is seen for the first time its deadline.
 func (p Policy) settle(now time.Time, source SourceName, n Notice) Entry {
 	e := Entry{Key: Key{source, n.ID}, Kind: n.Kind, Detail: n.Detail, Heard: now, Stated: n.Deadline.UTC()}
-	e.Returnable, e.Holding, e.Unreliable, e.Advisory = n.Returnable, n.Holding, n.Unreliable, n.Advisory
+	e.Returnable = n.Returnable
+	e.Holding = n.Holding
+	e.Unreliable = n.Unreliable
+	e.Advisory = n.Advisory
 	e.Holds = n.Holds
 	switch {
 	case n.Kind == Spot && n.Window > 0 && n.Deadline.Sub(now) > n.Window+rounding:
@@ -160,8 +163,12 @@ func revise(known, seen Entry) Entry {
 	if restated && (rescheduled || !known.Hard() || seen.Deadline.Before(known.Deadline)) {
 		return seen
 	}
-	known.Kind, known.Detail = seen.Kind, seen.Detail
-	known.Returnable, known.Holding, known.Unreliable, known.Advisory = seen.Returnable, seen.Holding, seen.Unreliable, seen.Advisory
+	known.Kind = seen.Kind
+	known.Detail = seen.Detail
+	known.Returnable = seen.Returnable
+	known.Holding = seen.Holding
+	known.Unreliable = seen.Unreliable
+	known.Advisory = seen.Advisory
 	known.Holds = seen.Holds
 	return known
 }

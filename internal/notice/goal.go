@@ -50,7 +50,10 @@ func (s *Set) Goal(now time.Time) Goal {
 		stronger := goal.Action == ReportOnly || (action == Drain && goal.Action == Cordon)
 		switch {
 		case stronger, action == goal.Action && outranks(now, e, goal.Cause):
-			goal.Action, goal.Cause, goal.Start, goal.Confirmed = action, e, start, s.Confirmed(e.Key)
+			goal.Action = action
+			goal.Cause = e
+			goal.Start = start
+			goal.Confirmed = s.Confirmed(e.Key)
 		case action == goal.Action && e.Deadline.Equal(goal.Cause.Deadline):
 			goal.Confirmed = goal.Confirmed || s.Confirmed(e.Key)
 		}

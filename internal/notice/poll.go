@@ -93,7 +93,9 @@ func (p poller) watch(ctx context.Context, report func(Report)) {
 			switch {
 			case errors.Is(r.Err, ErrThrottled):
 				// The jitter takes us out of step with whoever else is asking.
-				throttled, began, beat = time.Now(), time.Now(), throttledBeat+rand.N(throttledBeat)
+				throttled = time.Now()
+				began = time.Now()
+				beat = throttledBeat + rand.N(throttledBeat)
 			case r.Err != nil:
 				beat = min(beat, promptReply)
 			}

@@ -51,7 +51,10 @@ func NewSet(policy Policy) Set {
 // Clone returns a copy that can be changed.
 func (s *Set) Clone() Set {
 	c := *s
-	c.entries, c.handled, c.dormant, c.doubted = s.Entries(), s.Handled(), slices.Clone(s.dormant), slices.Clone(s.doubted)
+	c.entries = s.Entries()
+	c.handled = s.Handled()
+	c.dormant = slices.Clone(s.dormant)
+	c.doubted = slices.Clone(s.doubted)
 	c.latest = maps.Clone(s.latest)
 	return c
 }
@@ -78,7 +81,8 @@ func (s *Set) Doubt(began, now time.Time) {
 	if len(s.doubted) > 0 && !began.After(s.silentAt) && now.Sub(began) <= shortPause {
 		timeout = s.silentAt.Sub(began)
 	}
-	s.resumed, s.silentAt = now, now.Add(timeout)
+	s.resumed = now
+	s.silentAt = now.Add(timeout)
 	for _, e := range s.entries {
 		s.doubt(e.Key)
 	}
@@ -93,7 +97,8 @@ func (s *Set) doubt(k Key) {
 // Resume takes over what an earlier process stored. Its deadlines win over
 // any that this process has settled in the meantime.
 func (s *Set) Resume(now time.Time, entries []Entry, handled []Key, rebooted bool) {
-	s.handled, s.silentAt = slices.Clone(handled), now.Add(answerTimeout)
+	s.handled = slices.Clone(handled)
+	s.silentAt = now.Add(answerTimeout)
 	for _, stored := range entries {
 		if rebooted && !stored.Kind.OnNode() {
 			s.dormant = append(s.dormant, stored)
@@ -138,7 +143,8 @@ func (s *Set) Apply(now time.Time, source SourceName, r Report) {
 		n.Detail = text.Clip(text.Plain(n.Detail), maxDetail)
 		seen := s.policy.settle(now, source, n)
 		if i := Index(s.entries, seen.Key); (i < 0 || s.entries[i].Stale) && n.over(now, !spoke || before.Err != nil) {
-			seen.Stale, seen.Deadline = true, time.Time{}
+			seen.Stale = true
+			seen.Deadline = time.Time{}
 		}
 		switch {
 		case !r.Asked.Before(s.resumed):
@@ -241,7 +247,8 @@ func (s *Set) capped(now time.Time, e Entry) Entry {
 	if start.After(e.Heard) {
 		e.Due = now
 	}
-	e.Deadline, e.Capped = now.Add(most), true
+	e.Deadline = now.Add(most)
+	e.Capped = true
 	return e
 }
 

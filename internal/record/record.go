@@ -222,7 +222,8 @@ func (d Drain) Result() Result {
 	r.Finished = d.Finished
 	r.Unmeasured = d.Unmeasured
 	if d.Cause != nil {
-		r.Source, r.Kind = d.Cause.Source, d.Cause.Kind
+		r.Source = d.Cause.Source
+		r.Kind = d.Cause.Kind
 	}
 	for _, w := range d.Workloads {
 		if names, harmed := map[workload.Verdict]*Names{workload.Down: &r.Down, workload.Degraded: &r.Degraded}[w.Verdict]; harmed {

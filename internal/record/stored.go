@@ -123,7 +123,8 @@ func Name(node string, started time.Time) string {
 
 // Store returns the record of a node's drain as it is stored.
 func (d Drain) Store(node string, place Place, dryRun bool) Stored {
-	d.Workloads, d.Pods = append([]Workload{}, d.Workloads...), append([]Pod{}, d.Pods...)
+	d.Workloads = append([]Workload{}, d.Workloads...)
+	d.Pods = append([]Pod{}, d.Pods...)
 	slices.SortStableFunc(d.Workloads, WorstFirst)
 	slices.SortStableFunc(d.Pods, func(a, b Pod) int { return cmp.Compare(b.interest(), a.interest()) })
 	result := d.Result()
@@ -137,14 +138,17 @@ func (d Drain) Store(node string, place Place, dryRun bool) Stored {
 	}
 	switch {
 	case dryRun:
-		s.Phase, s.Summary = "dry-run", "forecast: "+s.Summary
+		s.Phase = "dry-run"
+		s.Summary = "forecast: " + s.Summary
 	case d.Ending == "":
 		s.Summary = "so far: " + s.Summary
 	}
 	if d.Drill {
 		s.Summary = "drill: " + s.Summary
 	}
-	s.Workloads, s.Pods, s.Mounted = first(s.Workloads, MaxWorkloads), first(s.Pods, MaxPods), first(s.Mounted, MaxNames)
+	s.Workloads = first(s.Workloads, MaxWorkloads)
+	s.Pods = first(s.Pods, MaxPods)
+	s.Mounted = first(s.Mounted, MaxNames)
 	for i := range s.Workloads {
 		s.Workloads[i].Outages = first(s.Workloads[i].Outages, maxOutages)
 	}
@@ -178,19 +182,23 @@ func (p Pod) interest() int {
 
 // After returns the record with what an earlier process saw of the same drain.
 func (d Drain) After(earlier Course) Drain {
-	d.Workloads, d.Pods = slices.Clone(d.Workloads), slices.Clone(d.Pods)
+	d.Workloads = slices.Clone(d.Workloads)
+	d.Pods = slices.Clone(d.Pods)
 	for _, was := range earlier.Workloads {
 		i := slices.IndexFunc(d.Workloads, func(w Workload) bool { return w.ID == was.ID })
 		if i < 0 {
 			d.Workloads = append(d.Workloads, was)
 			continue
 		}
-		w, ongoing := &d.Workloads[i], d.Workloads[i].Ongoing
-		w.Harm, w.Need = w.Plus(was.Harm), max(w.Need, was.Need)
+		w := &d.Workloads[i]
+		ongoing := d.Workloads[i].Ongoing
+		w.Harm = w.Plus(was.Harm)
+		w.Need = max(w.Need, was.Need)
 		w.Finding = cmp.Or(was.Finding, w.Finding)
 		w.AtRisk = w.AtRisk || was.AtRisk
 		// An outage that it inherited is no news to this process, which cannot say when it ended.
-		w.Outages, w.Ongoing = slices.Concat(was.Outages.At(earlier.Updated, workload.OK), w.Outages), ongoing || was.Ongoing
+		w.Outages = slices.Concat(was.Outages.At(earlier.Updated, workload.OK), w.Outages)
+		w.Ongoing = ongoing || was.Ongoing
 	}
 	for _, was := range earlier.Pods {
 		i := slices.IndexFunc(d.Pods, func(p Pod) bool { return p.UID == was.UID })
@@ -204,8 +212,11 @@ func (d Drain) After(earlier Course) Drain {
 			continue
 		}
 		p := &d.Pods[i]
-		p.Released, p.Withdrawn, p.Told = cmp.Or(was.Released, p.Released), cmp.Or(was.Withdrawn, p.Withdrawn), cmp.Or(was.Told, p.Told)
-		p.Grace, p.Overridden = cmp.Or(was.Grace, p.Grace), was.Overridden || p.Overridden
+		p.Released = cmp.Or(was.Released, p.Released)
+		p.Withdrawn = cmp.Or(was.Withdrawn, p.Withdrawn)
+		p.Told = cmp.Or(was.Told, p.Told)
+		p.Grace = cmp.Or(was.Grace, p.Grace)
+		p.Overridden = was.Overridden || p.Overridden
 		p.WouldBe = cmp.Or(was.WouldBe, p.WouldBe)
 	}
 	return d

@@ -149,8 +149,13 @@ func pagerDutyBody(routingKey string) body {
 			e.Action = "resolve"
 		}
 		p := &e.Payload
-		p.Summary, p.Source, p.Severity, p.Timestamp = text.Clip(m.Text, maxSummary), m.Node, severityOf(m), m.Time
-		p.Group, p.Class, p.Details = strings.Trim(m.Cluster+"/"+m.Pool, "/"), string(m.Kind), m
+		p.Summary = text.Clip(m.Text, maxSummary)
+		p.Source = m.Node
+		p.Severity = severityOf(m)
+		p.Timestamp = m.Time
+		p.Group = strings.Trim(m.Cluster+"/"+m.Pool, "/")
+		p.Class = string(m.Kind)
+		p.Details = m
 		return json.Marshal(e)
 	}
 }

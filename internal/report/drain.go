@@ -16,9 +16,14 @@ func about(h record.Header, at time.Time) Event {
 // OfStep puts a step of a drain into words.
 func OfStep(s record.Step) Event {
 	e := about(s.Header, s.At)
-	e.Pod, e.Pods, e.Grace, e.Outcome = s.Pod, s.Pods, s.Grace, s.Outcome
-	if e.Type, e.Text = describe(s); s.Grace > 0 {
-		if e.Reaction = s.Took; s.Grace < s.Pod.Grace {
+	e.Pod = s.Pod
+	e.Pods = s.Pods
+	e.Grace = s.Grace
+	e.Outcome = s.Outcome
+	e.Type, e.Text = describe(s)
+	if s.Grace > 0 {
+		e.Reaction = s.Took
+		if s.Grace < s.Pod.Grace {
 			e.Text += fmt.Sprintf(" (grace cut from %s to %s)", text.Duration(s.Pod.Grace), text.Duration(s.Grace))
 		}
 	}
@@ -109,7 +114,9 @@ func OfDrain(d record.Drain) (events []Event) {
 	if d.Ending.TooLate() && !d.Drill {
 		for _, p := range d.Remaining() {
 			e := about(d.Header, d.Finished)
-			e.Type, e.Outcome, e.Text = PodLost, record.Lost, "did not stop in time: "+p.Why
+			e.Type = PodLost
+			e.Outcome = record.Lost
+			e.Text = "did not stop in time: " + p.Why
 			e.Pod = &model.Pod{Ref: model.Ref{Namespace: p.Namespace, Name: p.Name}, UID: p.UID}
 			events = append(events, e)
 		}

@@ -50,7 +50,8 @@ func (s *Events) Report(e Event) {
 	case PodOverridden, PodSpared, PodLost, BadAnnotation:
 		s.pods.add(e)
 	case PodKept:
-		e.Text, e.Pod = e.Pod.String()+": "+e.Text, nil
+		e.Text = e.Pod.String() + ": " + e.Text
+		e.Pod = nil
 		s.pods.add(e)
 	case Trouble, Recovered, DryRun:
 	default:
@@ -72,7 +73,8 @@ func toKubernetes(e Event) model.Event {
 		Warning: e.Type.Level() >= slog.LevelWarn && !e.Drill(), Reason: string(e.Type), Message: e.Text,
 	}
 	if e.Pod != nil {
-		event.Pod, event.UID = e.Pod.Ref, e.Pod.UID
+		event.Pod = e.Pod.Ref
+		event.UID = e.Pod.UID
 	}
 	event.ID = record.Digest(e.Node, string(event.UID), e.Time.Format(time.RFC3339Nano), e.Text)
 	return event

@@ -36,7 +36,8 @@ func (q *LogQueue) Write(line []byte) (int, error) {
 		q.dropped()
 		return len(line), nil
 	}
-	if q.queued = append(q.queued, line...); q.emptied == nil {
+	q.queued = append(q.queued, line...)
+	if q.emptied == nil {
 		q.emptied = make(chan struct{})
 		go q.work()
 	}
@@ -56,7 +57,9 @@ func (q *LogQueue) work() {
 func (q *LogQueue) take() (lines []byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if lines, q.queued = q.queued, nil; lines == nil {
+	lines = q.queued
+	q.queued = nil
+	if lines == nil {
 		close(q.emptied)
 		q.emptied = nil
 	}

@@ -78,12 +78,17 @@ func messageOf(e Event) Message {
 		Time: e.Time, Node: e.Node, Place: e.Place, Deadline: e.Deadline, Pods: e.Pods, Drill: e.Drill(),
 	}
 	if e.Notice != nil {
-		m.Source, m.Kind, m.Detail = e.Notice.Source, e.Notice.Kind, foreign(e.Notice.Detail)
+		m.Source = e.Notice.Source
+		m.Kind = e.Notice.Kind
+		m.Detail = foreign(e.Notice.Detail)
 	}
 	m.ID = m.DrainID + "-" + string(m.Event)
 	m.Harm = m.Event == Stalled
 	if r := e.Result; r != nil {
-		m.Event, m.Result, m.Harm, m.Pods = Finished, *r, r.Harmed(), r.Stopped+r.Remaining.Count
+		m.Event = Finished
+		m.Result = *r
+		m.Harm = r.Harmed()
+		m.Pods = r.Stopped + r.Remaining.Count
 		m.Result.Mounted.Names = nil // A disk's name is the cloud's.
 		for _, disk := range r.Mounted.Names {
 			m.Result.Mounted.Names = append(m.Result.Mounted.Names, foreign(disk))

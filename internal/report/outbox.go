@@ -63,7 +63,8 @@ func (o *outbox[T]) add(item T) {
 	}
 	o.queue = append(o.queue, parcel[T]{item, time.Now()})
 	if o.emptied == nil {
-		o.emptied, o.news = make(chan struct{}), make(chan struct{}, 1)
+		o.emptied = make(chan struct{})
+		o.news = make(chan struct{}, 1)
 		go o.work(o.news)
 		return
 	}
@@ -78,7 +79,8 @@ func (o *outbox[T]) work(news <-chan struct{}) {
 		o.mu.Lock()
 		if len(o.queue) == 0 {
 			close(o.emptied)
-			o.queue, o.emptied = nil, nil
+			o.queue = nil
+			o.emptied = nil
 			o.mu.Unlock()
 			return
 		}
@@ -105,7 +107,8 @@ func (o *outbox[T]) persist(p parcel[T], news <-chan struct{}) {
 		busy, _ := errors.AsType[busyError](err)
 		_, final := errors.AsType[finalError](err)
 		final = final || busy.pause > deliverFor-time.Since(p.added)
-		if o.failed(err, final); final {
+		o.failed(err, final)
+		if final {
 			return
 		}
 		pause := backoff.Pause(time.Since(first), 250*time.Millisecond, 15*time.Second)

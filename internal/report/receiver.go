@@ -66,7 +66,8 @@ func (o WebhookOptions) Parse() ([]Receiver, error) {
 	receivers := make([]Receiver, len(o.Receivers))
 	for i, line := range o.Receivers {
 		var err error
-		if receivers[i], err = o.parse(strings.Fields(line)); err != nil {
+		receivers[i], err = o.parse(strings.Fields(line))
+		if err != nil {
 			return nil, fmt.Errorf("webhook %d: %w", i+1, err)
 		}
 		receivers[i].number = i + 1
@@ -100,7 +101,8 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 		return r, err
 	}
 	if own.format != "" || own.template != "" || own.headers != "" {
-		if o.Headers, o.Template, err = o.readFiles(own); err != nil {
+		o.Headers, o.Template, err = o.readFiles(own)
+		if err != nil {
 			return r, err
 		}
 	}
@@ -109,10 +111,12 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 	if r.audience == "" && format == PagerDuty {
 		r.audience = HarmOnly
 	}
-	if r.audience = cmp.Or(r.audience, Everything); r.audience != Everything && r.audience != HarmOnly {
+	r.audience = cmp.Or(r.audience, Everything)
+	if r.audience != Everything && r.audience != HarmOnly {
 		return r, errors.New("use on=all or on=harm")
 	}
-	if r.header, err = parseHeaders(o.Headers); err != nil {
+	r.header, err = parseHeaders(o.Headers)
+	if err != nil {
 		return r, err
 	}
 
@@ -132,7 +136,8 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 	case o.Template == "":
 		r.body = plainBody
 	default:
-		if r.body, err = templateBody(o.Template, strings.Contains(r.header.Get("Content-Type"), "json")); err != nil {
+		r.body, err = templateBody(o.Template, strings.Contains(r.header.Get("Content-Type"), "json"))
+		if err != nil {
 			err = fmt.Errorf("its template is not valid: %w", err)
 		}
 	}
@@ -141,7 +146,8 @@ func (o WebhookOptions) parse(words []string) (r Receiver, err error) {
 
 func (o WebhookOptions) readFiles(own receiverOptions) (headers []string, template string, err error) {
 	if own.template != "" {
-		if template, err = o.ReadFile(own.template); err != nil {
+		template, err = o.ReadFile(own.template)
+		if err != nil {
 			return nil, "", fmt.Errorf("template=: %w", err)
 		}
 	}
@@ -164,7 +170,9 @@ func parseHeaders(lines []string) (http.Header, error) {
 	header := http.Header{"Content-Type": {"application/json"}}
 	for i, line := range lines {
 		name, value, found := strings.Cut(line, ":")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		name = strings.TrimSpace(name)
+		value = strings.TrimSpace(value)
+		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, fmt.Errorf(`header %d is not valid: use "Name: value"`, i+1)
 		}
 		header.Set(name, value)

@@ -41,8 +41,10 @@ type Records struct {
 
 // NewRecords returns a writer that works until ctx ends.
 func NewRecords(ctx context.Context, archive Archive, log *slog.Logger) *Records {
-	r, warn := &Records{archive: archive}, sync.Once{}
-	r.ctx, r.deliver = ctx, r.write
+	r := &Records{archive: archive}
+	warn := sync.Once{}
+	r.ctx = ctx
+	r.deliver = r.write
 	r.outdates = func(later, earlier Version) bool {
 		return later.Node == earlier.Node && later.Started.Equal(earlier.Started)
 	}
@@ -70,7 +72,10 @@ func (r *Records) Save(v Version) { r.add(v) }
 
 func (r *Records) write(ctx context.Context, v Version) error {
 	if name := record.Name(v.Node, v.Started); name != r.name {
-		r.name, r.earlier, r.exists, r.refused = name, nil, false, false
+		r.name = name
+		r.earlier = nil
+		r.exists = false
+		r.refused = false
 	}
 	if r.refused {
 		return nil
@@ -93,7 +98,8 @@ func (r *Records) store(ctx context.Context, v Version) error {
 		if err != nil && !model.Is(err, model.Gone) {
 			return err
 		}
-		r.earlier, r.exists = &stored.Course, err == nil
+		r.earlier = &stored.Course
+		r.exists = err == nil
 	}
 	if r.earlier != nil {
 		v.Drain = v.After(*r.earlier)
@@ -102,7 +108,8 @@ func (r *Records) store(ctx context.Context, v Version) error {
 	if !r.exists {
 		// It conflicts if the reply to an earlier try was lost.
 		err := r.archive.CreateDrain(ctx, stored)
-		if r.exists = err == nil || model.Is(err, model.Conflict); !model.Is(err, model.Conflict) {
+		r.exists = err == nil || model.Is(err, model.Conflict)
+		if !model.Is(err, model.Conflict) {
 			return err
 		}
 	}

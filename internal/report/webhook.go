@@ -52,7 +52,8 @@ func NewWebhook(ctx context.Context, r Receiver, log *slog.Logger) *Webhook {
 	}}
 	for _, box := range []*outbox[Message]{&w.started, &w.finished} {
 		var last string
-		box.ctx, box.deliver = ctx, w.deliver
+		box.ctx = ctx
+		box.deliver = w.deliver
 		box.failed = func(err error, final bool) {
 			if final || err.Error() != last {
 				last = err.Error()

@@ -48,12 +48,14 @@ func ApplyEnv(flags *pflag.FlagSet, environ []string) (warnings []string, err er
 	var names []string
 	flags.VisitAll(func(f *pflag.Flag) {
 		if f.Name != "help" {
-			byVariable[Variable(f.Name)], names = f, append(names, Variable(f.Name))
+			byVariable[Variable(f.Name)] = f
+			names = append(names, Variable(f.Name))
 		}
 	})
 	for _, pair := range environ {
 		name, raw, _ := strings.Cut(pair, "=")
-		flag, value := byVariable[name], Clean(raw)
+		flag := byVariable[name]
+		value := Clean(raw)
 		if flag == nil {
 			if strings.HasPrefix(strings.ToUpper(name), prefix) && !serviceVariable.MatchString(name) && !serviceAddress.MatchString(pair) {
 				warnings = append(warnings, fmt.Sprintf("unknown variable %s is ignored; did you mean %s?", name, nearest(strings.ToUpper(name), names)))

@@ -112,7 +112,8 @@ func List[T ~string](target *[]T, choices ...T) pflag.Value {
 		for word := range strings.FieldsSeq(strings.ReplaceAll(s, ",", " ")) {
 			item := T(word)
 			if len(choices) > 0 {
-				if item, err = choose(word, choices); err != nil {
+				item, err = choose(word, choices)
+				if err != nil {
 					return nil, fmt.Errorf("%q is unknown: %w", word, err)
 				}
 			}

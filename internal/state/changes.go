@@ -94,9 +94,11 @@ func Reconcile(node model.Node, s State, want NodeChanges) model.Node {
 
 	switch {
 	case want.Cordon && !node.Cordoned:
-		node.Cordoned, ours.Cordon = true, true
+		node.Cordoned = true
+		ours.Cordon = true
 	case !want.Cordon && ours.Cordon:
-		node.Cordoned, ours.Cordon = false, false
+		node.Cordoned = false
+		ours.Cordon = false
 	}
 
 	if ours.Taint != want.Taint {
@@ -106,12 +108,14 @@ func Reconcile(node model.Node, s State, want NodeChanges) model.Node {
 		ours.Taint = model.Taint{}
 	}
 	if want.Taint.Key != "" && !slices.ContainsFunc(node.Taints, func(t model.Taint) bool { return sameSlot(t, want.Taint) }) {
-		node.Taints, ours.Taint = append(node.Taints, signed(want.Taint)), want.Taint
+		node.Taints = append(node.Taints, signed(want.Taint))
+		ours.Taint = want.Taint
 	}
 
 	switch value, labelled := node.Labels[ExcludeLabel]; {
 	case want.Exclude && !labelled:
-		node.Labels[ExcludeLabel], ours.Exclude = excludeValue, true
+		node.Labels[ExcludeLabel] = excludeValue
+		ours.Exclude = true
 	case !want.Exclude && ours.Exclude:
 		if value == excludeValue {
 			delete(node.Labels, ExcludeLabel)

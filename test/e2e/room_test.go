@@ -28,8 +28,8 @@ func TestRoomIsPlainOnlyIfNoOrderOfPodsCouldLeaveOneOut(t *testing.T) {
 	}
 	assert.False(t, hasRoom(), "no other node")
 
-	addNode("b", "2")
-	addNode("c", "1")
+	addNode("b", "2500m") // The agent's own pod takes a little of each.
+	addNode("c", "1500m")
 	assert.False(t, hasRoom(), "the small pod could take the only node that the large one fits")
 
 	spare := addNode("d", "3")

@@ -8,11 +8,10 @@ import (
 	"strings"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // maxTransaction is etcd's limit on the writes of one call.
@@ -44,7 +43,8 @@ func Store[O Object](t T, c *Cluster, folder string, objects []O) {
 			writes = append(writes, map[string]put{"requestPut": {[]byte(key), value.Bytes()}})
 		}
 		body := JSON(t, map[string][]map[string]put{"success": writes})
-		response := Must(http.Post(c.etcd+"/v3/kv/txn", runtime.ContentTypeJSON, strings.NewReader(body)))(t)
+		response, err := http.Post(c.etcd+"/v3/kv/txn", runtime.ContentTypeJSON, strings.NewReader(body))
+		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
 		require.Equal(t, http.StatusOK, response.StatusCode)
 	}

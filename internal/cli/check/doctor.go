@@ -121,7 +121,8 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	var identity model.Identity
 	if err == nil {
 		d.credential(cluster.Validity())
-		if skew, err = cluster.ClockSkew(ctx); err == nil {
+		skew, err = cluster.ClockSkew(ctx)
+		if err == nil {
 			identity, err = cluster.Identity(ctx)
 		}
 	}
@@ -131,7 +132,8 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 	}
 	d.add(Pass, "kubernetes", "connected as "+string(identity), "")
 
-	if node, err = cluster.Node(ctx, d.Features.Node); err != nil {
+	node, err = cluster.Node(ctx, d.Features.Node)
+	if err != nil {
 		d.add(Fail, "node", err.Error(), NodeFix)
 	} else if err := d.machine(ctx, node); errors.Is(err, ErrOtherMachine) {
 		d.add(Fail, "node", err.Error(), NodeFix)
@@ -141,7 +143,8 @@ func (d *Doctor) cluster(ctx context.Context) (node model.Node, pods []model.Pod
 		d.add(Pass, "node", node.Name+" exists", "")
 	}
 	pods, _ = cluster.Pods(ctx, d.Features.Node) // The check of rights reports any failure.
-	if d.rights(ctx, cluster, identity, pods); d.Features.Record {
+	d.rights(ctx, cluster, identity, pods)
+	if d.Features.Record {
 		d.records(ctx, cluster)
 	}
 	d.gate(ctx, cluster)

@@ -134,7 +134,8 @@ func Review(ctx context.Context, cluster Cluster, steps []Step) error {
 			steps[i].Missing = nil
 			for _, right := range steps[i].Permissions {
 				allowed, err := cluster.Allowed(ctx, right)
-				if errs[i] = err; err != nil {
+				errs[i] = err
+				if err != nil {
 					return
 				}
 				if !allowed {

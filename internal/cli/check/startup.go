@@ -42,7 +42,8 @@ func Startup(ctx context.Context, cluster Cluster, f Features, log *slog.Logger)
 }
 
 func startup(ctx context.Context, cluster Cluster, f Features) (identity model.Identity, warnings []string, err error) {
-	if identity, err = cluster.Identity(ctx); err != nil {
+	identity, err = cluster.Identity(ctx)
+	if err != nil {
 		return "", nil, errNotYet
 	}
 	switch _, err := cluster.Node(ctx, f.Node); {

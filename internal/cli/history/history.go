@@ -53,7 +53,8 @@ func Read(ctx context.Context, cluster Cluster, now time.Time, q Query) (History
 	records, err := cluster.Drains(ctx, q.Name, since)
 	if name := q.Name[strings.LastIndex(q.Name, "/")+1:]; err == nil && len(records) == 0 && name != "" {
 		var named record.Stored
-		if named, err = cluster.Drain(ctx, name); err == nil {
+		named, err = cluster.Drain(ctx, name)
+		if err == nil {
 			records = append(records, named)
 		}
 	}

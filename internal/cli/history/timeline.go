@@ -106,7 +106,8 @@ func (t Timeline) workloadLane(w record.Workload, end time.Time) Lane {
 
 func (t Timeline) podLane(p record.Pod, d Drain) Lane {
 	lane := Lane{Name: p.String(), Outcome: string(p.Stop), Bad: p.Stop == model.StopKilled || p.Stop == model.StopLost}
-	if lane.Overridden = p.Overridden; p.Grace > 0 {
+	lane.Overridden = p.Overridden
+	if p.Grace > 0 {
 		lane.Grace = p.Grace.String()
 	}
 	end := cmp.Or(p.Stopped, d.Updated)

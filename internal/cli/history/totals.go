@@ -25,7 +25,8 @@ func totals(drains []Drain) []Total {
 		workload.ID
 		dryRun bool
 	}
-	sums, outages := map[key]Total{}, map[key][]workload.Outage{}
+	sums := map[key]Total{}
+	outages := map[key][]workload.Outage{}
 	for _, d := range drains {
 		for _, w := range d.Workloads {
 			if w.Verdict == workload.OK {
@@ -44,7 +45,8 @@ func totals(drains []Drain) []Total {
 			listed = listed.Plus(workload.Outages{o}.Harm(o.To))
 		}
 		merged := merge(outages[k])
-		sum.Down, sum.Degraded = less(sum.Down, listed.Down-merged.Down), less(sum.Degraded, listed.Degraded-merged.Degraded)
+		sum.Down = less(sum.Down, listed.Down-merged.Down)
+		sum.Degraded = less(sum.Degraded, listed.Degraded-merged.Degraded)
 		all = append(all, sum)
 	}
 	slices.SortFunc(all, func(a, b Total) int { return cmp.Or(workload.WorstFirst(a.Harm, b.Harm), a.Compare(b.ID)) })

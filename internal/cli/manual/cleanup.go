@@ -40,7 +40,8 @@ func (d Drain) cleanUp(v *visit) error {
 	defer cancel()
 	var podsErr error
 	if len(v.altered) > 0 {
-		if podsErr = d.putPodsBack(ctx, v.before.Name, false); podsErr == nil && v.patching {
+		podsErr = d.putPodsBack(ctx, v.before.Name, false)
+		if podsErr == nil && v.patching {
 			podsErr = errors.New("the API server has yet to answer a patch of a pod")
 		} else if podsErr == nil {
 			v.altered = nil
@@ -65,7 +66,8 @@ func leftovers(visits []*visit) error {
 		if v.err == nil || (!v.cordoned && len(v.altered) == 0) {
 			continue
 		}
-		if nodes = append(nodes, v.before.Name); v.cordoned {
+		nodes = append(nodes, v.before.Name)
+		if v.cordoned {
 			fmt.Fprintf(&lines, "\n  node/%s may still be cordoned", v.before.Name)
 		}
 		for _, pod := range v.altered {

@@ -32,13 +32,16 @@ type Drain struct {
 // Run cordons all the nodes first, so that no pod moves from one to the next,
 // and then drains them in turn.
 func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
-	d.Filter.Hard, d.Filter.orphans, d.Filter.serverTime = d.Window > 0, map[model.UID]bool{}, d.Cluster.ServerTime
+	d.Filter.Hard = d.Window > 0
+	d.Filter.orphans = map[model.UID]bool{}
+	d.Filter.serverTime = d.Cluster.ServerTime
 	d.Rules.AbandonAfter = d.Filter.SkipAfter
 	d.Rules.AwaitVolumes = d.Window > 0 // Without a deadline, a stuck mount would hold us for ever.
 	defer context.AfterFunc(ctx, func() { fmt.Fprintln(d.Err, "Interrupted, and cleaning up. Interrupt again to stop at once.") })()
 	visits := make([]*visit, len(nodes))
 	for i, node := range nodes {
-		if visits[i] = (&visit{before: node}); ctx.Err() == nil {
+		visits[i] = (&visit{before: node})
+		if ctx.Err() == nil {
 			d.cordon(visits[i])
 		}
 	}
@@ -46,14 +49,17 @@ func (d Drain) Run(ctx context.Context, nodes []model.Node) error {
 	unclean := false
 	for _, v := range visits {
 		if v.err == nil {
-			if v.err = d.empty(ctx, v); v.err == nil {
+			v.err = d.empty(ctx, v)
+			if v.err == nil {
 				d.say("node/%s drained", v.before.Name)
 				continue
 			}
 			v.err = fmt.Errorf("cannot drain node %q: %w", v.before.Name, v.err)
 		}
 		err := d.cleanUp(v)
-		if errs, unclean = append(errs, v.err), unclean || err != nil; d.Abort.Err() == nil {
+		errs = append(errs, v.err)
+		unclean = unclean || err != nil
+		if d.Abort.Err() == nil {
 			errs = append(errs, err)
 		}
 	}
@@ -142,7 +148,8 @@ func (d Drain) survey(ctx context.Context, node string) ([]model.Pod, error) {
 		case admitted && exemption == policy.IsDaemon:
 			daemons = append(daemons, pod.String())
 		case admitted && exemption == "":
-			if going = append(going, pod); pod.Bare() && !pod.Finished {
+			going = append(going, pod)
+			if pod.Bare() && !pod.Finished {
 				bare = append(bare, pod.String())
 			}
 		}
@@ -159,9 +166,11 @@ func (d Drain) survey(ctx context.Context, node string) ([]model.Pod, error) {
 // dryRun names the pods that would go. In a server dry run it also asks once
 // for each; waiting for a budget would be in vain, as nothing has moved.
 func (d Drain) dryRun(ctx context.Context, pods []model.Pod) error {
-	verb, remove := "evicting", d.Cluster.Evict
+	verb := "evicting"
+	remove := d.Cluster.Evict
 	if d.Rules.SkipEviction {
-		verb, remove = "deleting", d.Cluster.Delete
+		verb = "deleting"
+		remove = d.Cluster.Delete
 	}
 	var errs []error
 	for _, pod := range pods {

@@ -35,7 +35,8 @@ func (f *filtered) Observe(pod model.Pod) {
 // run drains a node that is cordoned until it is done, stuck or past its
 // window, or until ctx ends. It stores nothing on the node.
 func (d Drain) run(ctx context.Context, v *visit, console *screen.Console) record.Drain {
-	l, pods := loop.New(d.Abort), &filtered{filter: d.Filter}
+	l := loop.New(d.Abort)
+	pods := &filtered{filter: d.Filter}
 	defer context.AfterFunc(ctx, func() { l.Post(func() {}) })()
 	view := drain.NewView(l, d.Cluster, v.before.Name, pods)
 	orders := drain.Orders{Act: true, Cordon: plan.CordonLanded}
@@ -93,6 +94,7 @@ func (d Drain) run(ctx context.Context, v *visit, console *screen.Console) recor
 	if result.Ending == "" {
 		result = pods.drain.Conclude(record.Failed)
 	}
-	v.altered, v.patching = pods.drain.Altered(), pods.drain.Patching()
+	v.altered = pods.drain.Altered()
+	v.patching = pods.drain.Patching()
 	return result
 }

@@ -18,7 +18,8 @@ const maxLines = 80
 
 // Print shows the workloads, the worst first, and if it is wide each node's pods too.
 func Print(s screen.Screen, f forecast.Forecast, o forecast.Options, wide bool) {
-	head, foot := append(s.Fold("", 0, heading(f, o)), ""), s.Fold("", 0, summary(f, o))
+	head := append(s.Fold("", 0, heading(f, o)), "")
+	foot := s.Fold("", 0, summary(f, o))
 	if !o.Window.Hard() {
 		foot = append(foot, s.Fold("", 0, holdups(f))...)
 	}
@@ -26,7 +27,8 @@ func Print(s screen.Screen, f forecast.Forecast, o forecast.Options, wide bool) 
 	if wide {
 		room = math.MaxInt
 	}
-	if s.Print(head...); len(f.Workloads) > 0 {
+	s.Print(head...)
+	if len(f.Workloads) > 0 {
 		s.Print(append(table(s, f, len(f.Nodes) > 1 && !o.Together, room), "")...)
 	}
 	s.Print(foot...)
@@ -109,14 +111,18 @@ func table(s screen.Screen, f forecast.Forecast, pool bool, room int) []string {
 		rows[i] = rows[i][:map[bool]int{true: 5, false: 4}[pool]]
 	}
 	columns := s.Columns(rows)
-	lines, room, brief := columns[:1:1], room-1, false
+	lines := columns[:1:1]
+	room--
+	brief := false
 	for i, w := range f.Workloads {
 		if len(lines) == room {
 			return append(lines, fmt.Sprintf("and %d more, %d of them at risk; -o wide shows all in full", len(f.Workloads)-i, max(0, f.AtRisk()-i)))
 		}
 		lines = append(lines, columns[i+1])
-		more, waiting := advice(s, w, pool), min(f.AtRisk()-i-1, room/2)
-		if brief = brief || len(lines)+len(more)+waiting > room; !brief {
+		more := advice(s, w, pool)
+		waiting := min(f.AtRisk()-i-1, room/2)
+		brief = brief || len(lines)+len(more)+waiting > room
+		if !brief {
 			lines = append(lines, more...)
 		}
 	}

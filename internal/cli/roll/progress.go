@@ -50,7 +50,8 @@ func (p Progress) Print(s screen.Screen) {
 				continue
 			}
 			if names[m.Why] == nil {
-				reasons, names[m.Why] = append(reasons, m.Why), &record.Names{}
+				reasons = append(reasons, m.Why)
+				names[m.Why] = &record.Names{}
 			}
 			names[m.Why].Add(m.Name)
 		}

@@ -39,10 +39,12 @@ func pending(now time.Time, n model.Node, stored state.State) string {
 // If it is urgent, the nodes that still wait are asked again.
 func Plan(now time.Time, nodes []model.Node, urgent bool) (r Roll, unasked []model.Node) {
 	var joined string
-	r, latest := Roll{}, map[string]state.Reboot{}
+	r = Roll{}
+	latest := map[string]state.Reboot{}
 	for _, n := range nodes {
 		stored, _ := state.Read(n) // An unreadable state reads as idle.
-		r[n.Name], latest[n.Name] = pending(now, n, stored), stored.Reboot
+		r[n.Name] = pending(now, n, stored)
+		latest[n.Name] = stored.Reboot
 		if strings.HasPrefix(r[n.Name], namePrefix) {
 			joined = max(joined, nameOf(r[n.Name]))
 		}
@@ -50,7 +52,8 @@ func Plan(now time.Time, nodes []model.Node, urgent bool) (r Roll, unasked []mod
 	name := cmp.Or(joined, namePrefix+now.UTC().Format("20060102T150405Z"))
 	var workers, controlPlane []model.Node
 	for _, n := range nodes {
-		standing, last := r[n.Name], latest[n.Name]
+		standing := r[n.Name]
+		last := latest[n.Name]
 		r[n.Name] = cmp.Or(standing, name)
 		if urgent && (standing == "" || !last.HoldsTurn()) {
 			r[n.Name] = nameOf(r[n.Name]) + node.Urgent
@@ -119,7 +122,8 @@ func (r Roll) Progress(serverTime time.Time, nodes []model.Node) Progress {
 
 func standingOf(serverTime time.Time, n model.Node, request string) (Standing, string) {
 	stored, _ := state.Read(n) // An unreadable state reads as idle.
-	reboot, asked := stored.Reboot, pending(serverTime, n, stored) != ""
+	reboot := stored.Reboot
+	asked := pending(serverTime, n, stored) != ""
 	heard := slices.ContainsFunc(stored.Notices, func(e notice.Entry) bool { return e.Kind == notice.RebootRequest })
 	switch {
 	case reboot.Overdue(serverTime):

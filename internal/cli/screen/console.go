@@ -68,7 +68,8 @@ func (c *Console) Progress(pods []plan.PodStatus) {
 		}
 		total++
 	}
-	filled, elapsed := barWidth*stopped/max(total, 1), time.Since(c.began)
+	filled := barWidth * stopped / max(total, 1)
+	elapsed := time.Since(c.began)
 	line := fmt.Sprintf("[%s%s] %d/%d stopped", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), stopped, total)
 	if refused > 0 {
 		line += fmt.Sprintf(", %d refused", refused)
@@ -78,7 +79,8 @@ func (c *Console) Progress(pods []plan.PodStatus) {
 	} else {
 		line += ", " + text.Duration(elapsed.Round(time.Second)) + " so far"
 	}
-	if line = text.Clip(line, c.width-1); line != c.shown {
+	line = text.Clip(line, c.width-1)
+	if line != c.shown {
 		c.shown = line
 		fmt.Fprint(c.out, clearLine+line)
 	}

@@ -43,7 +43,8 @@ type Screen struct {
 func New(out io.Writer) Screen {
 	s := Screen{out: out, width: defaultWidth}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		s.terminal, s.colored = true, os.Getenv("NO_COLOR") == ""
+		s.terminal = true
+		s.colored = os.Getenv("NO_COLOR") == ""
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width >= 20 {
 			s.width = width
 		}

@@ -23,7 +23,8 @@ func agentOf(node model.Node, pods []model.Pod) Agent {
 	ready := found
 	for _, pod := range pods {
 		if pod.Owner.Kind == model.DaemonSet && pod.Labels[model.NameLabel] == "lastcall" && !pod.Finished {
-			found, ready = true, ready || pod.Ready
+			found = true
+			ready = ready || pod.Ready
 		}
 	}
 	switch {

@@ -214,7 +214,8 @@ func (n Node) print(s screen.Screen) {
 		}
 		s.Line("")
 		for i, line := range s.Columns(rows) {
-			if s.Print(line); i > 0 && n.Pods[i-1].Why != "" {
+			s.Print(line)
+			if i > 0 && n.Pods[i-1].Why != "" {
 				s.Wrap("  why: ", 7, n.Pods[i-1].Why)
 			}
 		}

@@ -153,8 +153,9 @@ func (s *snapshot) withOwnPods(q model.Query, selector labels.Selector) model.Po
 			pods = append(pods, answer.sightings.corrected(listed))
 		}
 	}
-	s.members = append(pods, s.namespaces[q.Namespace].loadCurrent().Near(selector)...)
-	return model.NewByLabel(s.members)
+	pods = append(pods, s.namespaces[q.Namespace].loadCurrent().Near(selector)...)
+	s.members = pods
+	return model.NewByLabel(pods)
 }
 
 func (ns *namespace) loadCurrent() model.Pods {

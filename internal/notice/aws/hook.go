@@ -61,7 +61,8 @@ func (h *hook) watch(ctx context.Context, report func(notice.Report)) {
 			beats.Go(func() { h.beat(beating) })
 		case len(r.Notices) == 0 && h.stopBeating != nil:
 			h.stopBeating()
-			h.stopBeating, h.warning = nil, nil
+			h.stopBeating = nil
+			h.warning = nil
 		}
 		if h.warning != nil {
 			r.Warnings = []string{h.warning.Error()}
@@ -78,7 +79,8 @@ func (h *hook) beat(ctx context.Context) {
 	}
 	asking, cancel := context.WithTimeout(ctx, firstBeatWithin)
 	timeout, err := h.api.timeout(asking)
-	if cancel(); errors.Is(err, errNoSuchHook) {
+	cancel()
+	if errors.Is(err, errNoSuchHook) {
 		h.warn(err)
 	}
 	timeout = min(max(timeout, shortestTimeout), longestTimeout)

@@ -34,9 +34,11 @@ type lifecycle struct {
 func newLifecycle(c client, g *group, window time.Duration) notice.Source {
 	l := &lifecycle{window: window, hooked: g != nil}
 	source := notice.Poll("aws-autoscaling", slowEvery, c.fetch("autoscaling/target-lifecycle-state", l.parse))
-	if source.Fit = l.fit; g != nil {
+	source.Fit = l.fit
+	if g != nil {
 		h := &hook{api: hookAPI{g.timeout, g.heartbeat, g.complete}, poll: source.Watch, most: cmp.Or(window, managedWindow)}
-		source.Watch, source.HandBack = h.watch, h.handBack
+		source.Watch = h.watch
+		source.HandBack = h.handBack
 	}
 	return source
 }
@@ -69,7 +71,8 @@ func (l *lifecycle) parse(body []byte) notice.Report {
 // fit gives a managed node group's window, unless a flag has given another.
 func (l *lifecycle) fit(n notice.Notice, node model.Node) notice.Notice {
 	if node.Labels[managedGroupLabel] != "" && l.window == 0 {
-		n.Window, n.Unreliable = managedWindow, false
+		n.Window = managedWindow
+		n.Unreliable = false
 	}
 	return n
 }

@@ -72,7 +72,8 @@ func (o *options) url() string {
 // sources returns one source for each metadata key.
 func (o *options) sources(shared notice.Options) []notice.Source {
 	// Spot has its own client, so that it never queues behind a slower key.
-	spot, slow := newClient(shared.URL), newClient(shared.URL)
+	spot := newClient(shared.URL)
+	slow := newClient(shared.URL)
 	var hooked *group
 	if o.hook != "" && !shared.ReadOnly {
 		hooked = newGroup(shared.URL, o.hook)

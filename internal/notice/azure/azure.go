@@ -114,7 +114,8 @@ func (s *events) fetch(ctx context.Context) notice.Report {
 	path := s.path()
 	r, unknown := s.read(ctx, path)
 	if unknown && path == newerEvents {
-		if r, _ = s.read(ctx, olderEvents); r.Err == nil {
+		r, _ = s.read(ctx, olderEvents)
+		if r.Err == nil {
 			s.older.Store(true)
 		}
 	}
@@ -189,15 +190,20 @@ func (e event) notice() (notice.Notice, bool) {
 	// Each window is the least notice that Azure documents for the type.
 	switch e.EventType {
 	case "Preempt":
-		n.Kind, n.Window = notice.Spot, preemptNotice
+		n.Kind = notice.Spot
+		n.Window = preemptNotice
 	case "Terminate":
-		n.Kind, n.Window = notice.Terminate, 5*time.Minute
+		n.Kind = notice.Terminate
+		n.Window = 5 * time.Minute
 	case "Redeploy":
-		n.Kind, n.Window = notice.Maintenance, 10*time.Minute
+		n.Kind = notice.Maintenance
+		n.Window = 10 * time.Minute
 	case "Reboot":
-		n.Kind, n.Window = notice.Reboot, 15*time.Minute
+		n.Kind = notice.Reboot
+		n.Window = 15 * time.Minute
 	case "Freeze":
-		n.Kind, n.Window = notice.Freeze, 15*time.Minute
+		n.Kind = notice.Freeze
+		n.Window = 15 * time.Minute
 	case "SpotRebalanceRecommendation":
 		n.Kind = notice.Rebalance
 		return n, n.ID != ""

@@ -89,7 +89,8 @@ func (p *preemption) parse(body []byte) notice.Report {
 // fit allows for GKE's kubelet, which starts to stop every pod as a preemption begins.
 func (p *preemption) fit(n notice.Notice, node model.Node) notice.Notice {
 	if onGKE(node) {
-		n.Window, n.Unreliable = cmp.Or(p.window, gkeWindow), true
+		n.Window = cmp.Or(p.window, gkeWindow)
+		n.Unreliable = true
 	}
 	return n
 }

@@ -38,7 +38,8 @@ func (p longPoll) watch(ctx context.Context, report func(notice.Report)) {
 		r, latest := p.fetch(ctx, etag)
 		report(r)
 		changed := latest != etag && latest != ""
-		if etag = latest; latest == "" {
+		etag = latest
+		if latest == "" {
 			etag = unknown
 		}
 		if errors.Is(r.Err, notice.ErrThrottled) {

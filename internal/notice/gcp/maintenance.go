@@ -53,7 +53,8 @@ func (m *maintenance) measure(ctx context.Context, r notice.Report) notice.Repor
 	case r.Err != nil:
 		return r
 	case len(r.Notices) == 0 || r.Notices[0].Kind != notice.Maintenance:
-		m.calm, m.window = time.Now(), 0
+		m.calm = time.Now()
+		m.window = 0
 		return r
 	case m.window != 0:
 	case time.Since(m.calm) > freshWithin:
@@ -62,7 +63,8 @@ func (m *maintenance) measure(ctx context.Context, r notice.Report) notice.Repor
 		ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 		defer cancel()
 		machineType, err := word(ctx, m.client, "machine-type")
-		if m.window = shortWindow; err == nil {
+		m.window = shortWindow
+		if err == nil {
 			m.window = windowOf(machineType)
 		}
 	}
@@ -77,9 +79,11 @@ func parseMaintenance(body []byte) notice.Report {
 	case "NONE":
 		return notice.Report{}
 	case "MIGRATE_ON_HOST_MAINTENANCE":
-		n.Kind, n.Window = notice.Migrate, migrateWindow
+		n.Kind = notice.Migrate
+		n.Window = migrateWindow
 	case "TERMINATE_ON_HOST_MAINTENANCE":
-		n.Kind, n.Window = notice.Maintenance, shortWindow
+		n.Kind = notice.Maintenance
+		n.Window = shortWindow
 	default:
 		return notice.Report{Err: metadata.Unexpected(body)}
 	}

@@ -52,7 +52,8 @@ func parseUpcoming(body []byte) notice.Report {
 		OtherStatus metadata.Text `json:"maintenance_status"`
 	}
 	unreadable := json.Unmarshal(body, &u) != nil
-	start, status := cmp.Or(u.Start, u.OtherStart), cmp.Or(u.Status, u.OtherStatus)
+	start := cmp.Or(u.Start, u.OtherStart)
+	status := cmp.Or(u.Status, u.OtherStatus)
 	var r notice.Report
 	switch bare := strings.Trim(strings.Join(strings.Fields(string(body)), ""), `"`); {
 	case bare == "NONE", bare == "{}", strings.HasPrefix(strings.ToLower(string(u.Error)), noNotifications):

@@ -50,7 +50,8 @@ func dial(ctx context.Context, address string) (bus, error) {
 	// The handshake takes no context, and a stopped bus daemon never answers.
 	watchdog := time.AfterFunc(callTimeout, func() { _ = conn.Close() })
 	defer watchdog.Stop()
-	if err = conn.Auth(nil); err == nil {
+	err = conn.Auth(nil)
+	if err == nil {
 		err = conn.Hello()
 	}
 	if err != nil {
@@ -91,7 +92,8 @@ func readStatus(get func(name string) (dbus.Variant, error)) (status, error) {
 	properties := map[string]dbus.Variant{}
 	for _, name := range []string{"PreparingForShutdown", "InhibitDelayMaxUSec"} {
 		var err error
-		if properties[name], err = get(name); err != nil {
+		properties[name], err = get(name)
+		if err != nil {
 			return status{}, fmt.Errorf("ask logind for %s: %w", name, err)
 		}
 	}
@@ -119,7 +121,8 @@ func parseStatus(properties map[string]dbus.Variant) (status, error) {
 	const year2200 = 7258118400e6 // "None" is the largest uint64.
 	if value := properties["ScheduledShutdown"].Value(); value != nil && dbus.Store([]any{value}, &schedule) == nil &&
 		schedule.Kind != "" && !strings.HasPrefix(schedule.Kind, "dry-") && schedule.Micros > 0 && schedule.Micros < year2200 {
-		s.scheduled, s.due = schedule.Kind, time.UnixMicro(int64(schedule.Micros)).UTC()
+		s.scheduled = schedule.Kind
+		s.due = time.UnixMicro(int64(schedule.Micros)).UTC()
 	}
 	return s, nil
 }

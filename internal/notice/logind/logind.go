@@ -95,14 +95,16 @@ func (s *inhibitor) session(ctx context.Context, report func(notice.Report)) err
 	var rival, genuine bool
 	for {
 		if time.Since(checked) > lockCheckEvery {
-			checked, rival = time.Now(), b.kubeletHoldsLock(ctx)
+			checked = time.Now()
+			rival = b.kubeletHoldsLock(ctx)
 		}
 		// Talos has a stand-in for logind, on which a lock of ours would drop the kubelet's.
 		var r notice.Report
 		if !genuine {
 			_, r.Err = b.status(ctx)
 		}
-		if genuine = r.Err == nil; genuine {
+		genuine = r.Err == nil
+		if genuine {
 			r = s.poll(ctx, b)
 		}
 		if rival {
@@ -162,7 +164,8 @@ func (s *inhibitor) interpret(now status) notice.Report {
 	case now.preparing:
 		// The limit is fixed when the shutdown begins; raising it then does nothing.
 		if s.window == 0 {
-			if s.window = max(now.limit, time.Second); s.lock == nil {
+			s.window = max(now.limit, time.Second)
+			if s.lock == nil {
 				s.window = min(s.window, unlockedWindow)
 			}
 		}
@@ -171,7 +174,8 @@ func (s *inhibitor) interpret(now status) notice.Report {
 		s.window = 0
 		r.Notices = []notice.Notice{{ID: scheduledID, Kind: notice.Shutdown, Deadline: now.due, Detail: "scheduled " + now.scheduled}}
 	default:
-		if s.window = 0; now.scheduleUnknown {
+		s.window = 0
+		if now.scheduleUnknown {
 			r.Unsure = []notice.ID{scheduledID}
 		}
 	}

@@ -39,7 +39,8 @@ func (labels *Labels) Set(list string) error {
 		var l Label
 		var err error
 		pair, window, hard := strings.Cut(item, ":")
-		if l.Key, l.Value, _ = strings.Cut(pair, "="); hard {
+		l.Key, l.Value, _ = strings.Cut(pair, "=")
+		if hard {
 			l.Window, err = text.ParseDuration(window)
 		}
 		if err != nil || (hard && l.Window < time.Second) || len(content.IsLabelKey(l.Key)) > 0 || len(content.IsLabelValue(l.Value)) > 0 {
@@ -53,7 +54,8 @@ func (labels *Labels) Set(list string) error {
 func (labels *Labels) String() string {
 	items := make([]string, len(*labels))
 	for i, l := range *labels {
-		if items[i] = l.selector(); l.Window > 0 {
+		items[i] = l.selector()
+		if l.Window > 0 {
 			items[i] += ":" + text.Duration(l.Window)
 		}
 	}
