@@ -64,3 +64,6 @@ type Loss struct {
 func Overridden(lives []Life) int {
 	return len(Filter(lives, func(l Life) bool { return !l.Told.IsZero() && !l.Evicted() }))
 }
+
+// Unclean counts the pods that were killed, or never stopped.
+func Unclean(lives []Life) int { return len(Filter(lives, func(l Life) bool { return !l.Clean })) }

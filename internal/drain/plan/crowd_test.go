@@ -53,8 +53,8 @@ func TestNobodyYieldsWhereThereIsPlainlyRoom(t *testing.T) {
 }
 
 func TestACrowdLeavesItsEndpointsInBatchesWhileThereIsTime(t *testing.T) {
-	const pods = 150
-	for window, want := range map[time.Duration]int{120 * s: 110, 30 * s: pods} {
+	const pods = 200
+	for window, want := range map[time.Duration]int{120 * s: 160, 30 * s: pods} {
 		sim := crowd(pods, window).simulate()
 		out, most := 0, 0
 		for _, call := range sim.Calls {

@@ -16,8 +16,9 @@ const (
 	// slowCordon is how much longer than others a pod waits for a cordon that is
 	// on its way, to be able to leave its endpoints.
 	slowCordon = 4 * time.Second
-	// maxLeaving is all the pods that a kubelet takes by default.
-	maxLeaving = 110
+	// maxLeaving is about as many as a small control plane evicts between the end of a
+	// hold and the kubelet's next tick. It is more than a node has by default.
+	maxLeaving = 160
 )
 
 // cordonPatience returns when a pod goes as an endpoint, for want of a cordon.

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -27,7 +26,7 @@ func (b *bench) command(expect string, args ...string) (best cost) {
 		began := time.Now()
 		require.Contains(b.t, rig.Shell(b.t, cmd), expect)
 		state := cmd.ProcessState
-		c := cost{time.Since(began), state.UserTime() + state.SystemTime(), float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024}
+		c := cost{elapsed: time.Since(began), cpu: state.UserTime() + state.SystemTime()}
 		if best.elapsed == 0 || c.elapsed < best.elapsed {
 			best = c
 		}

@@ -11,23 +11,36 @@ import (
 	"github.com/lastcall-agent/lastcall/test/rig"
 )
 
-var costColumns = []string{"Work", "Seconds", "CPU seconds", "Peak MiB"}
+var costColumns = []string{"Work", "Seconds", "CPU seconds", "Peak MiB", "Pods lost or killed", "Deleted past a budget"}
 
 // cost is what one process has taken for some work.
 type cost struct {
 	elapsed, cpu time.Duration
-	peakMiB      float64
+	// peakMiB is zero for a command. The kernel's figure for one includes its parent's.
+	peakMiB float64
+	// lives are the pods that it has drained.
+	lives []rig.Life
 }
 
 func (c cost) row(work string) string {
-	return fmt.Sprintf("| %s | %.1f | %.2f | %.0f |\n", work, c.elapsed.Seconds(), c.cpu.Seconds(), c.peakMiB)
+	var peak, unclean, overridden string
+	if c.peakMiB > 0 {
+		peak = fmt.Sprintf("%.0f", c.peakMiB)
+	}
+	if c.lives != nil {
+		unclean = fmt.Sprint(rig.Unclean(c.lives))
+		overridden = fmt.Sprint(rig.Overridden(c.lives))
+	}
+	return row(work, fmt.Sprintf("%.1f", c.elapsed.Seconds()), fmt.Sprintf("%.1f", c.cpu.Seconds()), peak, unclean, overridden)
 }
 
 // watch returns a function that tells what an agent has taken since. The peak is that of its whole life.
 func watch(t rig.T, agent *rig.Agent) func() cost {
 	began := time.Now()
 	before := cpuTime(t, agent)
-	return func() cost { return cost{time.Since(began), cpuTime(t, agent) - before, memoryMiB(t, agent, "VmHWM")} }
+	return func() cost {
+		return cost{elapsed: time.Since(began), cpu: cpuTime(t, agent) - before, peakMiB: memoryMiB(t, agent, "VmHWM")}
+	}
 }
 
 // drainCost is that of a whole drain with default flags, until its result.
@@ -43,9 +56,9 @@ func (b *bench) drainCost(work string, apps []rig.App) (c cost) {
 			time.Sleep(time.Second)
 		}
 		c = used()
-		lives := s.Node.Lives()
-		b.hold(work+", pods deleted past a budget", float64(rig.Overridden(lives)), 0)
-		b.hold(work+", pods lost or killed", float64(len(rig.Filter(lives, func(l rig.Life) bool { return !l.Clean }))), 0)
+		c.lives = s.Node.Lives()
+		b.hold(work+", pods deleted past a budget", float64(rig.Overridden(c.lives)), 0)
+		b.hold(work+", pods lost or killed", float64(rig.Unclean(c.lives)), 0)
 		trace(s, s.Node.Requests(noticed), noticed)
 		sweep(s)
 	})

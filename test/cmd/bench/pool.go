@@ -145,12 +145,11 @@ func (b *bench) drainPool(size int, drainer rig.Drainer, note string) (line stri
 			services += len(meter.Apps())
 			down += len(rig.Filter(meter.Apps(), func(a rig.App) bool { return meter.Fewest(a.Name) == 0 }))
 		}
-		unclean := rig.Filter(lives, func(l rig.Life) bool { return !l.Clean })
 		last := slices.MaxFunc(lives, func(a, b rig.Life) int { return a.Told.Compare(b.Told) }).Told
 		n := float64(size)
 		cpuPerAgent = (ours - oursBefore).Seconds() / n
 		line = fmt.Sprintf("| %d%s | %s | %d/%d | %d/%d | %d | %.0f | %.0f | %.2f |\n", size, note, drainer, down, services,
-			len(unclean), len(lives), rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/n, cpuPerAgent)
+			rig.Unclean(lives), len(lives), rig.Overridden(lives), last.Sub(noticed).Seconds(), float64(len(requests))/n, cpuPerAgent)
 		fmt.Printf("%d nodes: the control plane and the rig took %.1f s of CPU for each\n", size, (rest-restBefore).Seconds()/n)
 		b.hold(fmt.Sprintf("A pool of %d%s, %s, pods deleted past a budget", size, note, drainer), float64(rig.Overridden(lives)), 0)
 	})
