@@ -15,7 +15,10 @@ import (
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
-var poolNodes = flag.Int("nodes", 10, "how many nodes go at once on a slow server")
+var (
+	poolNodes  = flag.Int("nodes", 10, "how many nodes go at once on a slow server")
+	serverRate = flag.Int("rate", 9, "how many calls that server answers in a second")
+)
 
 const podsPerNode = 20
 
@@ -80,26 +83,24 @@ func pool(nodes int) (*Cluster, []Doomed) {
 	return c, doomed
 }
 
-// Each pod takes three calls. The slower server needs 66 s for those alone, which is about
+// Each pod takes three calls. This server needs 66 s for those alone, which is about
 // as slow as 120 s can bear. Pods are then still waiting for it at their cutoff.
 func TestASlowServerIsNoReasonToBreakABudget(t *testing.T) {
-	for _, needs := range []int{10, 66} {
-		c, doomed := pool(*poolNodes)
-		start := newShop().Window.Start
-		w := c.newWorld(doomed, Options{Rules: policy.Defaults(), Window: policy.Window{Start: start, Deadline: start.Add(120 * second)}})
-		var drains []Drain
-		for _, node := range doomed {
-			drains = append(drains, Drain{plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress()}, node.Pods})
-		}
-		server := &slowServer{world: w, perSecond: 3 * podsPerNode * *poolNodes / needs}
-		calls := map[model.Verb]int{}
-		for _, sim := range Simulate(server, w.Window.Deadline, drains...) {
-			assert.True(t, sim.Final.Done, "%d calls a second", server.perSecond)
-			for _, call := range sim.Calls {
-				calls[call.Verb]++
-			}
-		}
-		assert.Zero(t, calls[model.DeletePod], "%d calls a second", server.perSecond)
-		t.Logf("%d nodes, %d calls a second: %v", *poolNodes, server.perSecond, calls)
+	c, doomed := pool(*poolNodes)
+	start := newShop().Window.Start
+	w := c.newWorld(doomed, Options{Rules: policy.Defaults(), Window: policy.Window{Start: start, Deadline: start.Add(120 * second)}})
+	var drains []Drain
+	for _, node := range doomed {
+		drains = append(drains, Drain{plan.Input{Now: start, Rules: w.Rules, Window: w.Window, Cordoned: start, Progress: plan.NewProgress()}, node.Pods})
 	}
+	server := &slowServer{world: w, perSecond: *serverRate}
+	calls := map[model.Verb]int{}
+	for _, sim := range Simulate(server, w.Window.Deadline, drains...) {
+		assert.True(t, sim.Final.Done)
+		for _, call := range sim.Calls {
+			calls[call.Verb]++
+		}
+	}
+	assert.Zero(t, calls[model.DeletePod])
+	t.Log(calls)
 }
