@@ -33,7 +33,7 @@ func (c *Client) HasRoom(ctx context.Context, name string) bool {
 		if workload.Tracked(pod) {
 			leaving = append(leaving, toDemand(p))
 			maps.Copy(pool, p.Spec.NodeSelector)
-			constrained = constrained || needsMoreThanRoom(p)
+			constrained = constrained || len(pod.Claims) > 0 || needsMoreThanRoom(p)
 		}
 	})
 	if err != nil || constrained {
@@ -73,8 +73,7 @@ func needsMoreThanRoom(p *corev1.Pod) bool {
 	spreads := slices.ContainsFunc(p.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.DoNotSchedule
 	})
-	claims := slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
-	return byOtherPods || spreads || claims || len(p.Spec.ResourceClaims) > 0 || len(hostPorts(p)) > 0
+	return byOtherPods || spreads || len(p.Spec.ResourceClaims) > 0 || len(hostPorts(p)) > 0
 }
 
 // freeOn returns what the pods of a node have left of it.

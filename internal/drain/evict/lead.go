@@ -3,7 +3,6 @@ package evict
 import (
 	"time"
 
-	"github.com/lastcall-agent/lastcall/internal/backoff"
 	"github.com/lastcall-agent/lastcall/internal/model"
 )
 
@@ -46,7 +45,7 @@ func (q *Queue) timeRemoval(now time.Time, a model.Action, reply model.Reply) {
 	if !a.Verb.Removes() || reply.Outcome.Silence() || reply.Outcome == model.Throttled {
 		return
 	}
-	took := now.Sub(backoff.Latest(a.Sent, q.outage))
+	took := q.took(a.Sent, now)
 	for _, kind := range [...]callKind{{a.Verb, a.Pod.Namespace}, {a.Verb, ""}} {
 		known := q.latencies[kind]
 		if took < known.took || !a.Sent.Before(known.at) {
@@ -72,7 +71,7 @@ func (q *Queue) Lead(now time.Time, namespace string) (lead time.Duration) {
 		lead = max(lead, known.took)
 	}
 	if q.rehearsing() {
-		lead = max(lead, now.Sub(backoff.Latest(q.rehearsal.sent, q.outage)))
+		lead = max(lead, q.took(q.rehearsal.sent, now))
 	}
 	if q.IsQuick(lead) {
 		return 0

@@ -27,11 +27,7 @@ func (q *Queue) SlowUntil() time.Time { return q.slowUntil }
 // Served takes in how long the server needed for an answer.
 func (q *Queue) Served(asked, now time.Time) {
 	q.busyUntil = backoff.Latest(q.busyUntil, now.Add(q.RestAfter(asked, now)))
-	q.noteIfSlow(asked, now)
-}
-
-func (q *Queue) noteIfSlow(asked, now time.Time) {
-	took := now.Sub(backoff.Latest(asked, q.outage))
+	took := q.took(asked, now)
 	if !q.IsQuick(took) {
 		q.slowUntil = backoff.Latest(q.slowUntil, now.Add(time.Duration(q.timing.BusyFactor)*took))
 	}
@@ -39,8 +35,12 @@ func (q *Queue) noteIfSlow(asked, now time.Time) {
 
 // RestAfter returns for how long one answer has the server count as busy.
 func (q *Queue) RestAfter(asked, now time.Time) time.Duration {
-	took := now.Sub(backoff.Latest(asked, q.outage))
-	return min(time.Duration(q.timing.BusyFactor)*took, q.timing.Timeout.Max)
+	return min(time.Duration(q.timing.BusyFactor)*q.took(asked, now), q.timing.Timeout.Max)
+}
+
+// took is how long the server has had a call. An outage is not its time.
+func (q *Queue) took(sent, now time.Time) time.Duration {
+	return now.Sub(backoff.Latest(sent, q.outage))
 }
 
 // callServed leaves out what a webhook or a budget may have made slow.
